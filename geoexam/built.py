@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import starmap
 from pathlib import Path
 
 from geoexam.builders.catalogue import load_catalogue
@@ -16,7 +17,7 @@ from geoexam.errors import GeoexamError
 from geoexam.prompts import load_vocabulary, load_wording
 from geoexam.records import Batch, CityInputs, Question, Record, Single
 from geoexam.sources.inputs import is_current
-from geoexam.store import checksum, digest, read_record, report_damage, write_record
+from geoexam.store import checksum, digest, is_intact, read_record, write_record
 from geoexam.workspace import Workspace
 
 
@@ -25,10 +26,14 @@ class BuiltCity(Record):
     tasks: tuple[str, ...]
 
 
-class _Stored(Record):
-    batch: Batch
-    checksums: dict[str, int]
-    """Of its files of evidence."""
+class _Receipt(Record):
+    """Written after a batch, so that it can be counted and checked without being parsed."""
+
+    outline: Batch
+    """With each set left empty, and no singles or spares."""
+    checksum: int
+    evidence: dict[str, int]
+    """The checksum of each file."""
 
 
 class Batches:
@@ -103,17 +108,19 @@ class Batches:
         return Batch(city=self.inputs.city.id, task=task.name, skipped=why)
 
     def _stored(self, key: str) -> Batch | None:
-        """None also where a file of its evidence is missing or damaged, so that it is made again."""
+        return read_record(self._file(key), Batch) if self._receipt(key) else None
+
+    def _file(self, key: str) -> Path:
+        return self.workspace.store.path("candidates", f"{key}.batch.json")
+
+    def _receipt(self, key: str) -> _Receipt | None:
+        """None also where the batch or a file of its evidence is missing or damaged, so that it is made again."""
         store = self.workspace.store
-        stored = store.get("candidates", key, _Stored)
-        if stored is None:
+        if (receipt := store.get("candidates", key, _Receipt)) is None:
             return None
-        for name, expected in stored.checksums.items():
-            path = store.evidence(name)
-            if not path.exists() or checksum(path) != expected:
-                report_damage(path)
-                return None
-        return stored.batch
+        files = {store.evidence(name): expected for name, expected in receipt.evidence.items()}
+        files[self._file(key)] = receipt.checksum
+        return receipt if all(starmap(is_intact, files.items())) else None
 
     def put(self, task: Task, batch: Batch) -> None:
         self._put(self._key(task), batch)
@@ -122,8 +129,17 @@ class Batches:
         store = self.workspace.store
         held: list[Question | Single] = [*(one for siblings in batch.sets for one in siblings), *batch.singles]
         names = {name for one in (*held, *(spare.single for spare in batch.spares)) for name in one.provenance.files}
-        checksums = {name: checksum(store.evidence(name)) for name in sorted(names)}
-        store.put("candidates", key, _Stored(batch=batch, checksums=checksums))
+        evidence = {name: checksum(store.evidence(name)) for name in sorted(names)}
+        write_record(file := self._file(key), batch)
+        outline = batch.model_copy(update={"sets": ((),) * len(batch.sets), "singles": (), "spares": ()})
+        store.put("candidates", key, _Receipt(outline=outline, checksum=checksum(file), evidence=evidence))
+
+
+class Outlines(Batches):
+    """The same batches with each set left empty: enough to count them, and far quicker to read."""
+
+    def _stored(self, key: str) -> Batch | None:
+        return receipt.outline if (receipt := self._receipt(key)) else None
 
 
 def built_city(workspace: Workspace, city_id: str) -> BuiltCity | None:
@@ -152,7 +168,8 @@ def mark_built(workspace: Workspace, inputs: CityInputs, tasks: list[Task]) -> N
     with workspace.locked("built"):
         earlier = built_city(workspace, inputs.city.id)
         names = sorted({*(earlier.tasks if earlier else ()), *(task.name for task in tasks)})
-        write_record(_path(workspace, inputs.city.id), BuiltCity(inputs=inputs, tasks=tuple(names)))
+        if (built := BuiltCity(inputs=inputs, tasks=tuple(names))) != earlier:
+            write_record(_path(workspace, inputs.city.id), built)
 
 
 def _path(workspace: Workspace, city_id: str) -> Path:

@@ -41,15 +41,18 @@ ALIKE = ({"red", "orange"}, {"orange", "yellow"}, {"grey", "black"}, {"grey", "w
 _PALE_BLUE = Range((195, 240), (0.17, 1), (0.56, 1))
 """Sheet metal under a blue sky, which some would call blue and others grey."""
 _MAJORITY = 0.72
+_HSV_UNITS = np.array([360 / 255, 1 / 255, 1 / 255], np.float32).reshape(3, 1, 1)
 
 
 def to_hsv(rgb: np.ndarray) -> np.ndarray:
     """Hue in degrees, then saturation and value from 0 to 1, along the last axis of an image."""
-    return np.asarray(Image.fromarray(rgb).convert("HSV")) * np.array([360 / 255, 1 / 255, 1 / 255], np.float32)
+    planes = np.asarray(Image.fromarray(rgb).convert("HSV")).transpose(2, 0, 1).astype(np.float32, order="C")
+    planes *= _HSV_UNITS  # Each is kept in one piece, which makes this and `within` several times as fast.
+    return planes.transpose(1, 2, 0)
 
 
 def within(hsv: np.ndarray, limits: Range) -> np.ndarray:
-    hue, saturation, value = np.moveaxis(hsv, -1, 0)
+    hue, saturation, value = hsv[..., 0], hsv[..., 1], hsv[..., 2]
     first, last = limits.hue
     in_hue = (hue >= first) & (hue <= last) if first < last else (hue >= first) | (hue <= last)
     in_saturation = (saturation >= limits.saturation[0]) & (saturation <= limits.saturation[1] + 1e-6)
@@ -58,14 +61,16 @@ def within(hsv: np.ndarray, limits: Range) -> np.ndarray:
 
 def name_of(hsv: np.ndarray) -> str | None:
     """The colour of a list of pixels, or None if they are mixed or lie between two names."""
-    return next((name for name, core in CORE.items() if within(hsv, core).mean() >= _MAJORITY), None)
+    shares = ((name, np.count_nonzero(within(hsv, core)) / (hsv.size // 3)) for name, core in CORE.items())
+    return next((name for name, share in shares if share >= _MAJORITY), None)
 
 
 def tinted(hsv: np.ndarray, name: str) -> np.ndarray:
     """The pixels of an image that might be called `name`, less lone ones."""
     near = _in_reach(hsv, name)
     blocks = near[:-1, :-1] & near[1:, :-1] & near[:-1, 1:] & near[1:, 1:]
-    padded = np.pad(blocks, 1)
+    padded = np.zeros(np.add(near.shape, 1), bool)
+    padded[1:-1, 1:-1] = blocks
     return padded[:-1, :-1] | padded[1:, :-1] | padded[:-1, 1:] | padded[1:, 1:]
 
 

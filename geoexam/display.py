@@ -61,5 +61,7 @@ def _computed(values: np.ndarray, stretch: Stretch) -> np.ndarray:
 
 def to_rgb(cutout: Cutout, roles: Sequence[str], stretches: Sequence[Stretch]) -> np.ndarray:
     """Rows, columns and three channels, at the source's resolution. One band gives grey."""
+    import cv2
+
     channels = [stretched(cutout.band(role), stretch) for role, stretch in zip(roles, stretches, strict=True)]
-    return np.dstack(channels * 3 if len(channels) == 1 else channels)
+    return cv2.merge(channels * 3 if len(channels) == 1 else channels)

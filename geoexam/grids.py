@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 
 import numpy as np
@@ -20,6 +20,11 @@ def _beside(longitudes: np.ndarray, middle: float) -> np.ndarray:
 @cache
 def _is_geographic(crs: str) -> bool:
     return bool(CRS(crs).is_geographic)
+
+
+@lru_cache(maxsize=64)
+def _centres(count: int) -> np.ndarray:
+    return (np.arange(count) + 0.5) / count
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,14 +74,17 @@ class Cells:
     def sample(self, bounds: Bounds, crs: str, side: int) -> np.ndarray:
         """The value under the centre of each pixel of a `side` by `side` image of a box."""
         left, bottom, right, top = bounds
-        shares = (np.arange(side) + 0.5) / side
-        x, y = left + shares * (right - left), top - shares[:, None] * (top - bottom)
-        if crs != self.crs:
-            x, y = np.meshgrid(x, y)
-        columns, rows = (np.floor(part).astype(int) for part in self._to_cells(x, y, crs))
+        shares = _centres(side)
+        x, y = left + shares * (right - left), top - shares * (top - bottom)
         height, width = self.values.shape
-        if crs == self.crs and min(rows.min(), columns.min()) >= 0 and rows.max() < height and columns.max() < width:
-            return self.values[rows.ravel()].take(columns, axis=1)
+        if crs == self.crs:
+            columns, rows = self._to_cells(x, y, crs)
+            if 0 <= rows[0] <= rows[-1] < height and 0 <= columns[0] <= columns[-1] < width:
+                first = int(columns[0])
+                strips = self.values[rows.astype(int), first : int(columns[-1]) + 1]
+                return strips.take(columns.astype(int) - first, axis=1)
+        x, y = np.meshgrid(x, y)
+        columns, rows = (np.floor(part).astype(int) for part in self._to_cells(x, y, crs))
         inside = ((rows >= 0) & (rows < height)) & ((columns >= 0) & (columns < width))
         if not inside.any():
             return np.full((side, side), np.nan, np.float32)

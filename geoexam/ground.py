@@ -43,6 +43,10 @@ def to_geojson(geometry: shapely.Geometry) -> GeoJSON:
     def listed(value: Any) -> Any:
         return [listed(part) for part in value] if isinstance(value, tuple | list) else round(value, 8)
 
+    if isinstance(geometry, shapely.Polygon) and not (shapely.get_num_interior_rings(geometry) or geometry.has_z):
+        # Most labels are such, and `mapping` takes longer over them than all the rest.
+        ring = [[round(x, 8), round(y, 8)] for x, y in shapely.get_coordinates(geometry).tolist()]
+        return {"type": "Polygon", "coordinates": [ring] if ring else []}
     plain = mapping(geometry)
     if plain["type"] == "GeometryCollection":
         return {"type": plain["type"], "geometries": [to_geojson(part) for part in shapely.get_parts(geometry)]}
@@ -59,9 +63,10 @@ def shapes(geojsons: Sequence[GeoJSON]) -> np.ndarray:
         else:
             found[index] = shape(one)
     if rings:
-        corners = [(corner[0], corner[1]) for ring in rings.values() for corner in ring]
+        corners = [corner for ring in rings.values() for corner in ring]
+        x, y = [corner[0] for corner in corners], [corner[1] for corner in corners]
         owners = np.repeat(np.arange(len(rings)), [len(ring) for ring in rings.values()])
-        found[list(rings)] = shapely.polygons(shapely.linearrings(corners, indices=owners))
+        found[list(rings)] = shapely.polygons(shapely.linearrings(x, y, indices=owners))
     return found
 
 

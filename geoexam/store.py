@@ -7,7 +7,6 @@ import logging
 import os
 import shutil
 import uuid
-import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -17,6 +16,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
+from deflate import crc32
 from pydantic import BaseModel, ValidationError
 
 from geoexam.errors import naming_a_full_disk
@@ -40,11 +40,14 @@ def to_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(value, default=_plain, ensure_ascii=False, indent=indent)
 
 
+_canonical = json.JSONEncoder(default=_plain, sort_keys=True).encode
+
+
 def digest(*parts: Any) -> str:
     """A 96-bit hash, in hex, of bytes, plain values and records."""
     hasher = hashlib.sha256()
     for part in parts:
-        data = part if isinstance(part, bytes) else json.dumps(part, default=_plain, sort_keys=True).encode()
+        data = part if isinstance(part, bytes) else _canonical(part).encode()
         hasher.update(len(data).to_bytes(8, "big"))
         hasher.update(data)
     return hasher.hexdigest()[:24]
@@ -58,10 +61,19 @@ def sha256_file(path: Path) -> str:
 def checksum(path: Path) -> int:
     """Quick, and meant for accidents: it proves nothing about a stranger's file."""
     total = 0
-    with path.open("rb") as file:
-        while chunk := file.read(1 << 20):
-            total = zlib.crc32(chunk, total)
+    with path.open("rb", buffering=0) as file:
+        while chunk := file.read(1 << 18):
+            total = crc32(chunk, total)
     return total
+
+
+def is_intact(path: Path, expected_checksum: int) -> bool:
+    """Whether a file is there and unchanged. Damage is reported."""
+    with suppress(FileNotFoundError):
+        if checksum(path) == expected_checksum:
+            return True
+    report_damage(path)
+    return False
 
 
 @contextmanager
@@ -124,7 +136,7 @@ def write_atomic(target: Path, content: bytes | str) -> None:
 def write_record(path: Path, record: BaseModel) -> None:
     """As JSON whose first field is a checksum of the rest, since a changed digit would still be valid."""
     content = record.model_dump_json().encode()
-    write_atomic(path, _SEAL % zlib.crc32(content) + content[1:])
+    write_atomic(path, _SEAL % crc32(content) + content[1:])
 
 
 def read_record(path: Path, record_type: type[R]) -> R | None:
@@ -135,7 +147,7 @@ def read_record(path: Path, record_type: type[R]) -> R | None:
         return None
     body = b"{" + content[_SEAL_BYTES:]
     try:  # A checksum that does not match stays in, as a field that no record allows.
-        return record_type.model_validate_json(body if content.startswith(_SEAL % zlib.crc32(body)) else content)
+        return record_type.model_validate_json(body if content.startswith(_SEAL % crc32(body)) else content)
     except ValidationError:
         report_damage(path)
         return None
@@ -177,10 +189,10 @@ class Store:
     root: Path
 
     def path(self, kind: str, name: str) -> Path:
-        return self.root / kind / name[:2] / name
+        return self.root.joinpath(kind, name[:2], name)
 
     def evidence(self, path_in_release: str) -> Path:
-        return self.path("evidence", Path(path_in_release).name)
+        return self.path("evidence", path_in_release.rpartition("/")[2])
 
     def put(self, kind: str, key: str, record: BaseModel) -> None:
         write_record(self.path(kind, f"{key}.json"), record)

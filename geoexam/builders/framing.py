@@ -97,7 +97,7 @@ def shuffled(objects: Objects, seed: str) -> list[int]:
     Objects where the labels are vouched for come first, since their outlines are the likeliest to fit.
     """
     large, seeded = np.flatnonzero(objects.large), zlib.crc32(seed.encode())
-    draws = [zlib.crc32(objects.things[index].id.encode(), seeded) for index in large.tolist()]
+    draws = [zlib.crc32(name, seeded) for name in objects.ids_of_large]
     return large[np.lexsort((np.array(draws), ~objects.vouched[large]))].tolist() if draws else []
 
 

@@ -100,7 +100,8 @@ def store_evidence(facts: Facts, store: Store) -> None:
 
 
 def _examine(proposal: Proposal, patch: shapely.Geometry, site: Site, recipe: Recipe) -> Draft:
-    split: Split | None = "test" if proposal.whole_city else ground.split_of(shapely.get_parts(patch), recipe.dev_share)
+    parts = [patch] if isinstance(patch, shapely.Polygon) else shapely.get_parts(patch)
+    split: Split | None = "test" if proposal.whole_city else ground.split_of(parts, recipe.dev_share)
     if split is None:
         raise Drop("on_both_splits")
     facts = proposal.facts(site.rules, named=False)

@@ -81,6 +81,10 @@ class Objects:
         return self._rectangle_sides[:, 0] >= self.rules.min_object_px
 
     @cached_property
+    def ids_of_large(self) -> list[bytes]:
+        return [self.things[index].id.encode() for index in np.flatnonzero(self.large).tolist()]
+
+    @cached_property
     def apart(self) -> np.ndarray:
         gaps = [gap_px(width, self.rules) for width in self._rectangle_sides[:, 0]]
         near, _ = self.tree.query(self.outlines, "dwithin", np.array(gaps))

@@ -35,6 +35,7 @@ class Site:
         self.canvases, self.vocabulary, self.rules = canvases, vocabulary, rules
         self._cells_under = lru_cache(_RASTERS_KEPT)(cells_under)
         self._indexed: dict[str, tuple[list[Feature], shapely.STRtree]] = {}
+        self._complete: dict[tuple[int, ...], shapely.Geometry] = {}
 
     @cached_property
     def photographs(self) -> list[Canvas]:
@@ -187,10 +188,15 @@ class Site:
                 if not size and area == 0:
                     return "points_without_size" if is_point else "lines_are_not_objects"
                 features[feature.id] = feature, size
-        declared = shapely.union_all([ground.area_of(layer.complete) for layer in layers if layer.complete])
+        declared = self._complete_area(layers)
         complete = ground.polygons_of(declared.intersection(canvas.footprint.buffer(1e-3, quad_segs=1)))
         densified = None if complete.is_empty else shapely.segmentize(complete, 0.005)
         return Objects(canvas, kind, list(features.values()), (), densified, self.rules)
+
+    def _complete_area(self, layers: list[Layer]) -> shapely.Geometry:
+        if (key := tuple(map(id, layers))) not in self._complete:
+            self._complete[key] = shapely.union_all([ground.area_of(one.complete) for one in layers if one.complete])
+        return self._complete[key]
 
 
 def _share_under(layer: Layer, canvas: Canvas) -> float:

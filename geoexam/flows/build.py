@@ -8,7 +8,7 @@ from geoexam import ground
 from geoexam.builders.catalogue import load_catalogue
 from geoexam.builders.model_assisted.plan import ASSISTED_TASKS, fallback_reason
 from geoexam.builders.registry import Task
-from geoexam.built import Batches, mark_built
+from geoexam.built import Outlines, mark_built
 from geoexam.cities import find_city, list_cities
 from geoexam.cities.proposals import check_position
 from geoexam.errors import InputError, SourceError
@@ -184,7 +184,7 @@ def _outcome(workspace: Workspace, run: CityRun, tasks: list[Task]) -> CityOutco
     """If the store holds all of a city's batches, marks it as built and describes them."""
     if run.inputs is None:
         return None
-    batches = Batches(workspace, run.inputs)
+    batches = Outlines(workspace, run.inputs)
     outcomes = {}
     for task in tasks:
         if (batch := batches.get(task)) is None:

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import computed_field
 
 from geoexam.builders.registry import Task
-from geoexam.built import Batches
+from geoexam.built import Batches, Outlines
 from geoexam.errors import SourceError
 from geoexam.models import Estimate
 from geoexam.records import City, CityInputs, Record
@@ -106,7 +106,7 @@ def _plan_city(
     workspace: Workspace, basis: Basis, inputs: CityInputs, label_bytes: int, tasks: Sequence[Task]
 ) -> CityPlan:
     known = basis == "known"
-    batches = Batches(workspace, inputs)
+    batches = Outlines(workspace, inputs)
     lacking = {task.name: why for task in tasks if (why := batches.lacks(task))}
     # Looking up an assisted task's batch could download the model's weights.
     done = [task for task in tasks if known and not batches.is_assisted(task) and batches.get(task)]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from geoexam.builders.generate import generate
 from geoexam.builders.gpt_collaboration.run import write
 from geoexam.builders.site import Site
-from geoexam.built import Batches
+from geoexam.built import Outlines
 from geoexam.flows.memory import return_freed_memory
 from geoexam.records import City, CityInputs
 from geoexam.sources.canvas import Canvas
@@ -31,7 +31,7 @@ def fetch_city(workspace: Workspace, city: City) -> CityInputs:
 
 def generate_city(workspace: Workspace, inputs: CityInputs, task_names: Sequence[str]) -> list[str]:
     """Makes a fetched city's candidates. Returns the names of the tasks that had to be run."""
-    batches = Batches(workspace, inputs)
+    batches = Outlines(workspace, inputs)
     tasks = batches.catalogue.pick(task_names)
     missing = [task for task in tasks if batches.computed(task) is None]
     unwritten = [task for task in tasks if batches.written(task) is None]

@@ -50,12 +50,12 @@ def _fits_better_elsewhere(rgb: np.ndarray, thing: Thing) -> bool:
     )
     tangents = (ahead - points) / np.maximum(np.linalg.norm(ahead - points, axis=1, keepdims=True), 1e-9)
     reach = int(_FAR_SHARE * thing.width / step)
-    shifts = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1).T
-    columns, rows = (
-        np.clip((points[:, axis] + shifts[:, axis, None]).astype(int), 0, len(grey) - 1) for axis in (0, 1)
-    )
-    at = rows * len(grey) + columns
+    shifts = np.arange(-reach, reach + 1)[:, None]
+    columns, rows = (np.clip((points[:, axis] + shifts).astype(int), 0, len(grey) - 1) for axis in (0, 1))
+    at = rows * len(grey) + columns[:, None]
+    crossing = down.take(at) * tangents[:, 0]
+    crossing -= across.take(at) * tangents[:, 1]
     # The root keeps one strong edge, such as a shadow's, from outweighing an outline that fits all round.
-    strength = np.sqrt(np.abs(down.take(at) * tangents[:, 0] - across.take(at) * tangents[:, 1])).mean(axis=1)
-    in_place = np.linalg.norm(shifts, axis=1) <= max(1.5, _NEAR_SHARE * thing.width / step)
+    strength = np.sqrt(np.abs(crossing, out=crossing), out=crossing).mean(axis=2)
+    in_place = np.sqrt(shifts**2 + shifts.T**2) <= max(1.5, _NEAR_SHARE * thing.width / step)
     return bool(strength.max() > _BETTER * strength[in_place].max())

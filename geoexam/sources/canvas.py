@@ -65,8 +65,12 @@ class Canvas:
         for row, column in (divmod(number, len(columns)) for number in order.tolist()):
             window = Window(self, columns[column], rows[row], side)
             sample = window.quality[::8, ::8]
-            if 2 * np.count_nonzero(sample == quality.NO_DATA) < sample.size:
+            if not self._has_gaps or 2 * np.count_nonzero(sample == quality.NO_DATA) < sample.size:
                 yield window
+
+    @cached_property
+    def _has_gaps(self) -> bool:
+        return bool(self.quality.max() >= quality.NO_DATA)
 
 
 @dataclass(frozen=True)

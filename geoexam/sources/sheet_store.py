@@ -1,12 +1,12 @@
 """Keeps a sheet's pixels in the store, as arrays that can be mapped from disk."""
 
 import io
-import zlib
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
+from deflate import crc32
 
 from geoexam import quality
 from geoexam.display import choose_stretch
@@ -81,7 +81,7 @@ def _save(target: Path, array: np.ndarray) -> int:
     np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
     with staged(target) as scratch, scratch.open("wb") as file:
         file.writelines((header.getvalue(), array.data))
-    return zlib.crc32(array.data, zlib.crc32(header.getvalue()))
+    return crc32(array.data, crc32(header.getvalue()))
 
 
 def _files(store: Store, key: str) -> list[Path]:

@@ -12,6 +12,8 @@ from geoexam.release.verdicts.statistics import error_rate, krippendorff_alpha
 
 def review_figures(policy: Policy, built: Iterable[Question], chosen: Sequence[Question]) -> ReviewFigures | None:
     """Rates are of the `built` candidates before any correction, so that mending an error does not hide it."""
+    if not policy.ledger.verdicts:
+        return None
     judged = [
         (question, votes)
         for question in {content_of(one): one for one in built if not one.provenance.evidence.corrections}.values()
