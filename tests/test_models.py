@@ -245,6 +245,18 @@ def test_an_interrupted_batch_is_collected_and_not_started_again(server, tmp_pat
     assert len(server.batches) == 1 and model.budget.spent() == pytest.approx(0.3)
 
 
+@pytest.mark.parametrize("route", ["/v1/batches/*", "/v1/files/*"])
+def test_a_batch_that_the_provider_has_forgotten_names_the_record_to_delete(server, tmp_path, route):
+    working, server.routes[route] = server.routes[route], failure(404)
+    model = model_of(tmp_path, server.endpoint(batch=True))
+    with pytest.raises(ModelUnavailable, match="expired, or belongs to another key") as refusal:
+        model.ask_many(numbered(2))
+    (kept,) = tmp_path.rglob("batches/*/*.json")
+    assert f"delete {kept} " in str(refusal.value)
+    server.routes[route] = working
+    assert [reply.text for reply in model.ask_many(numbered(2))] == list("01") and len(server.batches) == 1
+
+
 def test_batches_keep_within_the_budget(server, tmp_path):
     model = model_of(tmp_path, server.endpoint(batch=True, **PRICES), 0.8)
     with pytest.raises(BudgetSpent):

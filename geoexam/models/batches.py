@@ -3,16 +3,16 @@
 import json
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from geoexam import limits
 from geoexam.errors import InputError
 from geoexam.models.access import failure_of, with_retries
 from geoexam.models.completions import read_completion
 from geoexam.models.costs import likely_input_tokens, price
-from geoexam.models.errors import ModelError, Outage
+from geoexam.models.errors import ModelError, ModelUnavailable, Outage
 from geoexam.models.limits import Budget, lock_on
 from geoexam.models.replies import Replies
 from geoexam.models.requests import Request, sent_form, stored_form
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     import openai
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 POLL_S = 30.0
 MOST_REQUESTS, MOST_BYTES = 50_000, 190_000_000
 _ENDED = ("completed", "failed", "expired", "cancelled")
@@ -64,7 +65,7 @@ class Batches:
                     return {key: failure for key, failure in failures.items() if key in requests}
                 batch_ids = {path: self._started(path, job) for path, job in jobs.items()}
             for path, batch_id in batch_ids.items():
-                failures |= self._collect(path, jobs[path], self._ended(batch_id))
+                failures |= self._collect(path, jobs[path], self._ended(path, batch_id))
 
     def _jobs(self) -> Iterator[tuple[Path, _Job]]:
         for path in sorted(self._folder.glob("[!.]*.json")):
@@ -123,10 +124,23 @@ class Batches:
         )
         return batch_id
 
-    def _ended(self, batch_id: str) -> "openai.types.Batch":
-        while (
-            batch := with_retries(self.endpoint, lambda: self.client.batches.retrieve(batch_id))
-        ).status not in _ENDED:
+    def _fetch(self, path: Path, name: str, get: Callable[[str], T]) -> T:
+        """The record at `path` is kept even if its batch is unknown: another key may still collect it."""
+        import openai
+
+        def attempt() -> T:
+            try:
+                return get(name)
+            except openai.NotFoundError:
+                raise ModelUnavailable(
+                    f"The endpoint of {self.endpoint.name} has no {name}: it has expired, or belongs to another key. "
+                    f"Use the key that started the batch, or delete {path} to pay for its calls again."
+                ) from None
+
+        return with_retries(self.endpoint, attempt)
+
+    def _ended(self, path: Path, batch_id: str) -> "openai.types.Batch":
+        while (batch := self._fetch(path, batch_id, self.client.batches.retrieve)).status not in _ENDED:
             time.sleep(POLL_S)
         return batch
 
@@ -135,9 +149,8 @@ class Batches:
         reasons = "; ".join(str(one.message) for one in (batch.errors and batch.errors.data) or ())[:300]
         lost = Outage(f"{batch.id} is {batch.status}, and left calls unanswered. {reasons} Run the same command again.")
         failures: dict[str, ModelError] = dict.fromkeys(job.requests, lost)
-        results = [
-            result for name in (batch.output_file_id, batch.error_file_id) if name for result in self._read(name)
-        ]
+        files = filter(None, (batch.output_file_id, batch.error_file_id))
+        results = [result for name in files for result in self._read(path, name)]
         with lock_on(self._lock):
             for result in results:
                 if (key := result.get("custom_id")) in job.requests and result.get("response"):
@@ -151,8 +164,8 @@ class Batches:
                 self.budget.record(path.stem, self.endpoint.name, -job.set_aside_usd)
         return failures
 
-    def _read(self, file_id: str) -> list[dict[str, Any]]:
-        content = with_retries(self.endpoint, lambda: self.client.files.content(file_id).content)
+    def _read(self, path: Path, file_id: str) -> list[dict[str, Any]]:
+        content = self._fetch(path, file_id, lambda name: self.client.files.content(name).content)
         try:
             results = [limits.parse_json(line, file_id, Outage) for line in content.splitlines() if line.strip()]
         except ValueError:
