@@ -248,6 +248,16 @@ def test_a_folder_counts_what_it_could_not_use(workspace, tmp_path, geoexam):
     assert (again.images, again.footprints) == (0, {"images": 1}) and list_training_sets(workspace) == [again]
 
 
+def test_the_pieces_of_a_split_archive_count_as_unread(workspace, tmp_path):
+    (folder := tmp_path / "set").mkdir()
+    (folder / "a.png").write_bytes(png(dutch_chips()[1]))
+    pieces = ("b.zip.001", "b.7z.002", "c.Z01", "d.r00", "e.tar.gz.aa", "f.tar.gzab", "g.tar.part-03", "h.tar.partaa")
+    for name in (*pieces, "e.tar.gz.md5", "e.tar.gz.sha256", "e.tar.gz.asc", "notes.001.txt"):
+        (folder / name).write_bytes(b"not much")
+    added = add_training_set(workspace, "set", folder)
+    assert (added.images, added.unread_files) == (1, len(pieces))
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [

@@ -3,6 +3,7 @@
 import gzip
 import lzma
 import os
+import re
 import shutil
 import tarfile
 import zipfile
@@ -22,12 +23,15 @@ from geoexam.qc.leakage import listings, pictures
 from geoexam.store import digest
 
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tbz2", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst")
+_CHECKSUMS = (".sha", ".sig", ".asc", ".sfv", ".txt", ".md")
 _SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
 _OTHER_DATA = (
     *(".npy", ".npz", ".h5", ".hdf", ".hdf5", ".nc", ".mat", ".pt", ".pth", ".pkl", ".safetensors"),
     *(".arrow", ".feather", ".mdb", ".tfrecord", ".tfrecords", ".7z", ".rar", ".gz", ".bz2", ".xz", ".zst"),
     *(".avif", ".jxl", ".j2k", ".ppm", ".pgm", ".img", ".ntf", ".vrt", ".kml", ".kmz"),
 )
+_VOLUME = re.compile(r"\.(?:[zr]\d\d+|(?:zip|7z|tar|tgz|gz|bz2|xz|zst)[._-]?(?:part[._-]?)?(?:\d+|[a-z]{2,3}))$")
+"""One piece of an archive that was split, as by 7-Zip, `zip -s` or `split`."""
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
 
 
@@ -62,6 +66,8 @@ def _unread(name: str, path: Path) -> Iterator[File]:
     """Notes and the like are passed over. What may hold images is owned up to."""
     if name.lower().endswith(_OTHER_DATA) or _is_archive(name):
         yield File(name, path, problem="geoexam does not read this kind of file here")
+    elif _VOLUME.search(name.lower()) and not name.lower().endswith(_CHECKSUMS):
+        yield File(name, path, problem="it is one piece of a split archive; join the pieces first")
 
 
 def _folder(root: Path, scratch: Path) -> Iterator[File]:
