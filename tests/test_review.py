@@ -195,6 +195,18 @@ def test_a_correction_that_fails_a_check_is_a_rejection(released):
     assert question.id not in {one.id for one in preview(open_workspace(released)).questions}
 
 
+def test_a_question_whose_correction_failed_can_be_reopened_and_corrected_anew(released):
+    question = sets_in(released, "visual_grounding")[0].now[0]
+    correct(released, question, key=(0.5, 0.5, 0.51, 0.51))
+    reopen(open_workspace(released), [question.id])
+    assert question in waiting(released) and not status(open_workspace(released)).refused_corrections
+    assert correct(released, question, key=(0.4, 0.4, 0.41, 0.41)).refused == {question.id: "object_too_small"}
+    assert question.id not in {one.id for one in preview(open_workspace(released)).questions}
+    reopen(open_workspace(released), [question.id])
+    record(released, [question])
+    assert now_showing(released, question).answer == question.answer and not waiting(released)
+
+
 def test_a_withdrawn_image_takes_all_that_shows_its_ground(geoexam, released):
     question, _ = with_a_spare(released)
     geoexam("withdraw", question.images[0], "0" * 16, "--reason", "private", "-C", released, expect=2)

@@ -39,6 +39,8 @@ class Lineage:
 class Mender:
     def __init__(self, policy: Policy, catalogue: Catalogue, locate: Callable[[str], Path]) -> None:
         self.policy, self.catalogue, self.locate = policy, catalogue, locate
+        self.corrections = dict(policy.corrections)
+        """Less those that failed a check and whose questions have been reopened since."""
         self.lineages: dict[str, Lineage] = {}
         """By the id of any question that has been in the set."""
         self.sets: dict[str, Lineage] = {}
@@ -64,7 +66,7 @@ class Mender:
                 spares[id].append(spare.single)
         spare_images = {spare.single.images for spare in batch.spares}
         while True:  # Again whenever a spare has failed in one set, since another may have taken it already.
-            lineages = [self._mend(Lineage(built, [spares[one.id] for one in built])) for built in batch.sets]
+            lineages = [self._mended(built, [spares[one.id] for one in built]) for built in batch.sets]
             tried = (one for lineage in lineages for one in lineage.history.values() if one.images in spare_images)
             failed = {(one.task, one.images) for one in tried if self._is_out(one) and not self._is_reworded(one)}
             if failed <= self._failed_spares:
@@ -84,9 +86,23 @@ class Mender:
         homes = {self.lineages.get(one.id) for one in released}
         if len(homes) == 1 and (home := homes.pop()):
             return home.now
-        mended = self._adopt(self._mend(Lineage(released, [()] * len(released))))
+        mended = self._adopt(self._mended(released, [()] * len(released)))
         self.carried.add(mended[0].siblings or mended[0].id)
         return mended
+
+    def _mended(self, built: SiblingSet, spares: Sequence[Sequence[Single]]) -> Lineage:
+        while True:  # Again whenever a correction has lapsed.
+            standing = len(self.corrections)
+            lineage = self._mend(Lineage(built, spares))
+            if len(self.corrections) == standing:
+                return lineage
+
+    def _refuse(self, correction: Correction, check: str) -> None:
+        """A question that stayed out for its failed correction could never be sent to review again."""
+        if self.policy.ledger.rounds[correction.question] > correction.round:
+            self.corrections.pop(correction.content, None)
+        else:
+            self.refused[correction.question] = check
 
     def _mend(self, lineage: Lineage) -> Lineage:
         members = list(lineage.now)
@@ -112,17 +128,17 @@ class Mender:
         return lineage.now
 
     def _is_out(self, question: Question) -> bool:
-        return content_of(question) in self.policy.corrections or self._is_lost(question)
+        return content_of(question) in self.corrections or self._is_lost(question)
 
     def _is_reworded(self, question: Question) -> bool:
-        correction = self.policy.corrections.get(content_of(question))
+        correction = self.corrections.get(content_of(question))
         return correction is not None and correction.key is None and correction.count is None
 
     def _step(self, members: list[Question], lineage: Lineage, applied: set[str]) -> list[Question] | None:
         """Keys first, then refills, then wording: a new wording gives new ids, which no verdict has reached."""
         due = {}
         for place, question in enumerate(members):
-            correction = self.policy.corrections.get(content := content_of(question))
+            correction = self.corrections.get(content := content_of(question))
             # A withdrawn image is replaced later on, so that what was settled about its set's wording stands.
             withdrawal = self.policy.ledger.withdrawal_of(question)
             if correction and content not in applied and not (withdrawal and withdrawal.question):
@@ -153,15 +169,13 @@ class Mender:
                 raise Drop("key_unbalances_the_set")
             self._check(changed)
         except Drop as drop:
-            self.refused[correction.question] = drop.reason
+            self._refuse(correction, drop.reason)
             return None
         return None if self._is_lost(changed) else changed
 
     def _is_lost(self, question: Question) -> bool:
         standing = self.policy.standing(question)
-        return standing == "withdrawn" or (
-            standing == "rejected" and content_of(question) not in self.policy.corrections
-        )
+        return standing == "withdrawn" or (standing == "rejected" and content_of(question) not in self.corrections)
 
     def _reworded(self, members: list[Question], due: dict[int, Correction]) -> list[Question] | None:
         stems = sorted((one for one in due.values() if one.stem), key=lambda one: one.at)
@@ -175,7 +189,7 @@ class Mender:
             for correction in stems[:1]:
                 members = [correcting.with_stem(one, correction) for one in members]
         except Drop as drop:
-            self.refused[correction.question] = drop.reason
+            self._refuse(correction, drop.reason)
             return None
         return members
 
