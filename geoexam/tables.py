@@ -59,7 +59,9 @@ def read_table(
     A row of units below the header and a last row called "Total" are left out.
     A caller that has read the file gives its `text`, since a pipe can be read only once.
     """
-    lines, header_line = _read(path, table_text(path) if text is None else text, known, is_value)
+    text = table_text(path) if text is None else text
+    limits.TABLE.require(len(text), path)
+    lines, header_line = _read(path, text, known, is_value)
     lines = [line for line in lines if line.number >= header_line]
     if not lines:
         return []

@@ -53,7 +53,6 @@ def _rows(file: Path) -> Iterator[tuple[str, Any]]:
     if "\0" in text:
         raise InputError(f"{file} is not text. If it is a workbook, save it as CSV (UTF-8).")
     if text[_next_row(text, 0) :][:1] not in ("{", "[", ""):
-        limits.TABLE.require(len(text), file)
         yield from ((row.where, row) for row in read_table(file, known=(*_ID, *_RESPONSE), text=text))
         return
     try:
