@@ -1,8 +1,8 @@
 """What has been built in a workspace, and under which keys its candidates lie in the store."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from itertools import starmap
 from pathlib import Path
 
 from geoexam.builders.catalogue import load_catalogue
@@ -19,6 +19,9 @@ from geoexam.records import Batch, CityInputs, Question, Record, Single
 from geoexam.sources.inputs import is_current
 from geoexam.store import checksum, digest, is_intact, read_record, write_record
 from geoexam.workspace import Workspace
+
+_READERS = ThreadPoolExecutor(8, "checksum")
+"""Evidence is many small files, and a disk serves several at once."""
 
 
 class BuiltCity(Record):
@@ -120,7 +123,7 @@ class Batches:
             return None
         files = {store.evidence(name): expected for name, expected in receipt.evidence.items()}
         files[self._file(key)] = receipt.checksum
-        return receipt if all(starmap(is_intact, files.items())) else None
+        return receipt if all(_READERS.map(is_intact, files, files.values())) else None
 
     def put(self, task: Task, batch: Batch) -> None:
         self._put(self._key(task), batch)

@@ -9,17 +9,17 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
+from affine import Affine
 from rasterio.crs import CRS
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.io import DatasetReader, MemoryFile
-from rasterio.transform import from_bounds
 
 from geoexam import limits
 from geoexam.records import Bounds, Chip
 from geoexam.store import digest
 
-_filtering_warnings = threading.Lock()
-"""Threads share the filters."""
+WARNING_FILTERS = threading.Lock()
+"""Held while they are swapped, since threads share them."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def _parsed(crs: str) -> CRS:
 
 
 def geotiff(stack: np.ndarray, names: tuple[str, ...], crs: str, bounds: Bounds) -> bytes:
-    count, height, width = stack.shape
+    (count, height, width), (left, bottom, right, top) = stack.shape, bounds
     with MemoryFile() as memory:
         with memory.open(
             driver="GTiff",
@@ -69,7 +69,7 @@ def geotiff(stack: np.ndarray, names: tuple[str, ...], crs: str, bounds: Bounds)
             width=width,
             dtype=stack.dtype,
             crs=_parsed(crs),
-            transform=from_bounds(*bounds, width, height),
+            transform=Affine((right - left) / width, 0, left, 0, (bottom - top) / height, top),
             photometric="minisblack",
             interleave="band",
             blockysize=height,
@@ -91,7 +91,7 @@ def read_geotiff(path: Path) -> np.ndarray:
 
 def _open_unplaced(path: Path) -> DatasetReader:
     """Looking up a chip's CRS takes longer than reading its pixels."""
-    with _filtering_warnings, warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+    with WARNING_FILTERS, warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
         # The driver is fixed so that a file in someone else's release cannot be a VRT that points elsewhere.
         return rasterio.open(path, driver="GTiff", GEOREF_SOURCES="NONE")
 

@@ -39,7 +39,13 @@ def nbr(cutout: Cutout) -> np.ndarray | None:
 def colour_shift(old: np.ndarray, new: np.ndarray) -> np.ndarray:
     """How far each pixel's colour moved between two displayed images, beyond haze, which moves all alike."""
     differences = np.moveaxis(new, 2, 0).astype(np.int16, order="C") - np.moveaxis(old, 2, 0)
-    return np.asarray(np.sqrt(sum((one - np.median(one)) ** 2 for one in differences)))
+    return np.asarray(np.sqrt(sum((one - _median_difference(one)) ** 2 for one in differences)))
+
+
+def _median_difference(differences: np.ndarray) -> float:
+    """Of 8-bit values. Counting them takes a fraction of the time that `np.median` does."""
+    below = np.bincount(differences.ravel() + 255).cumsum()
+    return float(np.searchsorted(below, [(differences.size - 1) // 2, differences.size // 2], "right").mean() - 255)
 
 
 def brightness(image: np.ndarray) -> np.ndarray:

@@ -105,7 +105,7 @@ def test_a_damaged_download_is_made_again(tmp_path, caplog, damage):
 @pytest.mark.parametrize(
     "damage", [pytest.param(name, marks=[pytest.mark.heavy] * (name != "flipped")) for name in DAMAGE]
 )
-@pytest.mark.parametrize("kind", ["built/*", "cache/candidates/*/*", "cache/evidence/*/*"])
+@pytest.mark.parametrize("kind", ["built/*", "cache/candidates/*/*", "cache/*/*/*.batch.json", "cache/evidence/*/*"])
 def test_release_refuses_a_damaged_file_and_build_makes_it_again(geoexam, small, root, kind, damage):
     files = list((root / "data").glob(kind))
     for file in files:

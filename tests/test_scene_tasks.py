@@ -9,7 +9,7 @@ from rasterio.features import rasterize
 from rasterio.transform import from_origin
 
 import geoexam
-from geoexam import dates, ground
+from geoexam import dates, ground, indices
 from geoexam.builders.street_map import WATER
 from geoexam.grids import Cells
 from tests.support import samples
@@ -188,3 +188,27 @@ def test_a_small_area_across_the_antimeridian_is_not_the_globe():
     uncut = shapely.Polygon([(179.95, -17), (-179.95, -17), (-179.95, -16.9), (179.95, -16.9)])
     assert ground.area_of(ground.to_geojson(uncut)).area == pytest.approx(0.01)
     assert ground.area_of(ground.to_geojson(shapely.box(-180, 0, 180, 1))).contains(shapely.Point(185, 0.5))
+
+
+@pytest.mark.parametrize("side", [1, 2, 7, 96])
+def test_a_colour_shift_is_measured_from_the_median_of_each_channel(side):
+    old, new = np.random.default_rng(side).integers(0, 256, (2, side, side, 3), np.uint8)
+    moved = new.astype(float) - old
+    expected = np.linalg.norm(moved - np.median(moved, axis=(0, 1)), axis=2)
+    assert indices.colour_shift(old, new) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("wkt", "rings"),
+    [
+        ("POLYGON EMPTY", []),
+        ("POLYGON ((0 0, 1.000000004 0, 0 1, 0 0))", [[[0, 0], [1, 0], [0, 1], [0, 0]]]),
+        ("POLYGON Z ((0 0 5, 1 0 5, 0 1 5, 0 0 5))", [[[0, 0, 5], [1, 0, 5], [0, 1, 5], [0, 0, 5]]]),
+        (
+            "POLYGON ((0 0, 9 0, 0 9, 0 0), (1 1, 1 2, 2 1, 1 1))",
+            [[[0, 0], [9, 0], [0, 9], [0, 0]], [[1, 1], [1, 2], [2, 1], [1, 1]]],
+        ),
+    ],
+)
+def test_a_polygon_keeps_its_holes_and_heights_as_geojson(wkt, rings):
+    assert ground.to_geojson(shapely.from_wkt(wkt)) == {"type": "Polygon", "coordinates": rings}

@@ -1,7 +1,6 @@
 """The one reader: fills sheets from their scenes, wherever they lie and whatever their grid."""
 
 import math
-import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +17,7 @@ from rasterio.warp import reproject, transform_bounds
 from rasterio.windows import Window
 
 from geoexam import bands, ground, quality
+from geoexam.chips import WARNING_FILTERS
 from geoexam.records import Band, Scene
 from geoexam.sources.scene_files import SceneFiles
 from geoexam.sources.sheets import Sheet
@@ -28,8 +28,6 @@ _MAX_OVERLAP = 0.2
 """Scenes that overlap less than this are read together, since one will not make the other needless."""
 _THREADS = ThreadPoolExecutor(8, "file")
 """Kept between reads, since each new thread opens PROJ's database."""
-_warping = threading.Lock()
-"""`reproject` swaps the warning filters, which threads share."""
 
 
 @dataclass(frozen=True)
@@ -213,7 +211,7 @@ def _read_piece(raster: DatasetReader, wanted: dict[str, Band], sheet: Sheet, so
     # Told of no gaps, GDAL takes a kernel that is four times as fast.
     gaps = {"init_dest_nodata": False} if is_whole else {"src_nodata": np.nan, "dst_nodata": np.nan}
     floats = (values if is_whole else np.where(valid, values, np.nan)).astype(working)
-    with _warping:
+    with WARNING_FILTERS:  # `reproject` swaps them.
         reproject(
             floats,
             warped,

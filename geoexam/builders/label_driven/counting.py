@@ -82,6 +82,9 @@ def _in_whole_chips(objects: Objects) -> Stream:
     for index in shuffled(objects, "whole") if objects.complete else ():
         if unfit(objects, index):
             continue
+        if not objects.vouched[index]:  # No window around it can lie where the labels are complete.
+            yield Drop("no_clean_window")
+            continue
         rng = Random(f"whole{objects.things[index].id}")
         for _ in range(4):
             window = window_around(objects, objects.outlines[index], rng, side)
