@@ -19,7 +19,8 @@ Nominal = Annotated[
 Key = bool | str | tuple[str, ...] | tuple[float, float, float, float]
 Split = Literal["dev", "test"]
 Method = Literal["label_driven", "model_assisted", "gpt_collaboration"]
-Format = Literal["single_choice", "multi_choice", "true_false", "fill_blank", "box", "mask"]
+Format = Literal["single_choice", "multi_choice", "true_false", "fill_blank", "short_answer", "box", "mask"]
+Level = Literal["easy", "medium", "hard"]
 Flaw = Literal["gaussian_noise", "salt_and_pepper", "stripes", "blur", "low_resolution"]
 Theme = Literal[
     "objects",
@@ -40,12 +41,19 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", validate_by_name=True, serialize_by_alias=True)
 
 
+def absent() -> Any:
+    """The default of a field that format 1 lacks. It is not written while unset, so older records keep their hashes."""
+    return Field(None, exclude_if=lambda value: value is None)
+
+
 class City(Record):
     id: str
     name: str
     country: str = ""
     reason: str = ""
     area: GeoJSON
+    split: Split | None = absent()
+    """Of all its ground. None in a workspace of format 1, where ground cells decide."""
 
 
 class Band(Record):
@@ -269,6 +277,19 @@ class Amendment(Record):
     at: str
 
 
+class ShortAnswer(Record):
+    """How a reply to a `short_answer` is marked. Siblings share it and the stem states it, so it tells nothing."""
+
+    kind: Literal["count", "number", "name", "names", "order"]
+    """Their keys read `7`, `340 m`, `C4`, `B2, C4` and `B, D, A, C`. Only in `order` does the order count."""
+    unit: Literal["m", "km", "ha", "km²", "%"] | None = None
+    tolerance: float = 0
+    """How far a number may be from the key: in `unit`, or if `relative`, as a share of the key."""
+    relative: bool = False
+    names: tuple[str, ...] = ()
+    """Every name that the image offers."""
+
+
 class Evidence(Record):
     """With the chips' pixels, all that it takes to draw a question's images and to answer it."""
 
@@ -293,6 +314,7 @@ class Evidence(Record):
     withheld: Chip | None = None
     """The later acquisition that fixes a prediction's key. It is not among the chips, which the examinee sees."""
     corrections: tuple[Amendment, ...] = ()
+    short_answer: ShortAnswer | None = absent()
 
 
 class Rules(Record):
@@ -346,6 +368,9 @@ class Question(Record):
     question: str
     options: tuple[str, ...]
     answer: bool | str | tuple[str, ...] | tuple[float, float, float, float]
+    level: Level | None = absent()
+    explanation: tuple[str, ...] | None = absent()
+    """The steps from the evidence to the key. It is held back with the key."""
     siblings: str | None
     provenance: Provenance
 
@@ -361,6 +386,7 @@ class Single(Record):
     siblings: int
     label: str
     near: tuple[str, ...] = ()
+    explanation: tuple[str, ...] | None = absent()
     provenance: Provenance
 
     @property
