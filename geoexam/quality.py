@@ -26,6 +26,24 @@ def from_qa_pixel(qa: np.ndarray) -> np.ndarray:
     return np.select(conditions, [NO_DATA, CLOUD, MURKY, SNOW], CLEAR).astype(np.uint8)
 
 
+def from_bqa(qa: np.ndarray) -> np.ndarray:
+    """From Landsat Collection 1's BQA, where each pair of bits is a confidence from 0 to 3."""
+    bits = qa.astype(np.uint16)
+    cloud, shadow, snow, cirrus = (bits >> first & 0b11 for first in (5, 7, 9, 11))
+    murky = (bits & 0b10 > 0) | (cloud == 2) | (shadow == 3) | (cirrus == 3)
+    conditions = [(bits & 0b1 > 0) | (bits == 0), bits & 0b10000 > 0, murky, snow == 3]
+    return np.select(conditions, [NO_DATA, CLOUD, MURKY, SNOW], CLEAR).astype(np.uint8)
+
+
+def from_bqa_precollection(qa: np.ndarray) -> np.ndarray:
+    """From the BQA of Landsat 8 before Collection 1, which marks no shadows."""
+    bits = qa.astype(np.uint16)
+    snow, cirrus, cloud = (bits >> first & 0b11 for first in (10, 12, 14))
+    murky = (bits & 0b110 > 0) | (cloud == 2) | (cirrus == 3)
+    conditions = [(bits & 0b1 > 0) | (bits == 0), cloud == 3, murky, snow == 3]
+    return np.select(conditions, [NO_DATA, CLOUD, MURKY, SNOW], CLEAR).astype(np.uint8)
+
+
 def untagged_fill(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """Patches of pure black, or of white in 8-bit imagery, which mosaics use for gaps without saying so."""
     if values.dtype == np.uint8:

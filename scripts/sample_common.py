@@ -62,7 +62,13 @@ def open_bytes(content: bytes) -> Iterator[DatasetReader]:
 
 
 def write_raster(
-    path: Path, pixels: np.ndarray, crs: CRS, transform: Affine, bands: Sequence[str], nodata: float | None
+    path: Path,
+    pixels: np.ndarray,
+    crs: CRS,
+    transform: Affine,
+    bands: Sequence[str],
+    nodata: float | None,
+    compress: str = "deflate",
 ) -> None:
     """Write (band, row, column) pixels as a losslessly compressed GeoTIFF."""
     count, height, width = pixels.shape
@@ -81,8 +87,8 @@ def write_raster(
         nodata=nodata,
         photometric="RGB" if list(bands) == ["red", "green", "blue"] else "MINISBLACK",
         interleave="band",
-        compress="deflate",
-        zlevel=9,
+        compress=compress,
+        **{"deflate": {"zlevel": 9}, "zstd": {"zstd_level": 19}}[compress],
         predictor=3 if pixels.dtype.kind == "f" else 2,
         **blocks,
     ) as raster:

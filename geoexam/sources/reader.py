@@ -22,7 +22,12 @@ from geoexam.records import Band, Scene
 from geoexam.sources.scene_files import SceneFiles
 from geoexam.sources.sheets import Sheet
 
-QUALITY_DECODERS = {"scl": quality.from_scl, "qa_pixel": quality.from_qa_pixel}
+QUALITY_DECODERS = {
+    "scl": quality.from_scl,
+    "qa_pixel": quality.from_qa_pixel,
+    "bqa": quality.from_bqa,
+    "bqa_precollection": quality.from_bqa_precollection,
+}
 _KERNEL_PX = 3
 _MAX_OVERLAP = 0.2
 """Scenes that overlap less than this are read together, since one will not make the other needless."""
