@@ -54,7 +54,7 @@ class Batches:
             self.catalogue.fingerprint,
             settings.rules,
             settings.build,
-            settings.benchmark.dev_share,
+            None if inputs.city.split else settings.benchmark.dev_share,
         )
 
     def recipe(self, task: Task) -> Recipe:

@@ -25,6 +25,8 @@ _SETTINGS = {
     "# sets_per_task = 25": "sets_per_task = 10",
     "# assist = true": "assist = false",  # The demo is the same whatever extras are installed.
 }
+_DEV_CITIES = ("Rotterdam", "Netherlands", "Ciudad del Este")
+"""Named, since a hash could leave so few cities all in one split. The first two overlap."""
 
 
 def run_demo(folder: str | Path) -> tuple[Workspace, BuildResult, Release]:
@@ -66,7 +68,8 @@ def demo_workspace(folder: str | Path) -> Workspace:
 def _add_sample(workspace: Workspace, sample: Path) -> None:
     contents = read_toml(sample / "sample.toml")
     for city in contents["city"]:
-        add_city(workspace, city["name"], city["bbox"], city["country"])
+        split = "dev" if city["name"] in _DEV_CITIES else "test"
+        add_city(workspace, city["name"], city["bbox"], city["country"], split if workspace.splits_by_city else None)
     for entry in contents["imagery"]:
         city_id, paths = (
             entry.pop("city"),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from geoexam.errors import InputError
 
-RELEASE_FORMAT = 1
+RELEASE_FORMAT = 2
 
 
 def require_known_release(folder: Path, manifest: object) -> None:

@@ -1,7 +1,7 @@
-"""Positions on the ground: projections, true sizes, and the cells that decide a split."""
+"""Positions on the ground: projections, true sizes, and the split that ground lies in."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -10,7 +10,7 @@ import shapely
 from pyproj import Geod, Transformer
 from shapely.geometry import mapping, shape
 
-from geoexam.records import Bounds, GeoJSON, Provenance, Split
+from geoexam.records import Bounds, City, GeoJSON, Provenance, Split
 from geoexam.store import digest
 
 LONLAT = "EPSG:4326"
@@ -136,10 +136,6 @@ def patches_of(provenance: Provenance) -> list[shapely.Geometry]:
     return [footprint(bounds, crs) for bounds, crs in sorted({(chip.bounds, chip.crs) for chip in provenance.chips})]
 
 
-def split_of_question(provenance: Provenance, dev_share: float) -> Split | None:
-    return "test" if provenance.evidence.whole_city else split_of(patches_of(provenance), dev_share)
-
-
 def utm_crs(lon: float, lat: float) -> str:
     zone = int((lon + 180) % 360 // 6) + 1
     return f"EPSG:{(32600 if lat >= 0 else 32700) + zone}"
@@ -149,8 +145,41 @@ def area_km2(area: shapely.Geometry) -> float:
     return sum(abs(GEOD.geometry_area_perimeter(part)[0]) for part in shapely.get_parts(area)) / 1e6
 
 
-def split_of(patches: Iterable[shapely.Geometry], dev_share: float) -> Split | None:
-    """The split of the ground under `patches`, or None if they touch cells of both."""
+def is_nominal(area: shapely.Geometry) -> bool:
+    """Whether an area holds images that have no position."""
+    nominal = shapely.box(*NOMINAL_AREA)
+    return bool(area.intersects(nominal) and shapely.within(shapely.get_parts(area), nominal.buffer(1e-3)).any())
+
+
+def split_of_view(city: City, patches: Sequence[shapely.Geometry], dev_share: float) -> tuple[Split | None, bool]:
+    """For a builder whose views may be wide: their split, as `split_of` gives it, and their `Evidence.whole_city`.
+
+    A view is too wide only where ground cells decide, and none could hold it.
+    """
+    too_wide = city.split is None and any(map(_is_wider_than_a_cell, patches))
+    return split_of(patches, dev_share, city, too_wide), too_wide
+
+
+def _is_wider_than_a_cell(patch: shapely.Geometry) -> bool:
+    west, south, east, north = patch.bounds
+    across = (east - west) * math.cos(math.radians((south + north) / 2))
+    return max(across, north - south) > CELL_DEG and not is_nominal(patch)
+
+
+def split_of_question(provenance: Provenance, dev_share: float, city: City | None = None) -> Split | None:
+    if city and city.split:  # Spares projecting its chips.
+        return city.split
+    return split_of(patches_of(provenance), dev_share, city, provenance.evidence.whole_city)
+
+
+def split_of(
+    patches: Iterable[shapely.Geometry], dev_share: float, city: City | None = None, whole_city: bool = False
+) -> Split | None:
+    """The split of `city`, if it has one. Or else that of the cells under `patches`, and None if they are of both."""
+    if city and city.split:
+        return city.split
+    if whole_city:
+        return "test"
     splits: set[Split] = set()
     for patch in patches:
         west, south, east, north = patch.bounds
@@ -159,12 +188,22 @@ def split_of(patches: Iterable[shapely.Geometry], dev_share: float) -> Split | N
             draw = (math.floor((west - left) / (right - left) * NOMINAL_COLUMNS) + 0.5) / NOMINAL_COLUMNS
             splits.add("dev" if draw < dev_share else "test")
             continue
-        for row in range(math.floor(south / CELL_DEG), math.floor(north / CELL_DEG) + 1):
-            columns = max(1, round(360 * math.cos(math.radians((row + 0.5) * CELL_DEG)) / CELL_DEG))
-            first, last = (math.floor((lon + 180) / 360 * columns) for lon in (west, east))
-            for column in range(first, last + 1):
-                splits.add("dev" if _cell_draw(row, column % columns) < dev_share else "test")
+        splits.update(_cell_splits(patch.bounds, dev_share))
     return splits.pop() if len(splits) == 1 else None
+
+
+def split_at(point: shapely.Point, dev_share: float) -> Split:
+    """That of its cell, so that two outlines of one place mostly agree."""
+    return next(_cell_splits(point.bounds, dev_share))
+
+
+def _cell_splits(bounds: Bounds, dev_share: float) -> Iterator[Split]:
+    west, south, east, north = bounds
+    for row in range(math.floor(south / CELL_DEG), math.floor(north / CELL_DEG) + 1):
+        columns = max(1, round(360 * math.cos(math.radians((row + 0.5) * CELL_DEG)) / CELL_DEG))
+        first, last = (math.floor((lon + 180) / 360 * columns) for lon in (west, east))
+        for column in range(first, last + 1):
+            yield "dev" if _cell_draw(row, column % columns) < dev_share else "test"
 
 
 @lru_cache(maxsize=65536)

@@ -53,7 +53,7 @@ class City(Record):
     reason: str = ""
     area: GeoJSON
     split: Split | None = absent()
-    """Of all its ground. None in a workspace of format 1, where ground cells decide."""
+    """Of all its ground. None where ground cells decide, and for a data set whose images have no position."""
 
 
 class Band(Record):
@@ -305,7 +305,7 @@ class Evidence(Record):
     labels: tuple[Annotated[LabelSource, SHARED], ...] = ()
     place: City | None = None
     whole_city: bool = False
-    """Such a view spans ground cells of both splits, and is always `test`."""
+    """A map, or a view too wide for a ground cell. Where cells decide the splits, it is always `test`."""
     segmented: bool = False
     """A model has checked the chip, and the objects asked about are its masks."""
     needs_review: bool = False

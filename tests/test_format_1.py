@@ -82,10 +82,10 @@ def test_a_workspace_with_no_marker_is_of_format_1(geoexam, home):
 
 @pytest.mark.parametrize("command", ["build", "clean", "release 2.0.0", "review status", "cities add Vaduz", "tasks"])
 def test_a_newer_workspace_is_refused_and_left_alone(geoexam, home, command):
-    (home / "data" / "format").write_text("2\n")
+    (home / "data" / "format").write_text("3\n")
     (home / "geoexam.toml").write_text("[of_the_future]\nsetting = 1\n")
     before = contents(home)
-    assert "has format 2; this geoexam knows up to 1. Upgrade" in geoexam(*command.split(), "-C", home, expect=2).err
+    assert "has format 3; this geoexam knows up to 2. Upgrade" in geoexam(*command.split(), "-C", home, expect=2).err
     assert {name: content for name, content in contents(home).items() if "/locks/" not in name} == before
 
 
@@ -97,9 +97,9 @@ def test_a_damaged_marker_is_named(home, marker):
 
 
 def test_init_does_not_relabel_newer_data(home):
-    (home / "data" / "format").write_text("2\n")
+    (home / "data" / "format").write_text("3\n")
     (home / "geoexam.toml").unlink()
-    with pytest.raises(InputError, match="has format 2"):
+    with pytest.raises(InputError, match="has format 3"):
         init_workspace(home)
 
 
@@ -116,7 +116,7 @@ def test_init_does_not_relabel_newer_data(home):
 )
 def test_a_newer_release_is_refused(geoexam, home, monkeypatch, command):
     monkeypatch.chdir(home)
-    newer = manifest_of(RELEASE) | {"format_version": 2, "of_the_future": 1}
+    newer = manifest_of(RELEASE) | {"format_version": 3, "of_the_future": 1}
     (home / "releases" / "1.0.1" / "manifest.json").write_text(json.dumps(newer))
     (home / "replies.jsonl").write_text(json.dumps({"id": corrected()["id"], "response": "A"}))
-    assert "has format 2; this geoexam knows up to 1. Upgrade" in geoexam(*command.split(), expect=2).err
+    assert "has format 3; this geoexam knows up to 2. Upgrade" in geoexam(*command.split(), expect=2).err

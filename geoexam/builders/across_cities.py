@@ -46,6 +46,7 @@ def dealt_before(task: Task, batches: Sequence[Batch], dealt: Sequence[tuple[Que
         if all(
             one.task == task.name
             and (single := singles.get(one.images))
+            and single.split == one.split
             and single.provenance == one.provenance.model_copy(update={"reviews": ()})
             for one in members
         )

@@ -17,7 +17,7 @@ from geoexam.chips import geotiff
 from geoexam.facts import Drop, Facts
 from geoexam.prompts import Wording
 from geoexam.qc import Check, first_objection
-from geoexam.records import Batch, Funnel, Single, Spare, Split, likeness
+from geoexam.records import Batch, Funnel, Single, Spare, likeness
 from geoexam.store import Store, write_atomic
 
 _TRIES_PER_SET_MADE = 40
@@ -101,8 +101,7 @@ def store_evidence(facts: Facts, store: Store) -> None:
 
 def _examine(proposal: Proposal, patch: shapely.Geometry, site: Site, recipe: Recipe) -> Draft:
     parts = [patch] if isinstance(patch, shapely.Polygon) else shapely.get_parts(patch)
-    split: Split | None = "test" if proposal.whole_city else ground.split_of(parts, recipe.dev_share)
-    if split is None:
+    if (split := ground.split_of(parts, recipe.dev_share, site.city, proposal.whole_city)) is None:
         raise Drop("on_both_splits")
     facts = proposal.facts(site.rules, named=False)
     truth = recipe.task.answer(facts)

@@ -1,7 +1,7 @@
 """Adds cities to a workspace: all of those proposed, or none."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Literal
@@ -11,14 +11,16 @@ from shapely.geometry import shape
 
 from geoexam import ground
 from geoexam.cities import areas, gazetteer, proposals
-from geoexam.cities.listing import default_cities, list_cities, save_cities
+from geoexam.cities.listing import default_cities, list_cities, save_cities, settled
 from geoexam.cities.names import key
 from geoexam.cities.proposals import Proposal
+from geoexam.cities.splitting import parse_split
 from geoexam.errors import InputError
-from geoexam.records import City
+from geoexam.records import City, Split
 from geoexam.text import slug
 from geoexam.workspace import Workspace
 
+SPLIT_BY_CELLS = "This workspace is split by ground cells, so a city has no split of its own"
 _SAME_PLACE_DEG = 0.1
 _SAME_OUTLINE_DEG = 1e-6
 
@@ -31,21 +33,27 @@ class Addition:
     """How to ask for the smaller places of this name that were passed over."""
 
 
-def add_city(workspace: Workspace, name: str, bbox: Sequence[float] | None = None, country: str = "") -> City:
+def add_city(
+    workspace: Workspace, name: str, bbox: Sequence[float] | None = None, country: str = "", split: str | None = None
+) -> City:
     """Adds a place by its name, or by its box: west, south, east, north in degrees. Adding it again changes nothing.
 
-    A box replaces the area of a default city that has no data or build yet.
+    A box or a `split` replaces that of a default city that has no data or build yet.
     """
-    return add_place(workspace, name, bbox, country).city
+    return add_place(workspace, name, bbox, country, split).city
 
 
-def add_place(workspace: Workspace, name: str, bbox: Sequence[float] | None = None, country: str = "") -> Addition:
+def add_place(
+    workspace: Workspace, name: str, bbox: Sequence[float] | None = None, country: str = "", split: str | None = None
+) -> Addition:
     """`add_city`, with an account of what it did."""
+    if split and not workspace.splits_by_city:
+        raise InputError(f"{SPLIT_BY_CELLS}. Leave out --split, or make a new workspace with `geoexam init`.")
     if bbox is None:
         proposal = propose_name(workspace, name, country)
     else:
         proposal = proposals.by_geometry(name, areas.box(bbox), country)
-    return add_all(workspace, [proposal])[0]
+    return add_all(workspace, [proposal.in_split(parse_split(split, repr(name)))])[0]
 
 
 def propose_name(workspace: Workspace, name: str, country: str = "", reason: str = "") -> Proposal:
@@ -63,7 +71,7 @@ def add_all(workspace: Workspace, proposed: Sequence[Proposal]) -> list[Addition
     with workspace.locked("cities"):
         listed = {city.id: city for city in list_cities(workspace)}
         additions: list[Addition] = []
-        given: set[str] = set()
+        given: dict[str, Split | None] = {}
         for proposal in proposed:
             city = proposal.city
             if proposal.drawn and city.id in given and not _same_outline(listed[city.id], city):
@@ -71,12 +79,33 @@ def add_all(workspace: Workspace, proposed: Sequence[Proposal]) -> list[Addition
             addition = _settle(workspace, proposal, listed)
             if addition.action != "unchanged":
                 areas.require_within_limit(addition.city)
+            if city.split and city.split != addition.city.split:
+                addition = _moved(workspace, addition, city.split, given)
             listed[addition.city.id] = addition.city
-            given.add(addition.city.id)
+            given[addition.city.id] = city.split or given.get(addition.city.id)
             additions.append(addition)
-        if changed := [addition.city for addition in additions if addition.action != "unchanged"]:
-            save_cities(workspace, changed)
-    return additions
+        changed = {addition.city.id: addition.city for addition in additions if addition.action != "unchanged"}
+        if changed:
+            save_cities(workspace, cities := settled(workspace, list(changed.values())))
+            listed |= {city.id: city for city in cities}
+    return [replace(addition, city=listed[addition.city.id]) for addition in additions]
+
+
+def _moved(workspace: Workspace, addition: Addition, split: Split, given: Mapping[str, Split | None]) -> Addition:
+    """A listed city in another split than it has."""
+    city = addition.city
+    if given.get(city.id):
+        raise InputError(f"{city.name!r} is given twice, as dev and as test. Remove one.")
+    if city.split and (not _is_default(city) or _has_data(workspace, city.id)):
+        raise InputError(
+            f"{city.name!r} is listed already, as {city.split}, and a split is fixed when a city is added. Give "
+            f"{city.split} or no split; or, to move all its questions to {split}, edit {workspace.cities_file}."
+        )
+    return replace(addition, city=city.model_copy(update={"split": split}), action="replaced")
+
+
+def _is_default(city: City) -> bool:
+    return city.id in {default.id for default in default_cities()}
 
 
 def _settle(workspace: Workspace, proposal: Proposal, listed: dict[str, City]) -> Addition:
@@ -91,7 +120,7 @@ def _settle(workspace: Workspace, proposal: Proposal, listed: dict[str, City]) -
         return Addition(city, "added")
     if _same_outline(known, city):
         return Addition(known, "unchanged")
-    is_default = city.id in {default.id for default in default_cities()}
+    is_default = _is_default(city)
     if not is_default or _has_data(workspace, city.id):
         raise InputError(
             f"{city.name!r} is listed already, with another area{' that has data or a build' if is_default else ''}. "

@@ -1,5 +1,6 @@
 """Reads a user's list of cities."""
 
+import logging
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,20 +12,23 @@ import shapely
 
 from geoexam import limits
 from geoexam.cities import areas, gazetteer, proposals
-from geoexam.cities.adding import Addition, add_all, propose_name
+from geoexam.cities.adding import SPLIT_BY_CELLS, Addition, add_all, propose_name
 from geoexam.cities.proposals import Proposal
+from geoexam.cities.splitting import parse_split
 from geoexam.errors import InputError
 from geoexam.tables import Row, find_column, is_missing, parse_degrees, read_table, table_text
 from geoexam.text import slug
 from geoexam.vectors import LATITUDE, LONGITUDE, TABLE_SUFFIXES, WKT, read_vector, row_geometry, unpacked
 from geoexam.workspace import Workspace
 
+log = logging.getLogger(__name__)
 _NAME = (
     *("name", "city", "city_name", "cities", "town", "name_en", "place", "site", "site_name"),
     *("stadt", "ville", "ciudad", "cidade", "nom", "nombre"),
 )
 _COUNTRY = ("country", "country_name", "country_code", "iso3", "iso2", "adm0name", "land", "pays", "pais")
 _REGION = ("state", "province")
+_SPLIT = ("split", "splits")
 _SIDES = (
     ("west", "min_lon", "lon_min", "xmin", "minx", "left", "w"),
     ("south", "min_lat", "lat_min", "ymin", "miny", "bottom", "s"),
@@ -61,10 +65,14 @@ def _proposals(workspace: Workspace, path: Path) -> list[Proposal]:
         raise InputError(
             f"{path} has no `name` column (it has: {columns}). Call the one with the cities' names `name`."
         )
-    proposed = []
+    proposed, by_city = [], workspace.splits_by_city
+    if not by_city and find_column(entries[0].cells, _SPLIT):
+        log.warning("%s. The split column of %s is not used.", SPLIT_BY_CELLS, path.name)
     for entry in entries:
         with _located(entry.where):
-            proposed.append(_propose(workspace, entry))
+            proposal = _propose(workspace, entry)
+            split = parse_split(_cell(entry.cells, _SPLIT), repr(proposal.city.name)) if by_city else None
+            proposed.append(proposal.in_split(split))
     return proposed
 
 

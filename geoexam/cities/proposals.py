@@ -1,7 +1,7 @@
 """Turns what a user gives (a name, a point or an outline) into a city that could be listed."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import shapely
 from shapely.geometry import shape
@@ -11,7 +11,7 @@ from geoexam.cities import areas, gazetteer
 from geoexam.cities.gazetteer import NEAR_KM, Place
 from geoexam.cities.names import country_name
 from geoexam.errors import InputError
-from geoexam.records import City
+from geoexam.records import City, Split
 from geoexam.text import slug
 
 _FAR_KM = 60
@@ -27,6 +27,9 @@ class Proposal:
     """The gazetteer's entry for it, if there is one."""
     namesakes: tuple[str, ...] = ()
     """How to ask for the smaller places of this name that were passed over."""
+
+    def in_split(self, split: Split | None) -> "Proposal":
+        return replace(self, city=self.city.model_copy(update={"split": split}))
 
 
 def by_name(name: str, country: str = "", reason: str = "") -> Proposal:

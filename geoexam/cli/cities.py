@@ -23,8 +23,11 @@ def list_(folder: Folder = HERE, as_json: AsJson = False) -> None:
     from geoexam.workspace import open_workspace
 
     cities = [_described(city) for city in list_cities(open_workspace(folder))]
-    rows = [(city["id"], city["name"], city["country"] or "-", round(city["area_km2"])) for city in cities]
-    listing = table(("id", "name", "country", "km2"), rows) if rows else next_step("cities add NAME", folder)
+    rows = [
+        (one["id"], one["name"], one["country"] or "-", one["split"] or "both", round(one["area_km2"]))
+        for one in cities
+    ]
+    listing = table(("id", "name", "country", "split", "km2"), rows) if rows else next_step("cities add NAME", folder)
     show({"cities": cities}, as_json, listing)
 
 
@@ -36,6 +39,10 @@ def add(
         str | None, typer.Option(metavar="W,S,E,N", help="The area in degrees, instead of a look-up.")
     ] = None,
     country: Annotated[str, typer.Option(help="An English name or an ISO code.")] = "",
+    split: Annotated[
+        str | None,
+        typer.Option(help="dev or test. By default that of a city it overlaps, or else by a hash of where it lies."),
+    ] = None,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
@@ -44,7 +51,7 @@ def add(
     from geoexam.cities.areas import parse_bbox
     from geoexam.workspace import open_workspace
 
-    addition = add_place(open_workspace(folder), name, None if bbox is None else parse_bbox(bbox), country)
+    addition = add_place(open_workspace(folder), name, None if bbox is None else parse_bbox(bbox), country, split)
     build = next_step(f"build --city {shlex.quote(addition.city.id)}", folder)
     show(_result(addition), as_json, _told(addition), build)
 
@@ -70,7 +77,7 @@ def _described(city: "City") -> dict[str, Any]:
     from geoexam.cities.areas import bounds_of
 
     size = round(ground.area_km2(ground.area_of(city.area)), 2)
-    return {**city.model_dump(), "bbox": bounds_of(city), "area_km2": size}
+    return {**city.model_dump(), "split": city.split, "bbox": bounds_of(city), "area_km2": size}
 
 
 def _result(addition: "Addition") -> dict[str, Any]:
@@ -78,13 +85,17 @@ def _result(addition: "Addition") -> dict[str, Any]:
 
 
 def _told(addition: "Addition") -> str:
+    from geoexam.cities.listing import default_cities
+
     city, described = addition.city, _described(addition.city)
     place = ", ".join(filter(None, (city.name, city.country)))
     area = f"{described['area_km2']:,g} km2 in {','.join(f'{side:.7g}' for side in described['bbox'])}"
+    what = "split" if any((one.id, one.area) == (city.id, city.area) for one in default_cities()) else "area"
+    split = f" It is in the {city.split} split." if city.split else ""
     told = {
         "added": f"Added {place} as {city.id}: {area}.",
-        "replaced": f"Replaced the area of {city.id}, a default city with no data yet: now {area}.",
+        "replaced": f"Replaced the {what} of {city.id}, a default city with no data yet: now {area}.",
         "unchanged": f"{place} is listed already, as {city.id}.",
-    }[addition.action]
+    }[addition.action] + split
     others = " or ".join(f'"{name}"' for name in addition.namesakes[:3])
     return f"{told} For a smaller place of that name, add {others}." if others else told

@@ -10,6 +10,7 @@ from geoexam.builders.model_assisted.plan import ASSISTED_TASKS, fallback_reason
 from geoexam.builders.registry import Task
 from geoexam.built import Outlines, mark_built
 from geoexam.cities import find_city, list_cities
+from geoexam.cities.listing import fix_splits
 from geoexam.cities.proposals import check_position
 from geoexam.errors import InputError, SourceError
 from geoexam.flows.jobs import describe
@@ -49,6 +50,8 @@ def build(
         [] if cities or yes or locked else _not_agreed(workspace, [city for city, _ in places], chosen, refresh, ask)
     )
     with in_use(workspace.root, "build"):
+        workspace.raise_format()
+        fix_splits(workspace)
         result = _build(workspace, [place for place in places if place[0].id not in left_out], chosen, refresh)
     return result.model_copy(update={"not_fetched": tuple(left_out)})
 

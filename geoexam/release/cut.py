@@ -50,6 +50,7 @@ def cut_release(
     with in_use(workspace.root, "release"), workspace.locked("release"):
         if target.exists():
             raise InputError(f"The release {version} exists, and is never overwritten. Choose a new version.")
+        workspace.raise_format()
         _cut_into(target, workspace, draft, None if fresh else _earlier(workspace, version, previous))
     return Release(target)
 
@@ -81,6 +82,7 @@ def _cut_into(target: Path, workspace: Workspace, draft: bool, earlier: Release 
         geoexam_version=installed_version("geoexam"),
         settings=workspace.settings.model_dump(mode="json", include={"benchmark", "build", "rules"})
         | {"quotas": quotas, "review": workspace.settings.review.model_dump(exclude={"url"})},
+        splits_by_city=any(inputs.city.split for inputs in cities),
         counts=counts,
         funnel=funnels,
         shortfalls=summary.shortfalls(batches, quotas, funnels, workspace.settings.build.sets_per_task),

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field
 
 from geoexam.formats import RELEASE_FORMAT
-from geoexam.records import CityInputs, Funnel, Record
+from geoexam.records import City, CityInputs, Funnel, Record
 
 MANIFEST, QUESTIONS, LOCK, CARD, REPORT = "manifest.json", "questions.json", "geoexam.lock", "README.md", "report.html"
 ERRATA = "errata.json"
@@ -94,6 +94,8 @@ class Manifest(Record):
     previous: str | None
     geoexam_version: str
     settings: dict[str, Any]
+    splits_by_city: bool = False
+    """As against by ground cells."""
     counts: Counts
     funnel: dict[str, Funnel]
     """By task, from proposals to released questions."""
@@ -122,3 +124,6 @@ class Lock(Record):
     cities: tuple[CityInputs, ...]
     prompts: tuple[str, ...]
     models: tuple[str, ...] = ()
+
+    def city(self, city_id: str) -> City | None:
+        return next((inputs.city for inputs in self.cities if inputs.city.id == city_id), None)

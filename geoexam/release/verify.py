@@ -145,10 +145,10 @@ def _fault_in(release: Release, question: Question, catalogue: Catalogue) -> str
         pixels = _pixels(release, name)
         if image_name(pixels) != name or not _same_picture(pixels, render(facts, view)):
             return f"{name} is not the image that its evidence gives"
-    if (
-        ground.split_of_question(question.provenance, release.manifest.settings["benchmark"]["dev_share"])
-        != question.split
-    ):
+    if (city := release.lock.city(question.city)) is None:
+        return f"its city, {question.city}, is not in {LOCK}"
+    dev_share = release.manifest.settings["benchmark"]["dev_share"]
+    if ground.split_of_question(question.provenance, dev_share, city) != question.split:
         return f"its ground is not in the {question.split} split"
     if is_written or question.method == "gpt_collaboration":
         return fault_in_written(release, question)

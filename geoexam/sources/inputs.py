@@ -137,7 +137,7 @@ def _joined(own: CityInputs, fetched: _Fetched) -> CityInputs:
 
 def _key(workspace: Workspace, own: CityInputs) -> str:
     settings, city = workspace.settings, own.city
-    place = city.model_dump(mode="json", exclude={"name", "reason"})
+    place = city.model_dump(mode="json", exclude={"name", "reason", "split"})
     return digest("inputs", _VERSION, place, own.scenes, settings.imagery.for_city(city.id), settings.labels)
 
 
@@ -146,4 +146,5 @@ def _pins(workspace: Workspace, city: City) -> Path:
 
 
 def _pin_file(workspace: Workspace, own: CityInputs) -> Path:
-    return _pins(workspace, own.city) / f"{digest(_key(workspace, own), own.layers)}.json"
+    key = digest(_key(workspace, own), own.layers, *filter(None, [own.city.split]))
+    return _pins(workspace, own.city) / f"{key}.json"

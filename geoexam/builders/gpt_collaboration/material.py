@@ -134,7 +134,7 @@ class Gatherer:
 
     def _material(self, place: Place, recipe: Recipe) -> Material:
         task, rules, first = recipe.task, self.site.rules, place.shown[0]
-        if (split := ground.split_of([first.footprint], recipe.dev_share)) is None:
+        if (split := ground.split_of([first.footprint], recipe.dev_share, self.site.city)) is None:
             raise Drop("on_both_splits")
         windows = [*place.shown, *filter(None, [place.withheld])]
         size, count = max(SHOWN_PX, first.side), len(place.shown)

@@ -8,7 +8,7 @@ from itertools import pairwise
 import shapely
 
 from geoexam import dates, ground
-from geoexam.records import Chip, Question
+from geoexam.records import Chip, Evidence, Question
 
 _SAME_WORDING = 0.85
 _Pair = tuple[str, str]
@@ -36,9 +36,9 @@ def too_early(chips: Iterable[Chip], earliest: str | None) -> str | None:
 
 
 def dev_on_test_ground(questions: Sequence[Question]) -> list[str]:
-    """The ids of `dev` questions that show ground of `test`. Views of whole cities span both by design."""
+    """The ids of `dev` questions that show ground of `test`. Views too wide for a cell span both by design."""
     shown: dict[str, dict[tuple[object, ...], list[str]]] = {"dev": defaultdict(list), "test": defaultdict(list)}
-    for one in (one for one in questions if not one.provenance.evidence.whole_city):
+    for one in (one for one in questions if not _spans_cells(one.provenance.evidence)):
         for chip in filter(has_ground, one.provenance.chips):
             shown[one.split][chip.bounds, chip.crs].append(one.id)
     if not (shown["dev"] and shown["test"]):
@@ -47,6 +47,10 @@ def dev_on_test_ground(questions: Sequence[Question]) -> list[str]:
     tree = shapely.STRtree(test)
     shared = (ground.overlaps(patch, tree.geometries[tree.query(patch)]) for patch in dev)
     return [name for names, is_shared in zip(shown["dev"].values(), shared, strict=True) if is_shared for name in names]
+
+
+def _spans_cells(evidence: Evidence) -> bool:
+    return evidence.whole_city and not (evidence.place and evidence.place.split)
 
 
 def repeats(questions: Sequence[Question]) -> dict[str, str]:

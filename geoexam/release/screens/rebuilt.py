@@ -24,6 +24,7 @@ class Original(Record):
     format_version: int = Field(RELEASE_FORMAT, le=RELEASE_FORMAT)
     version: str
     draft: bool
+    splits_by_city: bool = False
     geoexam_version: str
     to_supply: tuple[str, ...]
     """What the export lacks or is unsure of, in words."""

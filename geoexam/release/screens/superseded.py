@@ -23,9 +23,9 @@ class Superseded(Screen):
             settings.rules,
         ):
             return "rules_changed"
-        if ground.split_of_question(question.provenance, settings.benchmark.dev_share) != question.split:
-            return "split_changed"
         old, new = self._before[question.city], self._now[question.city]
+        if ground.split_of_question(question.provenance, settings.benchmark.dev_share, new.city) != question.split:
+            return "split_changed"
         scenes = {name for chip in question.provenance.chips for name in (chip.scene, *chip.other_scenes)}
         if any(scene not in new.scenes for scene in old.scenes if scene.id in scenes):
             return "imagery_changed"

@@ -2,15 +2,16 @@
 
 import logging
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import shapely
 
 from geoexam import ground
-from geoexam.cities.listing import list_cities, save_cities
+from geoexam.cities.listing import list_cities, save_cities, settled
 from geoexam.errors import InputError, unknown
 from geoexam.prompts import Vocabulary, load_vocabulary
-from geoexam.records import City
+from geoexam.records import City, Scene
 from geoexam.sources.datasets.converting import Converter
 from geoexam.sources.datasets.discovery import find_samples
 from geoexam.sources.datasets.index import Dataset, index_file
@@ -50,18 +51,24 @@ def add_dataset(workspace: Workspace, path: str | Path, options: DatasetOptions)
                 log.info("%s: copied %d images", name, len(converter.scenes))
         if masks and not masks.has_found_labels:
             raise InputError(f"No class of the palette occurs in the masks of {folder}. Correct --palette.")
+        city = _city_of(city_id, name, converter.scenes)
+        settled(workspace, [city])  # One that would join the splits is refused before its files are kept.
         for file in Path(scratch).glob("*/*"):
             (home / file.parent.name).mkdir(parents=True, exist_ok=True)
             move_into_place(file, home / file.parent.name / file.name)
     dataset = Dataset(
         name=name, scenes=tuple(converter.scenes), layers=tuple(converter.layers), left_out=+converter.left_out
     )
-    area = shapely.union_all([ground.area_of(scene.footprint).envelope for scene in dataset.scenes])
-    reason = _REASON + " Its positions are nominal." * any(scene.nominal for scene in dataset.scenes)
     with workspace.locked("cities"):
         write_atomic(index_file(workspace, city_id), dataset.model_dump_json())
-        save_cities(workspace, [City(id=city_id, name=name, reason=reason, area=ground.to_geojson(ground.wrap(area)))])
+        save_cities(workspace, settled(workspace, [city]))
     return dataset
+
+
+def _city_of(city_id: str, name: str, scenes: Sequence[Scene]) -> City:
+    area = shapely.union_all([ground.area_of(scene.footprint).envelope for scene in scenes])
+    reason = _REASON + " Its positions are nominal." * any(scene.nominal for scene in scenes)
+    return City(id=city_id, name=name, reason=reason, area=ground.to_geojson(ground.wrap(area)))
 
 
 def remove_dataset(workspace: Workspace, city_id: str) -> None:

@@ -79,7 +79,7 @@ def _unpack(source: Path, original: Original, folder: Path) -> tuple[str, ...]:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source / name, folder / name)
     settings = portable(load_settings(source / SETTINGS_FILE))
-    workspace = init_workspace(folder, as_toml(settings))
+    workspace = init_workspace(folder, as_toml(settings), splits_by_city=original.splits_by_city)
     try:
         require_inside(Release(source).lock)
     except DamagedRelease as error:

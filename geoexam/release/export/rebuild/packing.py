@@ -57,6 +57,7 @@ def _write(job: Job) -> None:
     original = Original(
         version=manifest.version,
         draft=manifest.draft,
+        splits_by_city=workspace.splits_by_city,
         geoexam_version=manifest.geoexam_version,
         to_supply=tuple(job.notes[earlier_notes:]),
         questions=fingerprints(release.questions),
