@@ -7,7 +7,8 @@ import shapely
 from affine import Affine
 from shapely.affinity import affine_transform
 
-from geoexam import DatasetOptions, InputError, add_dataset, ground, init_workspace, list_cities, open_release
+from geoexam import DatasetOptions, InputError, add_city, add_dataset, ground, init_workspace, list_cities, open_release
+from geoexam.sources.datasets.adding import remove_dataset
 from geoexam.sources.datasets.layouts import LAYOUTS
 from geoexam.sources.datasets.palettes import colour, read_palette
 from geoexam.sources.datasets.placing import Placer
@@ -98,6 +99,28 @@ def test_dates_of_a_place_share_its_ground_and_undated_ones_only_its_split(works
         for share in np.linspace(0, 1, 41):
             splits = [ground.split_of([ground.area_of(scene.footprint)], share) for scene in scenes]
             assert splits[0] == splits[1] is not None and splits[2] == splits[3] is not None
+
+
+def test_images_without_a_position_fall_in_both_splits(workspace):
+    scenes = added(workspace, "voc", 30).scenes
+    city = list_cities(workspace)[-1]
+    assert {ground.split_of([ground.area_of(scene.footprint)], 0.5, city) for scene in scenes} == {"dev", "test"}
+
+
+def test_a_georeferenced_data_set_takes_one_split_and_may_not_join_the_two(workspace):
+    added(workspace, "spacenet7")
+    city = list_cities(workspace)[-1]
+    west, south, east, north = ground.area_of(city.area).bounds
+    remove_dataset(workspace, city.id)
+    middle = (west + east) / 2
+    add_city(workspace, "Left", (west, south, middle, north), split="dev")
+    added(workspace, "spacenet7")
+    assert list_cities(workspace)[-1].split == "dev"
+    remove_dataset(workspace, city.id)
+    add_city(workspace, "Right", (middle, south, east, north), split="test")
+    with pytest.raises(InputError, match="would join the ground of 'Left'"):
+        added(workspace, "spacenet7", name="again")
+    assert list_cities(workspace)[-1].id == "right" and not workspace.sources_of("again").exists()
 
 
 def test_merged_masks_give_each_date_its_own_band(workspace):
