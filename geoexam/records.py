@@ -283,7 +283,7 @@ class ShortAnswer(Record):
     kind: Literal["count", "number", "name", "names", "order"]
     """Their keys read `7`, `340 m`, `C4`, `B2, C4` and `B, D, A, C`. Only in `order` does the order count."""
     unit: Literal["m", "km", "ha", "km²", "%"] | None = None
-    tolerance: float = 0
+    tolerance: float = 0.0
     """How far a number may be from the key: in `unit`, or if `relative`, as a share of the key."""
     relative: bool = False
     names: tuple[str, ...] = ()

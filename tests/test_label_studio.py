@@ -8,11 +8,13 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 from geoexam import open_workspace
 from geoexam.builders.gpt_collaboration import accounts
+from geoexam.records import Format, ShortAnswer
 from geoexam.release.verdicts.correcting import box_iou, worded
 from geoexam.release.verdicts.entries import Verdict
 from geoexam.release.verdicts.ledger import read_ledger
@@ -179,6 +181,12 @@ def test_every_screen_on_a_server_that_cannot_see_the_files(geoexam, server, els
         by_format[format] = worded(plain, f"{format} [BLANK1] {MARKUP}", options).model_copy(
             update={"format": format, "answer": key}
         )
+    rule = ShortAnswer(kind="number", unit="m", tolerance=0.1, relative=True)
+    ruled = three.model_copy(update={"evidence": three.evidence.model_copy(update={"short_answer": rule})})
+    steps = ("The dot is 330 to 350 m from water.", MARKUP)
+    by_format["short_answer"] = worded(plain, "How far is the dot from water, to within 10%?", ()).model_copy(
+        update={"format": "short_answer", "answer": "340 m", "level": "hard", "explanation": steps, "provenance": ruled}
+    )
     draft = accounts.AccountDraft(
         id="ab12",
         task="image_caption",
@@ -195,7 +203,7 @@ def test_every_screen_on_a_server_that_cannot_see_the_files(geoexam, server, els
         projects = {name.split("/")[-1]: project.id for name, project in studio.projects().items()}
 
     with logged_in(browser, server.url, ACCOUNTS[0]) as page:
-        for screen in ("single_choice", "multi_choice", "true_false", "fill_blank", "box", "mask", "accounts"):
+        for screen in (*get_args(Format), "accounts"):
             page.goto(f"{server.url}/projects/{projects[screen]}/data?labeling=1")
             wait_for_pictures(page)
             _work_on(page, screen, by_format.get(screen))
@@ -210,6 +218,7 @@ def test_every_screen_on_a_server_that_cannot_see_the_files(geoexam, server, els
     assert all(got[format].matched for format in ("multi_choice", "true_false", "fill_blank", "box"))
     assert (got["single_choice"].stem, got["single_choice"].flags) == ("How many, then?", ("rigour",))
     assert got["true_false"].key is True and got["mask"].decision == "reject"
+    assert (got["short_answer"].matched, got["short_answer"].key) == (True, "1200 m")
     assert box_iou(got["box"].key, (0.4, 0.4, 0.6, 0.6)) > 0.85
     (text,) = accounts.expert_texts(workspace).values()
     assert (text.author, text.text) == ("reviewer-1", "Houses on grass.")
@@ -238,6 +247,9 @@ def _work_on(page, screen, question):
         drag(page, ".shown", question.answer if screen == "box" else (0.1, 0.1, 0.3, 0.3))
     elif screen == "fill_blank":
         write("answer", "Red\ngrey")
+    elif screen == "short_answer":
+        assert "340" not in page.inner_text(".columns") and "330" not in page.inner_text(".columns")
+        write("answer", "0.36 km")
     else:
         press(*{"single_choice": "1", "multi_choice": "13", "true_false": "2"}[screen])
     press("k")
@@ -246,6 +258,9 @@ def _work_on(page, screen, question):
     if screen == "single_choice":
         press("w")
         write("stem", "How many, then?")
+    elif screen == "short_answer":
+        assert "The key: 340 m, within 10%" in page.inner_text(".judging")
+        write("key", "1.2 km")
     elif screen == "true_false":
         press("Shift+1")
     elif screen in ("box", "mask"):

@@ -17,6 +17,7 @@ P = ParamSpec("P")
 Command = Callable[..., None]
 
 Folder = Annotated[Path, typer.Option("-C", metavar="DIR", help="The workspace.")]
+Levels = Annotated[list[str] | None, typer.Option("--level", help="Only easy, medium or hard; may be repeated.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 HERE = Path()
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from geoexam.cli.common import HERE, AsJson, Folder, command, locate_benchmark, next_step, show
+from geoexam.cli.common import HERE, AsJson, Folder, Levels, command, locate_benchmark, next_step, show
 
 if TYPE_CHECKING:
     from geoexam.models import Model
@@ -34,6 +34,7 @@ def eval(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count the calls and estimate their cost.")] = False,
     folder: Folder = HERE,
     as_json: AsJson = False,
+    level: Levels = None,
 ) -> None:
     """Ask a model at an OpenAI-compatible endpoint, and write its predictions."""
     from geoexam.scoring import evaluation
@@ -42,7 +43,7 @@ def eval(
 
     source = locate_benchmark(name, folder)
     benchmark = read_benchmark(source)
-    items = _chosen(benchmark, split, task or [])[:limit]
+    items = _chosen(benchmark, split, task or [], level)[:limit]
     marks = f"-rotate{rotate}" * bool(rotate) + "-no-images" * (not images) + f"-attempt{attempt}" * bool(attempt)
     default = folder / "predictions" / f"{source.name if source.is_dir() else source.stem}-{slug(model)}{marks}.jsonl"
     path = _outside_releases((out or default).expanduser(), "--out")
@@ -61,6 +62,7 @@ def eval(
         result.truncated
     )
     scoring = f"score {shlex.quote(name)} {shlex.quote(str(path))}{f' --split {split}' if split else ''}"
+    scoring += "".join(f" --level {one}" for one in level or ())
     show(result, as_json, *lines, f"INCOMPLETE: {result.stopped}" if result.stopped else next_step(scoring, folder))
     if result.stopped:
         raise typer.Exit(1)
@@ -100,8 +102,9 @@ def _outside_releases(path: Path, option: str) -> Path:
     return path
 
 
-def _chosen(benchmark: "Benchmark", split: str | None, tasks: list[str]) -> list["Item"]:
+def _chosen(benchmark: "Benchmark", split: str | None, tasks: list[str], level: list[str] | None) -> list["Item"]:
     from geoexam.errors import InputError, unknown
+    from geoexam.scoring.items import levels_named, no_such_level
 
     known = sorted({item.task for item in benchmark.items})
     for task in set(tasks) - set(known):
@@ -109,4 +112,6 @@ def _chosen(benchmark: "Benchmark", split: str | None, tasks: list[str]) -> list
     items = [item for item in benchmark.items if split in (None, item.split) and (not tasks or item.task in tasks)]
     if not items:
         raise InputError(f"No question is in the split {split!r}. Give dev or test, or leave out --split.")
-    return items
+    if (levels := levels_named(level)) and not any(item.level in levels for item in items):
+        raise no_such_level(levels, (item.level for item in items), "What was chosen")
+    return [item for item in items if not levels or item.level in levels]

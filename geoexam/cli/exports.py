@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from geoexam.cli.common import HERE, AsJson, Command, Folder, command, show
+from geoexam.cli.common import HERE, AsJson, Command, Folder, Levels, command, show
 from geoexam.cli.releases import ReleaseName
 
 
@@ -19,12 +19,13 @@ def export(
     ] = False,
     folder: Folder = HERE,
     as_json: AsJson = False,
+    level: Levels = None,
 ) -> None:
     """Write a release in another tool's layout."""
     from geoexam.release.export import export as run_export
     from geoexam.release.folder import open_release
 
-    done = run_export(open_release(name, folder), format, out, hold_back=hold_back, workspace_root=folder)
+    done = run_export(open_release(name, folder), format, out, hold_back=hold_back, level=level, workspace_root=folder)
     show(done, as_json, f"Wrote {done.questions:,} questions to {done.out}", *(f"Note: {note}" for note in done.notes))
 
 

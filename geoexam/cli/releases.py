@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from geoexam.cli.common import HERE, AsJson, Command, Folder, command, next_step, show
+from geoexam.cli.common import HERE, AsJson, Command, Folder, Levels, command, next_step, show
 
 if TYPE_CHECKING:
     from geoexam.builders.catalogue import Catalogue
@@ -25,12 +25,14 @@ def release(
     fresh: Annotated[bool, typer.Option("--fresh", help="Ignore earlier releases.")] = False,
     folder: Folder = HERE,
     as_json: AsJson = False,
+    level: Levels = None,
 ) -> None:
     """Write releases/VERSION from the cities built so far."""
     from geoexam.release.cut import cut_release
     from geoexam.workspace import open_workspace
 
-    summary, lines = describe(cut_release(open_workspace(folder), version, draft=draft, previous=previous, fresh=fresh))
+    made = cut_release(open_workspace(folder), version, draft=draft, previous=previous, fresh=fresh, level=level)
+    summary, lines = describe(made)
     show(summary, as_json, *lines, next_step(f"verify {version}", folder))
 
 
@@ -41,6 +43,7 @@ def describe(made: "Release") -> tuple[dict[str, Any], list[str]]:
     lines = [
         f"{'Draft release' if manifest.draft else 'Release'} {manifest.version}: {counts.questions:,} questions "
         f"({splits}) in {counts.sets:,} sets, over {len(counts.tasks)} tasks.",
+        *([f"  Levels: {', '.join(f'{n:,} {level}' for level, n in counts.levels.items())}."] if counts.levels else []),
         *(
             f"  {name.replace('_', ' ')}: {gate.detail}"
             for name, gate in manifest.gates.items()
@@ -96,6 +99,8 @@ def trace(
         ("Question", question.question),
         *([("Options", " | ".join(question.options))] if question.options else []),
         ("Key", key_text(question)),
+        *([("Explanation", " ".join(question.explanation))] if question.explanation else []),
+        *([("Level", question.level)] if question.level else []),
         ("Images", ", ".join(str(source.folder / image) for image in question.images)),
         ("Siblings", ", ".join(result.siblings) or "none"),
         *provenance_lines(question),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from geoexam.cli.common import HERE, AsJson, Command, Folder, command, locate_benchmark, show, table
+from geoexam.cli.common import HERE, AsJson, Command, Folder, Levels, command, locate_benchmark, show, table
 from geoexam.cli.evaluation import BaseUrl, KeyVariable, eval, open_model
 
 if TYPE_CHECKING:
@@ -53,9 +53,10 @@ def audit(
 def _asker(model: "Model", benchmark: "Benchmark") -> "Ask":
     """Asks every question at once, so that the audit, which asks one by one, finds the replies stored."""
     from geoexam.models import Request
-    from geoexam.scoring.items import CHOICE_FORMATS, blind_prompt_of
+    from geoexam.scoring.items import blind_prompt_of
 
-    prompts = {blind_prompt_of(item) for item in benchmark.items if item.format in CHOICE_FORMATS and item.has_key}
+    asked = (item for item in benchmark.items if item.kind.family in ("choice", "rule") and item.has_key)
+    prompts = set(map(blind_prompt_of, asked))
     model.ask_many(Request((prompt,)) for prompt in sorted(prompts))
     return lambda prompt: model.ask(Request((prompt,))).text
 
@@ -96,12 +97,13 @@ def score(
     against: Annotated[Path | None, typer.Option(metavar="PREDICTIONS", help="Compare with another model.")] = None,
     by: Annotated[
         list[str] | None,
-        typer.Option(help="Print by task (the default), dimension, group, format, city, sensor or split."),
+        typer.Option(help="Print by task and level (the default), dimension, group, format, city, sensor or split."),
     ] = None,
     box_scale: Annotated[str | None, typer.Option(help="auto, 1, 100, 1000 or pixels.")] = None,
     similarity_model: Annotated[str | None, typer.Option(help="A folder or hub name, for fill_blank.")] = None,
     folder: Folder = HERE,
     as_json: AsJson = False,
+    level: Levels = None,
 ) -> None:
     """Score a model's replies."""
     from geoexam.errors import unknown
@@ -115,8 +117,11 @@ def score(
     settings = _settings(folder, box_scale=box_scale, similarity_model=similarity_model)
     benchmark = read_benchmark(locate_benchmark(name, folder))
     other = read_predictions(against) if against else None
-    result = run_score(benchmark, read_predictions(predictions), settings, split=split, against=other)
-    tables = [_tallies(field, getattr(result, BREAKDOWNS[field])) for field in by or ["task"]]
+    result = run_score(benchmark, read_predictions(predictions), settings, split=split, level=level, against=other)
+    tables = [
+        _tallies(field, getattr(result, BREAKDOWNS[field]))
+        for field in by or ["task", *["level"] * bool(result.levels)]
+    ]
     compared = _comparison_lines(result.comparison) if result.comparison else []
     show(result, as_json, *tables, *_score_lines(result), *compared)
 

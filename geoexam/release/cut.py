@@ -1,8 +1,8 @@
 """`release`: from the cities built so far to a new release folder."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from importlib.metadata import version as installed_version
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from geoexam.built import built_batches
 from geoexam.errors import GeoexamError, InputError
 from geoexam.locks import in_use
 from geoexam.prompts import load_wording
-from geoexam.records import Batch, Question
+from geoexam.records import Batch, Level, Question
 from geoexam.release import summary
 from geoexam.release.errata import errata
 from geoexam.release.folder import Release, SiblingSet, open_release, sibling_sets, version_key, versions_in
@@ -28,6 +28,7 @@ from geoexam.release.verdicts.figures import review_figures
 from geoexam.release.verdicts.mending import Mender
 from geoexam.release.verdicts.publishing import with_reviews
 from geoexam.release.write import write_release
+from geoexam.scoring.items import levels_named, no_such_level
 from geoexam.store import digest, to_json
 from geoexam.text import counted
 from geoexam.workspace import Workspace
@@ -36,13 +37,21 @@ log = logging.getLogger(__name__)
 
 
 def cut_release(
-    workspace: Workspace, version: str, *, draft: bool = False, previous: str | None = None, fresh: bool = False
+    workspace: Workspace,
+    version: str,
+    *,
+    draft: bool = False,
+    previous: str | None = None,
+    fresh: bool = False,
+    level: str | Iterable[str] | None = None,
 ) -> Release:
     """Writes `releases/VERSION`, whole or not at all.
 
     The questions of `previous`, by default the latest earlier version, are kept unless they are now excluded.
+    `level` keeps to one level or several, and leaves out the questions that have none.
     """
     version_key(version)
+    levels = levels_named(level)
     if previous and fresh:
         raise InputError("--from keeps an earlier release's questions and --fresh keeps none. Give one of them.")
     target = workspace.releases / version
@@ -51,14 +60,19 @@ def cut_release(
         if target.exists():
             raise InputError(f"The release {version} exists, and is never overwritten. Choose a new version.")
         workspace.raise_format()
-        _cut_into(target, workspace, draft, None if fresh else _earlier(workspace, version, previous))
+        _cut_into(target, workspace, draft, None if fresh else _earlier(workspace, version, previous), levels)
     return Release(target)
 
 
-def _cut_into(target: Path, workspace: Workspace, draft: bool, earlier: Release | None) -> None:
+def _cut_into(
+    target: Path, workspace: Workspace, draft: bool, earlier: Release | None, levels: tuple[Level, ...]
+) -> None:
     version = target.name
     cut, quotas = _begin(workspace, version, draft, earlier)
-    catalogue, cities = cut.catalogue, cut.cities
+    cut, catalogue, cities = replace(cut, levels=levels), cut.catalogue, cut.cities
+    built = {siblings[0].level for batch in cut.batches for siblings in batch.sets}
+    if levels and built.union(one.level for one in (earlier.questions if earlier else ())).isdisjoint(levels):
+        raise no_such_level(levels, built, "What has been built")
     if not draft and not cut.mender.policy.ledger.verdicts:
         raise _unreviewed(version, "No question has been reviewed")
     screens = [screen(cut) for screen in SCREENS]
@@ -79,6 +93,7 @@ def _cut_into(target: Path, workspace: Workspace, draft: bool, earlier: Release 
         draft=draft,
         canary=earlier.manifest.canary if earlier else canary_of(workspace.settings.benchmark.name),
         previous=earlier.manifest.version if earlier else None,
+        levels=levels or None,
         geoexam_version=installed_version("geoexam"),
         settings=workspace.settings.model_dump(mode="json", include={"benchmark", "build", "rules"})
         | {"quotas": quotas, "review": workspace.settings.review.model_dump(exclude={"url"})},

@@ -7,6 +7,7 @@ from geoexam.release.folder import Release, version_key
 from geoexam.release.manifest import Erratum
 from geoexam.release.report import key_text
 from geoexam.release.verdicts.entries import content_of
+from geoexam.scoring.formats import format_named
 
 
 class Change(Record):
@@ -69,14 +70,26 @@ def _follow(id: str, errata: dict[str, list[Erratum]]) -> tuple[str | None, list
 
 def _difference(old: Question, new: Question) -> str | None:
     if content_of(old) != content_of(new):
-        return "its mask changed" if old.format == "mask" else f"key {key_text(old)} is now {key_text(new)}"
+        return (
+            "its mask changed"
+            if format_named(old.format).key_is_file
+            else f"key {key_text(old)} is now {key_text(new)}"
+        )
     if old.split != new.split:
         return f"moved from {old.split} to {new.split}"
-    return "its set has a new member" if old.siblings != new.siblings else None
+    if old.provenance.evidence.short_answer != new.provenance.evidence.short_answer:
+        return "the rule that marks it changed"
+    if old.level != new.level:
+        return f"level {old.level or 'none'} is now {new.level or 'none'}"
+    if old.siblings != new.siblings:
+        return "its set has a new member"
+    return "its explanation changed" if old.explanation != new.explanation else None
 
 
 def _why_absent(question: Question, other: Release, when: str) -> str:
     counts = other.manifest.counts
+    if other.manifest.levels and question.level not in other.manifest.levels:
+        return f"{f'the level {question.level}' if question.level else 'a question with no level'} is {when} included"
     if question.city not in counts.cities:
         return f"the city {question.city} is {when} included"
     if question.task not in counts.tasks:

@@ -1,6 +1,5 @@
 """Opens a release folder, which may be someone else's."""
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -21,6 +20,7 @@ from geoexam.grids import Cells
 from geoexam.paths import file_inside, inside, leaves_folder
 from geoexam.records import Chip, Grid, Question
 from geoexam.release.manifest import ERRATA, LOCK, MANIFEST, QUESTIONS, Erratum, Lock, Manifest
+from geoexam.scoring.formats import format_named
 
 SiblingSet = tuple[Question, ...]
 _VERSION = re.compile(r"(0|[1-9]\d*)\.(0|[1-9]\d*)\.(0|[1-9]\d*)(?:-([0-9A-Za-z][0-9A-Za-z.-]{0,40}))?", re.ASCII)
@@ -96,18 +96,15 @@ class Release:
 def usable(question: Question) -> Question:
     """Refuses what its fields' types allow, but no export, scorer or later release could safely take."""
     answer, provenance = question.answer, question.provenance
-    parts = answer if isinstance(answer, tuple) else ()
-    fits = {
-        "true_false": isinstance(answer, bool),
-        "box": len(parts) == 4 and all(isinstance(part, float) and math.isfinite(part) for part in parts),
-        **dict.fromkeys(("multi_choice", "fill_blank"), bool(parts) and isinstance(parts[0], str)),
-    }
-    if not fits.get(question.format, isinstance(answer, str)):
+    format, rule = format_named(question.format), provenance.evidence.short_answer
+    if format.family == "rule" and rule is None:
+        raise DamagedRelease(f"{question.id}: its evidence lacks the `short_answer` rule that marks it")
+    if not format.fits(answer, rule):
         raise DamagedRelease(f"{question.id}: {answer!r:.60} is not the key of a {question.format} question")
     shown = {panel.chip for view in provenance.evidence.views for panel in view.panels}
     if not (question.images and shown and shown <= set(range(len(provenance.chips)))) or len(question.options) > 26:
         raise DamagedRelease(f"{question.id} lacks an image or a chip that it shows, or has over 26 options")
-    names = [*question.images, *provenance.files, *([str(answer)] if question.format == "mask" else [])]
+    names = [*question.images, *provenance.files, *([str(answer)] if format.key_is_file else [])]
     for name in filter(leaves_folder, names):
         raise DamagedRelease(f"{name} lies outside the release")
     return question

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field
 
 from geoexam.formats import RELEASE_FORMAT
-from geoexam.records import City, CityInputs, Funnel, Record
+from geoexam.records import City, CityInputs, Funnel, Level, Record, absent
 
 MANIFEST, QUESTIONS, LOCK, CARD, REPORT = "manifest.json", "questions.json", "geoexam.lock", "README.md", "report.html"
 ERRATA = "errata.json"
@@ -19,6 +19,8 @@ class Counts(Record):
     cities: dict[str, int]
     splits: dict[str, int]
     formats: dict[str, int]
+    levels: dict[str, int] | None = absent()
+    """From easy to hard. None where no question has a level."""
     exposed: dict[str, int] = {}
     """Questions whose images are in a public training set, by its name."""
 
@@ -80,7 +82,7 @@ class ReviewFigures(Record):
     agreement: float | None
     """Krippendorff's alpha on accepting or not. None where no question had two verdicts, or all were alike."""
     answer_agreement: float | None = None
-    """The same, on the options that reviewers chose before they saw the key."""
+    """The same, on the options and short answers that reviewers gave before they saw the key."""
     blind_accuracy: float | None = None
     """How often a reviewer's own answer was the key."""
 
@@ -92,6 +94,8 @@ class Manifest(Record):
     version: str
     draft: bool
     previous: str | None
+    levels: tuple[Level, ...] | None = absent()
+    """Those that were picked, where the release keeps to some."""
     geoexam_version: str
     settings: dict[str, Any]
     splits_by_city: bool = False

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
-from string import ascii_uppercase
 from typing import Any
 
 import shapely
@@ -17,6 +16,7 @@ from geoexam.facts import Facts, Truth
 from geoexam.records import Evidence, Question
 from geoexam.release.card import TEMPLATES
 from geoexam.release.manifest import Lock, Manifest
+from geoexam.scoring.formats import format_named
 
 Entry = dict[str, Any]
 """One question as the pages' script takes it."""
@@ -30,6 +30,7 @@ def entry_of(question: Question, facts: Facts, truth: Truth | None) -> Entry:
     others = [thing.outline for thing in facts.things if thing not in subjects]
     return {
         **question.model_dump(include={"id", "task", "city", "split", "images", "question", "options", "siblings"}),
+        **question.model_dump(include={"level", "explanation"}),
         "key": key_text(question),
         "side": facts.side,
         "overlay": {}
@@ -45,13 +46,7 @@ def entry_of(question: Question, facts: Facts, truth: Truth | None) -> Entry:
 
 
 def key_text(question: Question) -> str:
-    if question.format == "single_choice":
-        return (
-            f"{question.answer}. {dict(zip(ascii_uppercase, question.options, strict=False)).get(str(question.answer))}"
-        )
-    if question.format in ("multi_choice", "fill_blank") and isinstance(question.answer, tuple):
-        return (", " if question.format == "multi_choice" else "; ").join(map(str, question.answer))
-    return str(list(question.answer) if isinstance(question.answer, tuple) else question.answer)
+    return format_named(question.format).as_shown(question)
 
 
 def provenance_lines(question: Question) -> list[tuple[str, str]]:

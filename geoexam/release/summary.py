@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import get_args
 
 from geoexam.builders.across_cities import ALL_CITIES
-from geoexam.records import Batch, Funnel, Question
+from geoexam.records import Batch, Funnel, Level, Question
 from geoexam.release.folder import sibling_sets
 from geoexam.release.manifest import Counts, Licence, Shortfall
 from geoexam.release.select import Selection
@@ -14,6 +15,7 @@ def count(questions: Sequence[Question]) -> Counts:
     def by(field: str) -> dict[str, int]:
         return dict(sorted(Counter(getattr(question, field) for question in questions).items()))
 
+    levels = Counter(question.level for question in questions)
     exposures = ({chip.exposed_to for chip in question.provenance.chips} for question in questions)
     return Counts(
         questions=len(questions),
@@ -22,6 +24,7 @@ def count(questions: Sequence[Question]) -> Counts:
         cities=by("city"),
         splits=by("split"),
         formats=by("format"),
+        levels={level: levels[level] for level in get_args(Level) if levels[level]} or None,
         exposed=dict(sorted(Counter(name for names in exposures for name in names if name).items())),
     )
 

@@ -7,9 +7,9 @@ from string import ascii_uppercase
 from typing import Any, get_args
 
 from geoexam.records import Key
-from geoexam.release.verdicts.correcting import SAME_BOX_IOU, box_iou
 from geoexam.release.verdicts.entries import VOTES, Flag, Verdict
 from geoexam.review.screens import Ticket
+from geoexam.scoring.formats import format_named
 
 
 class Invalid(Exception):
@@ -83,7 +83,7 @@ def _judged(form: Form, ticket: Ticket) -> dict[str, Any]:
     return {
         "decision": decision[0],
         "answer": answer,
-        "matched": None if answer is None else is_same_key(answer, ticket.key),
+        "matched": None if answer is None else ticket.kind.same(answer, ticket.key, ticket.rule),
         "flags": form.chosen("flags", get_args(Flag), 4),
         **(_proposed(form, ticket) if decision == ["correct"] else {}),
     }
@@ -91,20 +91,26 @@ def _judged(form: Form, ticket: Ticket) -> dict[str, Any]:
 
 def _proposed(form: Form, ticket: Ticket) -> dict[str, Any]:
     key, stem, count = (
-        None if ticket.format == "mask" else _key(form, "key", ticket),
+        None if ticket.kind.key_is_file else _key(form, "key", ticket),
         form.text("stem"),
         form.text("count"),
     )
     if count and not (
-        count.isascii() and count.isdecimal() and len(count) < 7 and all(map(str.isdecimal, ticket.options))
+        count.isascii()
+        and count.isdecimal()
+        and len(count) < 7
+        and ticket.options
+        and all(map(str.isdecimal, ticket.options))
     ):
         raise Invalid("its count is not a whole number, or the question does not ask for one")
     if count and (count := str(int(count))) in ticket.options:
         key, count = ascii_uppercase[ticket.options.index(count)], ""
-    if ticket.format == "fill_blank" and isinstance(key, tuple) and len(key) != len(ticket.key):  # type: ignore[arg-type]
-        raise Invalid("its key does not have one line for each blank")
+    try:
+        is_changed = key is not None and ticket.kind.changes(key, ticket.key, ticket.rule)
+    except ValueError as problem:
+        raise Invalid(str(problem)) from None
     proposed = {
-        "key": None if count or key == ticket.key else key,
+        "key": key if is_changed and not count else None,
         "count": int(count) if count else None,
         "stem": stem if stem and stem != ticket.stem else None,
     }
@@ -114,22 +120,19 @@ def _proposed(form: Form, ticket: Ticket) -> dict[str, Any]:
 
 
 def _key(form: Form, name: str, ticket: Ticket) -> Key | None:
-    letters = list(ascii_uppercase[: len(ticket.options)])
-    match ticket.format:
-        case "single_choice":
-            return next(iter(form.chosen(name, letters)), None)
-        case "multi_choice":
-            return tuple(form.chosen(name, letters, len(letters))) or None
-        case "true_false":
-            return next((choice == "True" for choice in form.chosen(name, ("True", "False"))), None)
-        case "fill_blank":
-            return tuple(filter(None, map(str.strip, form.text(name).splitlines()))) or None
-    return form.box(name, ticket.share)
+    format = ticket.kind
+    if format.control == "box":
+        return form.box(name, ticket.share)
+    if format.control == "text":
+        texts = list(filter(None, map(str.strip, form.text(name).splitlines())))
+    else:
+        labels = format.choices(ticket.options)
+        texts = form.chosen(name, labels, len(labels) if format.control == "several" else 1)
+    return format.entered(texts, ticket.rule) if texts else None
 
 
 def is_same_key(one: Key, other: Key) -> bool:
+    """Where the question is not at hand, the keys' own shape tells how to compare them."""
     if isinstance(one, tuple) and isinstance(other, tuple):
-        if isinstance(one[0], float):
-            return box_iou(one, other) >= SAME_BOX_IOU
-        return [str(part).casefold() for part in one] == [str(part).casefold() for part in other]
+        return format_named("box" if isinstance(one[0], float) else "fill_blank").same(one, other, None)
     return one == other

@@ -1,11 +1,14 @@
 """`review push`: sends to Label Studio what awaits review and is not there yet."""
 
 import base64
+import io
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+
+from PIL import Image
 
 from geoexam.records import Question, Record
 from geoexam.release.verdicts.entries import content_of
@@ -25,8 +28,9 @@ log = logging.getLogger(__name__)
 LANES = {"disputed": "1 Disputed", "doubtful": "2 Doubtful", "routine": "3 Routine"}
 """Projects serve their tasks in the order of arrival, so what is urgent has projects of its own."""
 _ANYONE = 99
-_DRAWN_AT_ONCE = 250
+_PIXELS_AT_ONCE = 250 * 512**2
 _REQUEST_BYTES = 8_000_000
+_INLINE_PNG_BYTES = 12_000_000
 
 
 class Pushed(Record):
@@ -111,9 +115,9 @@ def _requests(studio: Studio, questions: Sequence[Question], mender: Mender) -> 
     """The next pictures are drawn while the server takes the last."""
     draw = partial(task_of, mender=mender, place=partial(_place, studio))
     with ThreadPoolExecutor(3) as pool:
-        drawing = pool.map(draw, questions[:_DRAWN_AT_ONCE])
-        for start in range(_DRAWN_AT_ONCE, len(questions) + _DRAWN_AT_ONCE, _DRAWN_AT_ONCE):
-            drawn, drawing = list(drawing), pool.map(draw, questions[start : start + _DRAWN_AT_ONCE])
+        drawing: Iterator[Task] = iter(())
+        for lot in (*_lots(questions), []):
+            drawn, drawing = list(drawing), pool.map(draw, lot)
             request: list[Task] = []
             size = 0
             for task in drawn:
@@ -122,13 +126,36 @@ def _requests(studio: Studio, questions: Sequence[Question], mender: Mender) -> 
                     request, size = [], 0
                 request.append(task)
                 size += len(task["data"]["picture"]) + len(task["data"].get("key_picture", ""))
-            yield request
+            if request:
+                yield request
+
+
+def _lots(questions: Sequence[Question]) -> Iterator[list[Question]]:
+    """By their pixels, since a task may hold its picture, and four wide views weigh as much as 64 chips."""
+    lot: list[Question] = []
+    pixels = 0
+    for question in questions:
+        if pixels >= _PIXELS_AT_ONCE:
+            yield lot
+            lot, pixels = [], 0
+        lot.append(question)
+        pixels += sum(view.size_px**2 * len(view.panels) for view in question.provenance.evidence.views)
+    yield lot
 
 
 def _place(studio: Studio, name: str, picture: bytes) -> str:
     """A server that cannot see the workspace's files gets the picture inside the task."""
     if not studio.sees_files:
-        return f"data:image/png;base64,{base64.b64encode(picture).decode()}"
+        return inline(picture)
     folder = pictures_of(studio.workspace)
     write_atomic(folder / f"{name}.png", picture)
     return f"/data/local-files/?d={folder.name}/{name}.png"
+
+
+def inline(picture: bytes) -> str:
+    """Several wide views make a PNG that no proxy would pass. Colour is not subsampled, so thin marks keep theirs."""
+    kind = "png"
+    if len(picture) > _INLINE_PNG_BYTES:
+        Image.open(io.BytesIO(picture)).save(smaller := io.BytesIO(), "JPEG", quality=90, subsampling=0)
+        kind, picture = "jpeg", smaller.getvalue()
+    return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from string import ascii_uppercase
 from typing import Any
 
 import cv2
@@ -11,15 +10,18 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from PIL import Image, ImageDraw, ImageFont
 
 from geoexam.errors import GeoexamError
-from geoexam.records import Format, Key, Question, Record
+from geoexam.records import Format, Key, Question, Record, ShortAnswer, absent
 from geoexam.release.folder import open_facts
 from geoexam.release.report import key_text
 from geoexam.release.verdicts.entries import Verdict, content_of
 from geoexam.release.verdicts.mending import Mender
+from geoexam.scoring.formats import format_named
+from geoexam.scoring.formats.base import AnswerFormat
 from geoexam.views import GUTTER_PX, image_name, png, render, render_mask
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _CAPTION_PX = 30
+_CAPTIONED_PX = 512
 _KEY_INK = (0, 255, 255)
 
 
@@ -36,10 +38,16 @@ class Ticket(Record):
     """For a mask, its box."""
     share: tuple[float, float]
     """How much of the picture's width and height the first image takes, from the top left."""
+    rule: ShortAnswer | None = absent()
+
+    @property
+    def kind(self) -> AnswerFormat:
+        return format_named(self.format)
 
 
 def template(name: str, **values: Any) -> str:
     environment = Environment(loader=FileSystemLoader(_TEMPLATES), undefined=StrictUndefined, autoescape=True)
+    environment.globals["format_named"] = format_named
     return environment.get_template(name).render(**values)
 
 
@@ -60,15 +68,16 @@ def task_of(question: Question, mender: Mender, place: Callable[[str, bytes], st
         "key": f"The key: {key_text(question)}",
         "notes": _notes(question, mender),
     }
-    if question.format in ("box", "mask"):
+    format = format_named(question.format)
+    if format.control == "box":
         mask = None
-        if question.format == "mask":
+        if format.key_is_file:
             outline = mender.truth_of(question)[1].outline
             assert outline is not None
             mask, key = render_mask(facts, outline), tuple(round(edge / facts.side, 4) for edge in outline.bounds)
         drawn = _side_by_side([_with_key(images[0], key, mask), *images[1:]])
         data |= {"key": "The key, in cyan", "key_picture": place(f"{question.id}-{content_of(question)}", png(drawn))}
-    elif question.format != "fill_blank":
+    elif format.control != "text":
         data |= _choices(question)
     ticket = Ticket(
         question=question.id,
@@ -79,18 +88,18 @@ def task_of(question: Question, mender: Mender, place: Callable[[str, bytes], st
         options=question.options,
         key=key,
         share=(images[0].shape[1] / picture.shape[1], images[0].shape[0] / picture.shape[0]),
+        rule=question.provenance.evidence.short_answer,
     )
     return {"data": data, "meta": {"geoexam": ticket.model_dump(mode="json")}}
 
 
 def _choices(question: Question) -> dict[str, list[dict[str, str]]]:
     # Label Studio would fill `$key` in an option with the task's data, so an invisible joiner follows each dollar.
+    format = format_named(question.format)
     texts = {
-        letter: f"{letter}. {text}".replace("$", "$\u2060")
-        for letter, text in zip(ascii_uppercase, question.options, strict=False)
+        label: (f"{label}. {text}" if format.has_options else text).replace("$", "$\u2060")
+        for label, text in format.choices(question.options).items()
     }
-    if question.format == "true_false":
-        texts = {"True": "True", "False": "False"}
     return {
         "options": [{"value": texts[name], "alias": name, "hotkey": str(n)} for n, name in enumerate(texts, start=1)],
         "keys": [{"value": name, "hotkey": f"shift+{n}"} for n, name in enumerate(texts, start=1)],
@@ -100,7 +109,8 @@ def _choices(question: Question) -> dict[str, list[dict[str, str]]]:
 def _notes(question: Question, mender: Mender) -> str:
     """Shown with the key. Others' verdicts are among them only where they have to be settled."""
     evidence, policy = question.provenance.evidence, mender.policy
-    lines = [f"Task: {question.task.replace('_', ' ')}."]
+    level = f" Level: {question.level}." if question.level else ""
+    lines = [*(question.explanation or ()), f"Task: {question.task.replace('_', ' ')}.{level}"]
     if written := evidence.written:
         lines += [f"Written by {written.author}. {written.reasoning}", *written.disputes]
     elif evidence.needs_review:
@@ -126,9 +136,10 @@ def _side_by_side(images: Sequence[np.ndarray]) -> np.ndarray:
         return images[0]
     across = len(images) if len(images) <= 3 else 2 if len(images) == 4 else 3
     width = max(image.shape[1] for image in images) + GUTTER_PX
-    height = max(image.shape[0] for image in images) + _CAPTION_PX
+    zoom = max(1, width // _CAPTIONED_PX)  # A wide view is shown shrunk, and its number has to stay legible.
+    height = max(image.shape[0] for image in images) + _CAPTION_PX * zoom
     sheet = Image.new("RGB", (across * width - GUTTER_PX, -(-len(images) // across) * height), "white")
-    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(20)
+    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(20 * zoom)
     for number, image in enumerate(images):
         left, top = number % across * width, number // across * height
         sheet.paste(Image.fromarray(image), (left, top))

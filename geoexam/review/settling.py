@@ -1,6 +1,7 @@
 """Turns the changes that reviewers agree on into corrections, and reopens what rests on the same facts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 import shapely
 from shapely.geometry import shape
@@ -14,6 +15,7 @@ from geoexam.release.verdicts.ledger import append, read_ledger
 from geoexam.release.verdicts.mending import Mender
 from geoexam.release.verdicts.policy import Policy
 from geoexam.review.annotations import is_same_key
+from geoexam.scoring.formats import format_named
 from geoexam.workspace import Workspace
 
 
@@ -25,9 +27,10 @@ class Settled(Record):
 
 
 def settle(workspace: Workspace) -> Settled:
-    if not (due := list(_due(Policy(read_ledger(workspace), workspace.settings.review)))):
+    mender = cache(lambda: preview(workspace).mender)  # Slow, and most pulls have no use for it.
+    if not (due := list(_due(Policy(read_ledger(workspace), workspace.settings.review), mender))):
         return Settled()
-    reopenings = _reopenings(due, preview(workspace).mender)
+    reopenings = _reopenings(due, mender())
     append(workspace, [*due, *reopenings])
     corrected = dict.fromkeys(correction.question for correction in due)
     refused = {id: check for id, check in preview(workspace).mender.refused.items() if id in corrected}
@@ -38,13 +41,13 @@ def settle(workspace: Workspace) -> Settled:
     )
 
 
-def _due(policy: Policy) -> Iterator[Correction]:
+def _due(policy: Policy, mender: Callable[[], Mender]) -> Iterator[Correction]:
     proposing = (one for one in policy.ledger.verdicts.values() if one.decision == "correct")
     for question, content, round in dict.fromkeys((one.question, one.content, one.round) for one in proposing):
         votes = policy.votes_on(content, round)
         if round != policy.ledger.rounds[question] or content in policy.corrections:
             continue
-        if policy.outcome(votes) == "rejected" and (agreed := _agreed(votes)):
+        if policy.outcome(votes) == "rejected" and (agreed := _agreed(votes, mender)):
             changes = agreed[0].model_dump(include={"stem", "key", "count"})
             reviewers = tuple(vote.reviewer for vote in agreed)
             yield Correction(
@@ -52,14 +55,21 @@ def _due(policy: Policy) -> Iterator[Correction]:
             )
 
 
-def _agreed(votes: Sequence[Verdict]) -> list[Verdict]:
+def _agreed(votes: Sequence[Verdict], mender: Callable[[], Mender]) -> list[Verdict]:
     """The proposals, if no more reviewers reject outright and no two give different keys. Those with a key lead."""
     proposals = [vote for vote in votes if vote.decision == "correct"]
     keyed = [vote for vote in proposals if (vote.key, vote.count) != (None, None)]
     keys = [str(vote.count) if vote.key is None else vote.key for vote in keyed]
     if len(proposals) < sum(vote.decision == "reject" for vote in votes):
         return []
-    return (keyed or proposals) if all(is_same_key(keys[0], key) for key in keys) else []
+    differing = [key for key in keys if not is_same_key(keys[0], key)]
+    # Numbers that differ may still agree, within the tolerance that only the question knows.
+    if any(isinstance(key, str) and key[:1].isdecimal() for key in differing):
+        lineage = mender().lineages.get(votes[0].question)
+        if question := lineage and lineage.history.get(votes[0].content):
+            format, rule = format_named(question.format), question.provenance.evidence.short_answer
+            differing = [key for key in differing if not format.same(key, keys[0], rule)]
+    return [] if differing else keyed or proposals
 
 
 def _reopenings(due: Sequence[Correction], mender: Mender) -> list[Reopening]:

@@ -2,15 +2,18 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
+from geoexam.errors import InputError, unknown
 from geoexam.paths import file_inside
 from geoexam.reasoning_tasks import REASONING_TASKS
-from geoexam.records import Format, Question, View
+from geoexam.records import Format, Level, Question, ShortAnswer, View
+from geoexam.scoring.formats import format_named
+from geoexam.scoring.formats.base import AnswerFormat
 from geoexam.tables import unguarded
 
 Point = tuple[float, float]
@@ -18,7 +21,6 @@ Box = tuple[float, float, float, float]
 Size = tuple[int, int]
 Form = Literal["release", "choice", "vlrs", "vlmevalkit"]
 
-CHOICE_FORMATS = ("single_choice", "multi_choice", "true_false")
 TRUTH_VALUES = ("True", "False")
 
 _CHOICE_GROUPS = {
@@ -45,7 +47,7 @@ class Item:
     stem: str
     options: tuple[str, ...] = ()
     key: tuple[str, ...] = ()
-    """The right letters, `True` or `False`, the text of each blank, or a mask's path. Empty if it is withheld."""
+    """The right letters, `True` or `False`, each blank's text, a short answer or a mask's path. Empty if withheld."""
     corners: tuple[Point, ...] = ()
     """A box's key, from 0 to 1 with the origin top left. CHOICE's boxes may be turned."""
     images: tuple[str, ...] = ()
@@ -56,6 +58,13 @@ class Item:
     split: str | None = None
     city: str | None = None
     sensor: str | None = None
+    level: Level | None = None
+    rule: ShortAnswer | None = None
+    """How a short answer is marked."""
+
+    @property
+    def kind(self) -> AnswerFormat:
+        return format_named(self.format)
 
     @property
     def group(self) -> str:
@@ -73,9 +82,7 @@ class Item:
     @property
     def choices(self) -> dict[str, str]:
         """The text of each choice, by the label that a key uses."""
-        if self.format == "true_false":
-            return {value: value for value in TRUTH_VALUES}
-        return dict(zip(ascii_uppercase, self.options, strict=False))
+        return self.kind.choices(self.options)
 
     @property
     def has_key(self) -> bool:
@@ -98,6 +105,20 @@ class Benchmark:
         """Those of its images that can be read."""
         paths = filter(None, map(self.file, item.images))
         return item.sizes or tuple(filter(None, map(image_size, paths)))
+
+
+def levels_named(names: str | Iterable[str] | None) -> tuple[Level, ...]:
+    """One level or several, as a user gives them, from easy to hard. Empty stands for every question."""
+    given = [names] if isinstance(names, str) else list(names or ())
+    for name in (name for name in given if name not in get_args(Level)):
+        raise unknown("level", str(name), get_args(Level), f"Choose from: {', '.join(get_args(Level))}.")
+    return tuple(level for level in get_args(Level) if level in given)
+
+
+def no_such_level(wanted: Sequence[Level], held: Iterable[str | None], where: str) -> InputError:
+    present = ", ".join(levels_named(set(filter(None, held))))
+    fix = f"It has: {present}." if present else "Its questions have no levels, so leave out --level."
+    return InputError(f"{where} has no {' or '.join(wanted)} question. {fix}")
 
 
 def plain_id(value: object) -> str:
@@ -138,7 +159,7 @@ def _size_of(view: View) -> Size:
 def item_of(question: Question) -> Item:
     answer = question.answer
     parts: tuple[Any, ...] = answer if isinstance(answer, tuple) else (answer,)
-    is_box = question.format == "box"
+    is_box = isinstance(parts[0], float)
     return Item(
         id=question.id,
         task=question.task,
@@ -153,24 +174,16 @@ def item_of(question: Question) -> Item:
         split=question.split,
         city=question.city,
         sensor=" + ".join(sorted({chip.sensor for chip in question.provenance.chips})) or None,
+        level=question.level,
+        rule=question.provenance.evidence.short_answer,
     )
 
 
 def prompt_of(item: Item) -> str:
     """The text that a model is sent: the stem, the options, and how to write the answer."""
     options = map("{}. {}".format, ascii_uppercase, item.options)
-    return "\n".join([item.stem, *options, _INSTRUCTIONS[item.format]])
+    return "\n".join([item.stem, *options, item.kind.instruction(item)])
 
 
 def blind_prompt_of(item: Item) -> str:
     return f"The image is not available. Give your best guess.\n{prompt_of(item)}"
-
-
-_INSTRUCTIONS: dict[Format, str] = {
-    "single_choice": "Reply with the letter of the one right option.",
-    "multi_choice": "Reply with the letters of all the right options, separated by commas.",
-    "true_false": "Reply with True or False.",
-    "fill_blank": "Fill each blank, in the form BLANK1: text; BLANK2: text",
-    "box": "Reply with [x1, y1, x2, y2], from 0 to 1 across and down the image.",
-    "mask": "Reply with the outline as a list of [x, y] points, from 0 to 1 across and down the image.",
-}

@@ -6,20 +6,24 @@ import csv
 import io
 import logging
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any, get_args
 
+from pydantic import ValidationError
+
 from geoexam import limits, paths, tables
-from geoexam.errors import InputError
+from geoexam.errors import InputError, explain
 from geoexam.formats import require_known_release
 from geoexam.reasoning_tasks import BY_CODE
-from geoexam.records import Format
-from geoexam.scoring.items import Benchmark, Form, Item, Size, corners_of, image_size, plain_id
-from geoexam.scoring.replies import labelled_blanks
+from geoexam.records import Format, Level, ShortAnswer
+from geoexam.scoring.formats import format_named
+from geoexam.scoring.formats.base import texts_of
+from geoexam.scoring.formats.single_choice import letters_of
+from geoexam.scoring.formats.true_false import truth_of
+from geoexam.scoring.items import Benchmark, Form, Item, Size, image_size, plain_id
 from geoexam.text import counted, field_name, file_called, parse_json, read_text, require_file
 
 log = logging.getLogger(__name__)
@@ -31,7 +35,6 @@ _FORMS = (
     "or VLMEvalKit's TSV file."
 )
 _TABLES = (".tsv", ".csv", ".txt", ".tab")
-_TRUTH = {"true": "True", "yes": "True", "false": "False", "no": "False"}
 _DEEPEST_TASK = 4
 _ROTATION_STEP = 1_000_000
 _LONGEST_REFERENCE = 64
@@ -126,20 +129,20 @@ def _release_item(row: Row) -> Item:
         task=str(row["task"]),
         format=_format(row["format"]),
         stem=str(row["question"]),
-        options=_texts(row["options"]),
-        images=_texts(row["images"]),
+        options=texts_of(row["options"]),
+        images=texts_of(row["images"]),
         siblings=_text(row.get("siblings")),
         split=_text(row.get("split")),
         city=_text(row.get("city")),
         sensor=" + ".join(sorted({chip["sensor"] for chip in chips if chip.get("sensor")})) or None,
     )
-    return _keyed(item, row.get("answer"))
+    return _keyed(item, row.get("answer"), row)
 
 
 def _choice_root(file: Path, row: Row) -> Path:
     """Image paths start at the folder that holds `perception` and `reasoning`, however deep the file lies."""
     parts = (
-        tuple(_texts(row["image_path"])[0].removeprefix("./").replace("\\", "/").split("/"))
+        tuple(texts_of(row["image_path"])[0].removeprefix("./").replace("\\", "/").split("/"))
         if row["image_path"]
         else ()
     )
@@ -149,22 +152,24 @@ def _choice_root(file: Path, row: Row) -> Path:
 
 
 def _choice_item(row: Row, task: str) -> Item:
-    stem, options = _split_options(row["question"])
+    stem, options = (row["question"], ()) if row.get("short_answer") else _split_options(row["question"])
     answer = row.get("mask_path") or row.get("answer")
     if row.get("mask_path") or (not options and not answer and "segmentation" in task):
         format: Format = "mask"
     else:
-        format = _format_of(options, answer)
-    return _keyed(Item(plain_id(row["id"]), task, format, stem, options, images=_texts(row["image_path"])), answer)
+        format = _format_of(options, answer, row)
+    item = Item(plain_id(row["id"]), task, format, stem, options, images=texts_of(row["image_path"]))
+    return _keyed(item, answer, row)
 
 
 def _vlrs_item(row: Row) -> Item:
     turns = {field_name(turn["from"]): turn["value"] for turn in map(_named, row["conversations"])}
     format, text = _format(row["qa_type"]), turns["human"].replace("<image>", "").strip()
-    stem, options = _split_options(text) if format.endswith("choice") else (text, ())
+    stem, options = _split_options(text) if format_named(format).has_options else (text, ())
     job = str(row["job"]).strip().removesuffix(".")
     task = next((task.name for code, task in BY_CODE.items() if field_name(code) == field_name(job)), job)
-    return _keyed(Item(plain_id(row["id"]), task, format, stem, options, images=_texts(row["image"])), turns.get("gpt"))
+    item = Item(plain_id(row["id"]), task, format, stem, options, images=texts_of(row["image"]))
+    return _keyed(item, turns.get("gpt"), row)
 
 
 def _vlmevalkit(file: Path) -> tuple[Item, ...]:
@@ -209,18 +214,18 @@ def _vlmevalkit_item(row: Row, name: str) -> Item:
     while options and not options[-1]:
         options.pop()
     answer = _literal(row.get("answer", ""))
-    pictures = [text for text in _texts(_literal(row.get("image", ""))) if len(text) > _LONGEST_REFERENCE]
+    pictures = [text for text in texts_of(_literal(row.get("image", ""))) if len(text) > _LONGEST_REFERENCE]
     item = Item(
         id=plain_id(row["index"]),
         task=row.get("category") or name,
-        format=_format_of(options, answer),
+        format=_format_of(options, answer, row),
         stem="\n".join(filter(None, (row.get("hint"), row["question"]))),
         options=tuple(options),
-        images=_texts(_literal(row.get("image_path", ""))),
+        images=texts_of(_literal(row.get("image_path", ""))),
         sizes=tuple(filter(None, map(_embedded_size, pictures))),
         split=row.get("split") or None,
     )
-    return _keyed(item, answer)
+    return _keyed(item, answer, row)
 
 
 def _embedded_size(encoded: str) -> Size | None:
@@ -257,12 +262,14 @@ def _format(name: str) -> Format:
     raise ValueError(f"{name!r} is not one of {', '.join(get_args(Format))}")
 
 
-def _format_of(options: Iterable[str], answer: Any) -> Format:
+def _format_of(options: Iterable[str], answer: Any, row: Row) -> Format:
+    if row.get("short_answer"):
+        return "short_answer"
     if options:
-        return "multi_choice" if len(_letters(answer or "")) > 1 else "single_choice"
+        return "multi_choice" if len(letters_of(answer or "")) > 1 else "single_choice"
     if isinstance(answer, list) and len(answer) == 4 and not _is_text(answer[0]):
         return "box"
-    return "true_false" if _truth(answer) else "fill_blank"
+    return "true_false" if truth_of(answer) else "fill_blank"
 
 
 def _is_text(part: Any) -> bool:
@@ -270,38 +277,22 @@ def _is_text(part: Any) -> bool:
     return isinstance(part, str) and not re.fullmatch(r"[01]\.\d+", part)
 
 
-def _keyed(item: Item, answer: Any) -> Item:
-    if answer in (None, "", []):
-        return item
-    if item.format == "box":
-        is_points = isinstance(answer[0], list | tuple)
-        corners = tuple((float(x), float(y)) for x, y in answer) if is_points else corners_of(answer)
-        if len(corners) != 4 or not all(-0.5 <= number <= 1.5 for corner in corners for number in corner):
-            raise ValueError(f"{answer} is not a box with coordinates from 0 to 1")
-        return replace(item, corners=corners)
-    if item.format == "true_false":
-        return replace(item, key=(_truth(answer) or str(answer),))
-    if item.format.endswith("choice"):
-        return replace(item, key=_letters(answer))
-    if item.format == "fill_blank" and isinstance(answer, str) and (blanks := labelled_blanks(answer)):
-        return replace(item, key=tuple(blanks[number] for number in sorted(blanks)))
-    return replace(item, key=_texts(answer))
+def _keyed(item: Item, answer: Any, row: Row) -> Item:
+    item = replace(item, **_extras(row))
+    return item if answer in (None, "", []) else item.kind.keyed(item, answer)
 
 
-def _truth(answer: Any) -> str | None:
-    return _TRUTH.get(str(answer).strip().removesuffix(".").lower())
-
-
-def _letters(answer: Any) -> tuple[str, ...]:
-    """`A, B`, `AB` or a list. Any other key is kept as it is, for the lint to report."""
-    text = unicodedata.normalize("NFKC", ",".join(_texts(answer))).strip()
-    is_letters = re.fullmatch(r"\W*+(?:[A-Za-z](?:\W+[A-Za-z])*|(?=..)A?B?C?D?E?F?G?H?)\W*", text)
-    return tuple(sorted(set(re.findall("[A-Z]", text.upper())))) if is_letters else (text,)
+def _extras(row: Row) -> dict[str, Any]:
+    """What geoexam's exports add to another benchmark's form. In a table, the rule is JSON in a cell."""
+    evidence = (row.get("provenance") or {}).get("evidence") or {}
+    rule, level = row.get("short_answer") or evidence.get("short_answer"), str(row.get("level")).strip().lower()
+    try:
+        read = ShortAnswer.model_validate_json if isinstance(rule, str) else ShortAnswer.model_validate
+        # Another benchmark's `level` may mean something else.
+        return {"rule": read(rule) if rule else None, "level": level if level in get_args(Level) else None}
+    except ValidationError as error:
+        raise ValueError(f"its `short_answer` rule is not valid: {explain(error)}") from None
 
 
 def _text(value: Any) -> str | None:
     return None if value in (None, "") else str(value)
-
-
-def _texts(value: Any) -> tuple[str, ...]:
-    return tuple(map(str, value)) if isinstance(value, list | tuple) else () if value in (None, "") else (str(value),)

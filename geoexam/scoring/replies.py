@@ -1,24 +1,11 @@
 """Finds the answer in a model's reply. A reply that commits to none gives None; nothing is guessed."""
 
-import json
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 
+from geoexam.scoring.final_answer import DECLARATION, both_ends, final_part
 from geoexam.scoring.items import Item
 
-_THINKING = r"(?:think|thinking|thought|reasoning)"
-_BOXED = re.compile(r"\\boxed\s*\{((?:[^{}]|\{[^{}]*\})*)\}")
-_TAGGED = re.compile(
-    r"<answer>(.*?)(?:</answer>|$)|<\|begin_of_box\|>((?:(?!<\|\w{3,5}_of_box).)*+)<\|end_of_box\|>", re.I | re.S
-)
-_DECLARATION = re.compile(
-    r"(?:(?<!wrong )(?<!incorrect )(?<!other )\banswers?"
-    r"|\b(?:correct|right|best|final)\s+(?:options?|choices?)|\bmy\s+choice|答案)"
-    r"(?:\s*(?:\bis\b|\bare\b|\b(?:would|must|should)\s+be\b|[:=是为-]))+\s*(?:(?:most\s+)?likely\s+|probably\s+)?"
-    r"|\bI(?:\s+would|\s+will|'d|'ll)?\s+(?:choose|pick|select|go\s+with)\s+",
-    re.I,
-)
 _LETTER = r"""(?:[Oo]ptions?\s+)?[(\["']?(?<![A-Za-z0-9])[A-Za-z](?![A-Za-z0-9]|['’-][a-z]|\.[A-Za-z]\.)[)\]"']?"""
 _JOINT = r"(?:[ ]*(?:,?[ ]*\b(?:and|or)\b|[,;/&+、])[ ]*(?:(?:maybe|perhaps|possibly) )?|[ ]+)"
 _LEADING_LETTERS = re.compile(rf"\[?{_LETTER}(?:{_JOINT}{_LETTER})*")
@@ -33,8 +20,7 @@ _CALLED_AN_OPTION = re.compile(r"(?:\b(?:options?|choice|is|it's|be|say)\s+\(?|\
 _PRAISED = re.compile(r"\)?\s+(?:is|seems)\s+(?:the\s+)?(?:correct|right|best|answer|most)\b")
 _BLANK = re.compile(r"""[\["']?blank[ _]?(\d{1,2})[\]"']?\s*[:=]""", re.I)
 _NUMBER = re.compile(r"(?<![A-Za-z_\d.])-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
-_TRUTH = {"true": "True", "yes": "True", "false": "False", "no": "False"}
-_ENDS = 2_000
+TRUTH_WORDS = {"true": "True", "yes": "True", "false": "False", "no": "False"}
 
 
 def plain(text: str) -> str:
@@ -42,37 +28,14 @@ def plain(text: str) -> str:
     return " ".join(text.casefold().replace("_", " ").split()).strip(" .,;:!\"'")
 
 
-def final_part(reply: str) -> str:
-    """The reply without its thinking, or only what it marks as its answer."""
-    text = re.split(rf"</{_THINKING}>", unicodedata.normalize("NFKC", reply), flags=re.I)[-1]
-    text = re.split(rf"<{_THINKING}>", text, flags=re.I)[0]  # Thinking that was cut off holds no answer.
-    if tagged := _TAGGED.findall(text):
-        text = "".join(tagged[-1])
-    if boxed := list(_BOXED.finditer(text)):
-        # Boxes with only a comma or a conjunction between them are one answer.
-        run = [boxed.pop()]
-        while boxed and re.fullmatch(r"[\s,$]*+(?:and|or)?[\s$]*", text[boxed[-1].end() : run[-1].start()]):
-            run.append(boxed.pop())
-        text = re.sub(r"\\[a-z]+|[{}\\]", "", ", ".join(match[1] for match in reversed(run)))
-    text = re.sub(r"```(?:json|text)?|<\|\w+\|>|</s>|\x1b\[[\d;]*m|[*`$\0]", "", text).strip()
-    try:
-        content = json.loads(text)
-    except (ValueError, RecursionError):
-        return text
-    answer = content.get("answer", content) if isinstance(content, dict) else content
-    return answer if isinstance(answer, str) else text if answer is content else json.dumps(answer)
-
-
 def chosen(item: Item, reply: str) -> tuple[str, ...] | None:
     """The labels, as in `item.choices`, that a reply picks. Only `multi_choice` may have several."""
-    text = final_part(reply)
-    if len(text) > 2 * _ENDS:  # An answer stands at one end; a model that loops can fill the middle without limit.
-        text = text[:_ENDS].rpartition(" ")[0] + " ... " + text[-_ENDS:].partition(" ")[2]
+    text = both_ends(final_part(reply))
     if item.format == "true_false":
         return _truth(text)
-    choices, several = item.choices, item.format == "multi_choice"
+    choices, several = item.choices, item.kind.control == "several"
     text = _without_echo(text, choices)
-    declared = (_opening(text[match.end() :], choices) for match in reversed(list(_DECLARATION.finditer(text))))
+    declared = (_opening(text[match.end() :], choices) for match in reversed(list(DECLARATION.finditer(text))))
     letters = next(filter(None, declared), None) or _undeclared(text, choices, several)
     if not letters or not letters <= choices.keys() or (len(letters) > 1 and not several):
         return None
@@ -179,7 +142,7 @@ def _truth(text: str) -> tuple[str] | None:
     )
     verdict = r"(?:it|this|that|the statement) is (?:not )?(?:true|false)\b(?![ -]colou?r)"
     text = re.sub(rf"^\W*(?:yes|no),\s*(?={verdict})", "", text, flags=re.I)
-    starts = [match.end() for match in _DECLARATION.finditer(text)]
+    starts = [match.end() for match in DECLARATION.finditer(text)]
     for start in (*reversed(starts), 0):
         opening = re.match(
             r"\W*(true|false|yes|no)[ \t]*(?:[.,;:!)\"']|-(?![a-z])|$)(?!\s*(?:true|false)\W*$)",
@@ -187,7 +150,7 @@ def _truth(text: str) -> tuple[str] | None:
             re.I | re.M,
         )
         if opening and (start or not re.search(r"\n\W*(?:true|false)\W*$", text, re.I)):
-            return (_TRUTH[opening[1].lower()],)
+            return (TRUTH_WORDS[opening[1].lower()],)
     if re.search(r"\b(?:whether|if)\b", text, re.I):
         return None
     claims = re.findall(r"(?:\bis|'s|\bbe|^)(\s+not|n't)?\s*\b(true|false)\b(?![ -]colou?r)", text.lower(), re.M)
@@ -208,7 +171,7 @@ def blanks(reply: str, count: int) -> tuple[str, ...] | None:
     if labelled := labelled_blanks(text):
         texts = [labelled.get(number, "") for number in range(1, count + 1)]
     else:
-        text = _DECLARATION.split(text)[-1]
+        text = DECLARATION.split(text)[-1]
         parts = re.findall(r'"([^"]*)"', text) if text.startswith("[") else re.split(r"[;\n]", text)
         texts = [re.sub(r"^\d[.)]\s+", "", part.strip()) for part in parts if part.strip()]
     return tuple(texts) if len(texts) == count and any(map(plain, texts)) else None
@@ -216,7 +179,7 @@ def blanks(reply: str, count: int) -> tuple[str, ...] | None:
 
 def number_lists(reply: str) -> list[Sequence[float]]:
     """Each run of numbers in the reply, such as a box or an outline. Words other than `x1` or `ymin` end a run."""
-    text = _DECLARATION.split(final_part(reply))[-1]
+    text = DECLARATION.split(final_part(reply))[-1]
     text = re.sub(r"""["']?\b[xy]_?(?:\d|min|max)?["']?\s*[:=]""", " ", text, flags=re.I)
     runs = re.split(r"[^\W\d](?<![\d][eE])\w*|\]\s*\]\s*,\s*\[\s*\[", text)
     return [numbers for run in runs if (numbers := [float(number) for number in _NUMBER.findall(run)])]

@@ -1,13 +1,13 @@
 """`score`: a model's results on a benchmark, broken down, and compared with another model's."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from geoexam.errors import InputError, unknown
-from geoexam.records import Record
+from geoexam.records import Level, Record
 from geoexam.scoring import statistics
-from geoexam.scoring.items import CHOICE_FORMATS, Benchmark, Item
+from geoexam.scoring.items import Benchmark, Item, levels_named, no_such_level
 from geoexam.scoring.marking import Mark, Marker
 from geoexam.scoring.predictions import Predictions
 from geoexam.settings.scoring import ScoringSettings
@@ -19,6 +19,7 @@ BREAKDOWNS = {
     "group": "groups",
     "task": "tasks",
     "format": "formats",
+    "level": "levels",
     "city": "cities",
     "sensor": "sensors",
     "split": "splits",
@@ -70,6 +71,8 @@ class Scores(Tally):
     groups: dict[str, Tally]
     tasks: dict[str, Tally]
     formats: dict[str, Tally]
+    levels: dict[str, Tally]
+    """From easy to hard. A question with no level is in none of them."""
     cities: dict[str, Tally]
     sensors: dict[str, Tally]
     splits: dict[str, Tally]
@@ -83,10 +86,12 @@ def score(
     settings: ScoringSettings | None = None,
     *,
     split: str | None = None,
+    level: str | Iterable[str] | None = None,
     against: Predictions | None = None,
 ) -> Scores:
+    """`level` keeps to one level, or to several."""
     marker = Marker(benchmark, settings or ScoringSettings())
-    items = _scorable(benchmark, split)
+    items = _scorable(benchmark, split, levels_named(level))
     unknown_ids = _unknown_ids(benchmark, predictions)
     marks = [marker.mark(item, predictions) for item in items]
     comparison = None
@@ -105,11 +110,15 @@ def score(
     )
 
 
-def _scorable(benchmark: Benchmark, split: str | None) -> list[Item]:
+def _scorable(benchmark: Benchmark, split: str | None, levels: Sequence[Level]) -> list[Item]:
     items = [item for item in benchmark.items if split in (None, item.split)]
     if split is not None and not items:
         splits = sorted({item.split for item in benchmark.items if item.split})
         raise unknown("split", split, splits, f"The questions are in: {', '.join(splits) or 'no split'}.")
+    if levels:
+        held, items = [item.level for item in items], [item for item in items if item.level in levels]
+        if not items:
+            raise no_such_level(levels, held, f"The {split} split" if split else str(benchmark.folder))
     ((id, times),) = Counter(item.id for item in items).most_common(1)
     if times > 1:
         raise InputError(
@@ -118,7 +127,7 @@ def _scorable(benchmark: Benchmark, split: str | None) -> list[Item]:
     for item in items:
         if not item.has_key:
             raise InputError(f"Question {item.id} has no key. Score against a copy of the benchmark that has its keys.")
-        if item.format in CHOICE_FORMATS and not set(item.key) <= item.choices.keys():
+        if item.kind.family == "choice" and not set(item.key) <= item.choices.keys():
             raise InputError(f"The key of {item.id}, {', '.join(item.key)}, is not among its options. Correct it.")
     return items
 
@@ -162,7 +171,8 @@ def _broken_down(marks: Sequence[Mark], field: str, set_sizes: Counter[str | Non
     for mark in marks:
         if name := getattr(mark.item, field):
             parts[name].append(mark)
-    return {name: _tally(part, set_sizes) for name, part in sorted(parts.items())}
+    names = levels_named(parts) if field == "level" else sorted(parts)
+    return {name: _tally(parts[name], set_sizes) for name in names}
 
 
 def _mean(values: Sequence[float]) -> float | None:

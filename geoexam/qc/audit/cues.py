@@ -133,6 +133,10 @@ def image_size(paper: Paper) -> Iterator[list[Cues]]:
     return _crossed(paper, facts)
 
 
+def level(paper: Paper) -> Iterator[list[Cues]]:
+    return _crossed(paper, [[item.level] if item.level else [] for item in paper.items])
+
+
 def row_order(paper: Paper) -> Iterator[list[Cues]]:
     rows = range(len(paper.items))
     places = zip(rows, paper.widths, _stretches(rows), _turns(paper, rows), strict=True)
@@ -166,4 +170,4 @@ OF_TEXT: dict[str, Reader] = {
     reader.__name__: reader
     for reader in (position, option_text, numeric_rank, length, stem_overlap, option_overlap, text_classifier)
 }
-OF_METADATA: dict[str, Reader] = {reader.__name__: reader for reader in (ids, file_names, image_size, row_order)}
+OF_METADATA: dict[str, Reader] = {reader.__name__: reader for reader in (ids, file_names, image_size, row_order, level)}

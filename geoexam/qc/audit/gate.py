@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 
+from geoexam.qc.audit.cues import OF_METADATA
 from geoexam.qc.audit.paper import Paper, papers_of
 from geoexam.qc.audit.run import Audit, Auditor, TaskResult
 from geoexam.qc.audit.solvers import Ask, solvers_for
@@ -54,7 +55,7 @@ def screen(
     items = [item_of(question) for question in questions]
     if mask_bounds:
         items = [
-            replace(item, corners=corners_of(mask_bounds(question))) if item.format == "mask" else item
+            replace(item, corners=corners_of(mask_bounds(question))) if item.kind.key_is_file else item
             for item, question in zip(items, questions, strict=True)
         ]
     return screen_items(items, seed=seed, ask=ask)
@@ -110,6 +111,8 @@ def _prune(paper: Paper, result: TaskResult, guides: np.ndarray, seed: int, ask:
     names = [name for name, outcome in result.solvers.items() if outcome.flagged and name in solvers]
     for name in sorted(names, key=lambda name: -result.solvers[name].excess):
         excess = solvers[name](paper.keys)[:, 0] - chance
+        if paper.is_open and name not in OF_METADATA:  # A balanced set gives its text nothing to go on.
+            excess[paper.is_perfect] = 0
         solved = [rows for rows in _shuffled_sets(paper, name, seed) if kept[rows[0]] and excess[rows].sum() > 1e-4]
         surplus = sum(excess[rows].sum() for rows in solved if guides[rows[0]])
         share = max(excess[guides & kept].sum(), 0) / surplus if surplus else 0

@@ -6,8 +6,9 @@ from itertools import accumulate
 from typing import Literal
 
 from geoexam.qc.audit.cues import words
+from geoexam.qc.audit.open_keys import best_constant, open_keys
 from geoexam.records import Record
-from geoexam.scoring.items import CHOICE_FORMATS, Benchmark, Item
+from geoexam.scoring.items import Benchmark, Item
 from geoexam.scoring.replies import plain
 
 Kind = Literal[
@@ -17,6 +18,7 @@ Kind = Literal[
     "no_key",
     "repeated_id",
     "usual_blank",
+    "usual_answer",
     "missing_image",
     "missing_mask",
 ]
@@ -38,6 +40,7 @@ def lint(items: Sequence[Item]) -> list[Fault]:
         *_repeated_ids(items),
         *_never_right(items),
         *_usual_blanks(items),
+        *_usual_answers(items),
     ]
 
 
@@ -51,10 +54,8 @@ def _of_one(item: Item) -> Iterator[Fault]:
             yield _fault("repeated_option", item, f"{text!r} is offered {times} times")
     if not item.has_key:
         yield _fault("no_key", item, "it has no key")
-    elif item.format in CHOICE_FORMATS and not all(item.choices.get(label) for label in item.key):
-        yield _fault(
-            "key_not_offered", item, f"the key is {', '.join(item.key)}, of {', '.join(item.choices) or 'none'}"
-        )
+    elif offered := item.kind.unoffered(item):
+        yield _fault("key_not_offered", item, f"the key is {', '.join(item.key)}, of {offered}")
 
 
 def _repeated_ids(items: Sequence[Item]) -> Iterator[Fault]:
@@ -85,12 +86,25 @@ def _usual_blanks(items: Sequence[Item]) -> Iterator[Fault]:
     """Shuffling keys among questions, the test for blanks, cannot see that most of them are the same."""
     texts: dict[str, Counter[str]] = defaultdict(Counter)
     for item in items:
-        if item.format == "fill_blank" and item.key:
+        if item.kind.family == "words" and item.key:
             texts[item.task].update(" ".join(words(text)) for text in item.key)
     for task, counts in texts.items():
         ((text, times),) = counts.most_common(1)
         if counts.total() >= _FEWEST_BLANKS and 2 * times > counts.total():
             yield Fault(kind="usual_blank", task=task, detail=f"{text!r} fills {times} of {counts.total()} blanks")
+
+
+def _usual_answers(items: Sequence[Item]) -> Iterator[Fault]:
+    """The best constant reply sets chance, so no solver can show that it does too well."""
+    parts = defaultdict(list)
+    for item in items:
+        if item.rule and item.key and item.kind.family == "rule":
+            parts[item.task, item.rule.kind, item.rule.unit].append(item)
+    for (task, _, _), part in parts.items():
+        times, row = best_constant(open_keys(part))
+        if len(part) >= _FEWEST_BLANKS and 2 * times > len(part):
+            detail = f"one reply, at or near {part[row].key[0]!r}, is right for {times} of {len(part)} short answers"
+            yield Fault(kind="usual_answer", task=task, detail=detail)
 
 
 def missing_files(benchmark: Benchmark, items: Sequence[Item]) -> Iterator[Fault]:
@@ -104,5 +118,5 @@ def missing_files(benchmark: Benchmark, items: Sequence[Item]) -> Iterator[Fault
                 else f"{', '.join(item.images) or 'its image'} cannot be read"
             )
             yield _fault("missing_image", item, detail)
-        if item.format == "mask" and item.key and not item.corners:
+        if item.kind.key_is_file and item.key and not item.corners:
             yield _fault("missing_mask", item, f"{item.key[0]} is missing, empty or not an image")

@@ -25,8 +25,10 @@ SOLVERS = {
     "file_names": "the image's path",
     "image_size": "the number, width and height of the images",
     "row_order": "the question's place in its file",
+    "level": "the question's level",
     "box_from_stem": "the boxes, or the bounds of the masks, of questions with a like stem",
     "blanks_from_stem": "the answers of questions with a like stem",
+    "answer_from_stem": "the short answers of questions with a like stem",
     "language_model": "what a language model makes of the text",
 }
 

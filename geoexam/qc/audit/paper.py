@@ -1,19 +1,20 @@
 """The questions of one task and format, laid out as arrays, and the random keys that they are tested against."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 
-from geoexam.scoring.items import CHOICE_FORMATS, Item, bounds_of
+from geoexam.qc.audit.open_keys import best_constant, open_keys
+from geoexam.scoring.items import Item, bounds_of
 from geoexam.scoring.replies import plain
 from geoexam.store import digest
 
 Keys = np.ndarray
-"""Questions, by the parts of a key (options, a box's edges, blanks), by draws."""
+"""Questions, by the parts of a key (options, a box's edges, blanks, a short answer's figures), by draws."""
 Solver = Callable[[Keys], np.ndarray]
 """Learns from each draw of keys afresh, and gives its credit on questions by draws. No set sees its own keys."""
 
@@ -30,11 +31,15 @@ class Paper:
 
     @property
     def is_choice(self) -> bool:
-        return self.items[0].format in CHOICE_FORMATS
+        return self.items[0].kind.family == "choice"
 
     @property
     def is_text(self) -> bool:
-        return self.items[0].format == "fill_blank"
+        return self.items[0].kind.family == "words"
+
+    @property
+    def is_open(self) -> bool:
+        return self.items[0].kind.family == "rule"
 
     @cached_property
     def sets(self) -> np.ndarray:
@@ -50,7 +55,8 @@ class Paper:
 
     @cached_property
     def texts(self) -> list[list[str]]:
-        return [[plain(text) for text in item.choices.values()] for item in self.items]
+        """A question with no options has one that is empty, which carries the cues of the question itself."""
+        return [[plain(text) for text in item.choices.values()] or [""] for item in self.items]
 
     @cached_property
     def widths(self) -> np.ndarray:
@@ -67,6 +73,8 @@ class Paper:
             right = np.zeros(self.offered.shape, np.float32)
             right[self.offered] = [label in item.key for item in self.items for label in item.choices]
             return right[..., None]
+        if self.is_open:
+            return open_keys(self.items)[..., None]
         if self.is_text:
             numbers: dict[str, int] = {}
             blanks = np.full((len(self.items), max(len(item.key) for item in self.items), 1), -1)
@@ -81,14 +89,25 @@ class Paper:
         return (self.keys[..., 0].sum(axis=1) / self.widths).astype(np.float32)
 
     @cached_property
+    def best_constant(self) -> int:
+        """How many short answers are right if each kind and unit, which the stem states, always gets one reply."""
+        parts = _rows_by(item.rule and (item.rule.kind, item.rule.unit) for item in self.items)
+        return sum(best_constant(self.keys[rows, :, 0])[0] for rows in parts)
+
+    @cached_property
     def is_perfect(self) -> np.ndarray:
-        """Questions in a set whose text is one, and whose keys are even over the options or apart in the image."""
+        """Questions in a set whose text is one, and whose keys are even over the options or apart in the image.
+
+        Short answers are balanced if no reply is right for over half of them, as in any sets of distinct keys.
+        """
         perfect = np.zeros(len(self.items), bool)
         for rows in self.members:
             if len(rows) > 1 and len({(self.items[row].stem, self.items[row].options) for row in rows}) == 1:
                 keys = self.keys[rows]
                 if self.is_choice:
                     perfect[rows] = np.ptp(keys.sum(axis=0)[: self.widths[rows[0]]]) == 0
+                elif self.is_open:
+                    perfect[rows] = 2 * best_constant(keys[..., 0])[0] <= len(rows)
                 elif not self.is_text:
                     pairs = combinations(keys[:, None], 2)
                     perfect[rows] = all(iou(first, second).item() < _APART_BELOW_IOU for first, second in pairs)
@@ -97,6 +116,8 @@ class Paper:
     def random_keys(self, rng: np.random.Generator, draws: int) -> Keys:
         if self.is_choice:
             return self._shuffled_options(rng, draws)
+        if self.is_open:
+            return self._exchanged_answers(rng, draws)
         if self.is_text:
             order = rng.permuted(np.tile(np.arange(len(self.items))[:, None], draws), axis=0)
             return self.keys[order, :, 0].transpose(0, 2, 1)
@@ -113,11 +134,30 @@ class Paper:
             keys[rows, :width] = self.keys[rows[:, None, None], shuffles[sets], 0]
         return keys
 
+    @cached_property
+    def _exchanges(self) -> list[list[int]]:
+        places = zip(self.items, self.is_perfect, strict=True)
+        return _rows_by(item.unit if is_perfect else item.rule for item, is_perfect in places)
+
+    def _exchanged_answers(self, rng: np.random.Generator, draws: int) -> Keys:
+        """A perfect set's keys stay in it: they are its options. Any other goes to a question with the same rule."""
+        order = np.zeros((len(self.items), draws), int)
+        for rows in self._exchanges:
+            order[rows] = rng.permuted(np.tile(np.array(rows)[:, None], draws), axis=0)
+        return self.keys[order, :, 0].transpose(0, 2, 1)
+
     def _moved_boxes(self, rng: np.random.Generator, draws: int) -> Keys:
         """Each box anywhere in the image, at its own size. A perfect set's boxes stay: they are its options."""
         size = self.keys[:, 2:] - self.keys[:, :2]
         corner = rng.random((len(self.items), 2, draws), np.float32) * (1 - size)
         return np.where(self.is_perfect[:, None, None], self.keys, np.concatenate([corner, corner + size], axis=1))
+
+
+def _rows_by(labels: Iterable[Hashable]) -> list[list[int]]:
+    rows = defaultdict(list)
+    for row, label in enumerate(labels):
+        rows[label].append(row)
+    return list(rows.values())
 
 
 def iou(first: Keys, second: Keys) -> np.ndarray:
@@ -128,9 +168,9 @@ def iou(first: Keys, second: Keys) -> np.ndarray:
 
 
 def is_auditable(item: Item) -> bool:
-    if item.format in CHOICE_FORMATS:
+    if item.kind.family == "choice":
         return len(item.choices) > 1 and item.has_key and set(item.key) <= item.choices.keys()
-    return bool(item.key if item.format == "fill_blank" else item.corners)
+    return bool(item.corners if item.kind.family == "region" else item.key)
 
 
 def papers_of(items: Sequence[Item]) -> list[Paper]:
@@ -144,9 +184,12 @@ def with_inferred_sets(items: Sequence[Item]) -> list[Item]:
     """For benchmarks that name no sets, such as a release's export: questions of one text are taken as siblings."""
     alike: dict[tuple[str, str], dict[object, list[int]]] = defaultdict(lambda: defaultdict(list))
     for row, item in enumerate(items):
-        if item.format in CHOICE_FORMATS:
+        if item.kind.family == "choice":
             alike[item.task, item.format][item.stem, item.options].append(row)
     found = list(items)
+    for rows in _rows_by(item.rule and (item.task, item.stem, item.rule) for item in items):
+        for row in rows if items[rows[0]].rule and len(rows) > 1 else ():
+            found[row] = replace(items[row], siblings=f"row {rows[0]}")
     for groups in alike.values():
         for rows in _sets_among(list(groups.values()), items):
             for row in rows:

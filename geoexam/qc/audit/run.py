@@ -38,6 +38,7 @@ class TaskResult(Record):
     questions: int
     sets: int
     chance: float
+    """For short answers, the score of the best constant reply."""
     best: str
     """The solver that lies farthest beyond what luck gives it."""
     excess: float
@@ -83,7 +84,7 @@ def audit_benchmark(benchmark: Benchmark, *, seed: int = 0, ask: Ask | None = No
 def _measured(benchmark: Benchmark, item: Item) -> Item:
     from geoexam.scoring.regions import mask_bounds, read_mask
 
-    path = benchmark.file(item.key[0]) if item.format == "mask" and item.key else None
+    path = benchmark.file(item.key[0]) if item.kind.key_is_file and item.key else None
     mask = read_mask(path) if path else None
     bounds = None if mask is None else mask_bounds(mask)
     return replace(item, sizes=benchmark.sizes_of(item), corners=corners_of(bounds) if bounds else item.corners)
@@ -146,9 +147,14 @@ class _Trial:
     def __init__(self, paper: Paper, points: dict[str, np.ndarray]) -> None:
         self.paper, self.points = paper, points
         self.expected = float(paper.chance.sum(dtype=float) if paper.is_choice else np.mean([*points.values()]))
+        self.centres = dict.fromkeys(points, self.expected)
+        if paper.is_open:
+            # Knowing which keys a set has is no leak, as knowing a choice's options is none. That differs by solver.
+            self.expected = float(paper.best_constant)
+            self.centres = {name: max(float(row.mean()), self.expected) for name, row in points.items()}
         tails = {name: np.sort(row)[-int(_TAIL * len(row)) :].mean() for name, row in points.items()}
-        self.spreads = {name: max(tail - self.expected, _LEAST_SPREAD) for name, tail in tails.items()}
-        self.strengths = {name: (row - self.expected) / self.spreads[name] for name, row in points.items()}
+        self.spreads = {name: max(tail - self.centres[name], _LEAST_SPREAD) for name, tail in tails.items()}
+        self.strengths = {name: (row - self.centres[name]) / self.spreads[name] for name, row in points.items()}
 
     def result(self, luckiest: np.ndarray) -> TaskResult:
         paper, count = self.paper, len(self.paper.items)
@@ -159,7 +165,7 @@ class _Trial:
             solvers[name] = SolverResult(
                 score=round(row[0] / count, 4),
                 excess=round((row[0] - self.expected) / count, 4) + 0.0,
-                limit=round((self.expected + bar * self.spreads[name]) / count, 4),
+                limit=round((self.centres[name] + bar * self.spreads[name]) / count, 4),
                 p_value=p_value,
                 flagged=p_value <= LEVEL,
             )

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from geoexam.qc.audit import cues
+from geoexam.qc.audit.open_keys import hits, open_keys
 from geoexam.qc.audit.paper import Keys, Paper, Solver, iou
 from geoexam.scoring.items import Item, blind_prompt_of
 from geoexam.scoring.replies import chosen
@@ -26,8 +27,10 @@ _BOX_HIT_IOU = 0.5
 def solvers_for(paper: Paper, ask: Ask | None = None, teachers: np.ndarray | None = None) -> dict[str, Solver]:
     """Those that have something to go on. They learn only from the questions marked in `teachers`, if it is given."""
     teachers = np.ones(len(paper.items), bool) if teachers is None else teachers
+    if paper.is_open:
+        return _open_solvers(paper, ask, teachers)
     if not paper.is_choice:
-        return {"blanks_from_stem" if paper.is_text else "box_from_stem": _nearest_stems(paper, teachers)}
+        return {"blanks_from_stem" if paper.is_text else "box_from_stem": _nearest(paper, _stems(paper), teachers)}
     # On a perfect set any reader of text scores chance and learns nothing, whatever the draw.
     open_rows = np.flatnonzero(~paper.is_perfect)
     found: dict[str, Solver | None] = {
@@ -37,6 +40,24 @@ def solvers_for(paper: Paper, ask: Ask | None = None, teachers: np.ndarray | Non
     if ask:
         found["language_model"] = _language_model(paper, ask)
     return {name: solver for name, solver in found.items() if solver}
+
+
+def _open_solvers(paper: Paper, ask: Ask | None, teachers: np.ndarray) -> dict[str, Solver]:
+    found = {"answer_from_stem": _nearest(paper, _stems(paper), teachers)}
+    for name, reader in cues.OF_METADATA.items():
+        # Each stays among questions that ask for the same kind of answer.
+        seen = [(*own, item.rule) for (own,), item in zip(reader(paper), paper.items, strict=True)]
+        if len({facts[:-1] for facts in seen}) > 1:
+            found[name] = _nearest(paper, seen, teachers)
+    if ask:
+        replies = {prompt: ask(prompt) for prompt in dict.fromkeys(map(blind_prompt_of, paper.items))}
+        guesses = open_keys(paper.items, [replies[blind_prompt_of(item)] for item in paper.items])[..., None]
+        found["language_model"] = lambda keys: hits(keys, guesses)
+    return found
+
+
+def _stems(paper: Paper) -> list[tuple[Hashable, ...]]:
+    return [tuple(cues.words(item.stem)) for item in paper.items]
 
 
 def _on_rows(paper: Paper, rows: np.ndarray, reader: cues.Reader, teachers: np.ndarray) -> Solver | None:
@@ -140,11 +161,13 @@ def _language_model(paper: Paper, ask: Ask) -> Solver:
     return lambda keys: (keys * shares[..., None]).sum(axis=1)
 
 
-def _nearest_stems(paper: Paper, teachers: np.ndarray) -> Solver:
-    """Answers with the key of one of the questions, outside its set, whose stems are most like its own."""
-    neighbours, weights = _neighbours(paper, teachers)
+def _nearest(paper: Paper, seen: Sequence[tuple[Hashable, ...]], teachers: np.ndarray) -> Solver:
+    """Answers with the key of one of the questions, outside its set, of which the most like things are `seen`."""
+    neighbours, weights = _neighbours(paper, seen, teachers)
 
     def agreement(keys: Keys, guesses: Keys) -> np.ndarray:
+        if paper.is_open:
+            return hits(keys, guesses)
         if paper.is_text:
             return ((keys == guesses) & (keys >= 0)).sum(axis=1) / (keys >= 0).sum(axis=1)
         return iou(keys, guesses) > _BOX_HIT_IOU
@@ -156,12 +179,16 @@ def _nearest_stems(paper: Paper, teachers: np.ndarray) -> Solver:
     return solve
 
 
-def _neighbours(paper: Paper, teachers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of each question's nearest stems, with ties broken at random, and the weight of each."""
-    stems, _ = _matrix(dict.fromkeys(cues.words(item.stem), 1.0) for item in paper.items)
+def _neighbours(
+    paper: Paper, seen: Sequence[tuple[Hashable, ...]], teachers: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of each question's nearest others, with ties broken at random, and the weight of each."""
+    stems, _ = _matrix(dict.fromkeys(own, 1.0) for own in seen)
     stems = stems.multiply(np.log((len(paper.items) + 1) / np.maximum(stems.sum(axis=0), 1))).tocsr()
     stems = stems.multiply(1 / np.sqrt(np.maximum(stems.power(2).sum(axis=1), 1e-12))[:, None]).tocsr()
-    _, firsts, wordings = np.unique([item.stem for item in paper.items], return_index=True, return_inverse=True)
+    numbers: dict[Hashable, int] = {}
+    alike = [numbers.setdefault(own, len(numbers)) for own in seen]
+    _, firsts, wordings = np.unique(alike, return_index=True, return_inverse=True)
     distinct, barred = stems[firsts].T.tocsr(), np.flatnonzero(~teachers)
     rng, count = np.random.default_rng(0), len(paper.items)
     nearest, weights = np.zeros((count, _NEIGHBOURS), int), np.zeros((count, _NEIGHBOURS), np.float32)

@@ -1,6 +1,7 @@
 """`export`: a release in the layout that another tool reads."""
 
 from collections import Counter
+from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from geoexam.release.card import dataset_card
 from geoexam.release.export.rows import Job, Layout, Row, rows_of
 from geoexam.release.folder import Release
 from geoexam.release.manifest import CARD
+from geoexam.scoring.items import levels_named, no_such_level
 from geoexam.store import staged, write_atomic
 from geoexam.text import counted
 
@@ -29,17 +31,28 @@ class Exported(Record):
 
 
 def export(
-    release: Release, format: str, out: str | Path, *, hold_back: bool = False, workspace_root: str | Path = "."
+    release: Release,
+    format: str,
+    out: str | Path,
+    *,
+    hold_back: bool = False,
+    workspace_root: str | Path = ".",
+    level: str | Iterable[str] | None = None,
 ) -> Exported:
     """Writes a new folder, whole or not at all.
 
-    `hold_back` leaves out the keys of the test split, and what would give them away.
+    `hold_back` leaves out the keys of the test split, and what would give them away. `level` keeps to one or several.
     """
     if format not in FORMATS:
         raise unknown("export format", format, FORMATS, f"Choose from: {', '.join(FORMATS)}.")
     layout: Layout = import_module(f"{__name__}.{format.replace('-', '_')}").LAYOUT
     target = _new_folder(out, release)
-    every = rows_of(release, hold_back)
+    levels = levels_named(level)
+    if levels and format == "rebuild":
+        raise InputError("A rebuild export makes the whole release again. Leave out --level, or give it to `release`.")
+    every = [row for row in rows_of(release, hold_back) if not levels or row.level in levels]
+    if levels and not every:
+        raise no_such_level(levels, (one.level for one in release.questions), f"Release {release.manifest.version}")
     rows = [row for row in every if not layout.cannot_hold(row)]
     left_out = Counter(filter(None, map(layout.cannot_hold, every)))
     if not rows:
@@ -47,6 +60,7 @@ def export(
             f"The format {format} cannot hold {' or '.join(left_out)}, and the release has nothing else. Use hf."
         )
     notes = [f"Left out {counted(n, 'question')}: {format} cannot hold {what}." for what, n in sorted(left_out.items())]
+    notes += [f"Only the {' and '.join(levels)} questions are here."] if levels else []
     held = [row for row in rows if row.is_held_back]
     notes += _holding_back(held) if hold_back else []
     with staged(target) as folder:
@@ -72,10 +86,9 @@ def _new_folder(out: str | Path, release: Release) -> Path:
 def _holding_back(held: list[Row]) -> list[str]:
     if not held:
         return ["There is no test question, so no key was held back."]
-    notes = [
-        f"The keys of {counted(len(held), 'test question')} are held back, with their sets, places and provenance."
-    ]
-    alike = Counter((row.task, row.question, row.options) for row in held if row.format == "single_choice")
+    what = "explanations, " * any(row.level for row in held) + "sets, places and provenance"
+    notes = [f"The keys of {counted(len(held), 'test question')} are held back, with their {what}."]
+    alike = Counter((row.task, row.question, row.options) for row in held if row.kind.takes_turns)
     if exposed := sum(number for (_, _, options), number in alike.items() if number == len(options)):
         notes.append(
             f"{exposed:,} of them can be put back into their sets by stem and options alone. That gives no key, "

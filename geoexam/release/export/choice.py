@@ -3,7 +3,7 @@
 from typing import Any
 
 from geoexam.builders.catalogue import load_catalogue
-from geoexam.release.export.rows import Job, Layout, Row
+from geoexam.release.export.rows import SHORT_ANSWERS, Job, Layout, Row
 from geoexam.scoring.items import corners_of
 from geoexam.store import to_json, write_atomic
 
@@ -11,7 +11,7 @@ _BOX_FORM = "Give its four corners as (x, y), clockwise from the top left, from 
 
 
 def _cannot_hold(row: Row) -> str | None:
-    if row.format not in ("single_choice", "box", "mask"):
+    if row.format not in ("single_choice", "short_answer", "box", "mask"):
         return f"{row.format} questions"
     return "several images a question" if len(row.images) > 1 else None
 
@@ -21,6 +21,8 @@ def _write(job: Job) -> None:
     for task, rows in job.grouped(lambda row: row.task).items():
         home = f"{tasks[task].group if task in tasks else 'perception/custom'}/{task}"
         write_atomic(job.folder / home / f"{task}.json", to_json([_entry(job, row, home) for row in rows], indent=1))
+    if any(row.rule for row in job.rows):
+        job.notes.append(SHORT_ANSWERS.format("CHOICE"))
 
 
 def _entry(job: Job, row: Row, home: str) -> dict[str, Any]:
@@ -33,7 +35,7 @@ def _entry(job: Job, row: Row, home: str) -> dict[str, Any]:
         entry["mask_path"] = job.copy(row.mask, f"{home}/masks/{row.id}.png")
     elif not row.is_held_back:
         entry["answer"] = corners_of(row.answer) if row.format == "box" else row.answer
-    return entry
+    return entry | row.extras
 
 
 def _usage(job: Job) -> str:

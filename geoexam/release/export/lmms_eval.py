@@ -1,11 +1,12 @@
 """Tasks for lmms-eval: a YAML and a Parquet file for each split and format, and the functions that they name."""
 
-import shutil
-from pathlib import Path
+import inspect
+import re
 
+from geoexam.release.export import lmms_eval_utils
 from geoexam.release.export.parquet import write_parquet
 from geoexam.release.export.rows import Job, Layout, Row
-from geoexam.scoring.items import CHOICE_FORMATS
+from geoexam.scoring import final_answer, names, quantities, short_answers
 
 _TASK = """\
 task: "{name}"
@@ -32,25 +33,33 @@ metric_list:
     higher_is_better: true
 """
 _ACCURACY = """\
-  - metric: plain_accuracy
+  - metric: {metric}
     aggregation: mean
     higher_is_better: true
 """
+_MARKERS = {"choice": ("mark", "plain_accuracy"), "rule": ("mark_by_rule", "accuracy")}
+"""By family of formats, the function that the harness marks it with, and the name of the metric."""
+
+
+def _utils() -> str:
+    """One file that needs no geoexam: the functions that tasks name, after the code that marks short answers."""
+    sources = map(inspect.getsource, (final_answer, quantities, names, short_answers, lmms_eval_utils))
+    return re.sub(r"(?m)^from geoexam.*\n", "", "\n\n".join(sources))
 
 
 def _write(job: Job) -> None:
-    shutil.copyfile(Path(__file__).with_name("lmms_eval_utils.py"), job.folder / "utils.py")
+    (job.folder / "utils.py").write_bytes(_utils().encode())
     for name, rows in job.grouped(lambda row: f"{_tag(job, row)}_{row.format}").items():
         write_parquet(job, rows, f"data/{name}.parquet")
         first = rows[0]
-        is_marked = first.format in CHOICE_FORMATS and not first.is_held_back
+        process, metric = _MARKERS.get("" if first.is_held_back else first.kind.family, ("record", ""))
         task = _TASK.format(
             name=name,
             tag=_tag(job, first),
-            process="mark" if is_marked else "record",
-            tokens=1024 if first.format == "mask" else 128,
+            process=process,
+            tokens=first.kind.reply_tokens,
         )
-        (job.folder / f"{name}.yaml").write_bytes((task + _ACCURACY * is_marked).encode())
+        (job.folder / f"{name}.yaml").write_bytes((task + _ACCURACY.format(metric=metric) * bool(metric)).encode())
 
 
 def _tag(job: Job, row: Row) -> str:
@@ -62,7 +71,7 @@ def _usage(job: Job) -> str:
     return (
         f"    lmms-eval --model MODEL --include_path FOLDER --tasks {tags} --output_path OUT\n\n"
         "Replies are saved in `OUT/submissions/` for `geoexam score`, which marks every format. "
-        "`plain_accuracy` counts only replies that are the bare key."
+        "`plain_accuracy` counts only replies that are the bare key; `accuracy` marks short answers as geoexam does."
     )
 
 

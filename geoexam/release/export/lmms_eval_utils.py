@@ -3,7 +3,10 @@
 import json
 import re
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
+
+from geoexam.scoring.short_answers import is_right
 
 Doc = dict[str, Any]
 
@@ -27,6 +30,11 @@ def record(doc: Doc, results: list[str]) -> Doc:
 def mark(doc: Doc, results: list[str]) -> Doc:
     reply, key = (sorted(re.findall(r"\w+", text.upper())) for text in (results[0], doc["answer"]))
     return {**record(doc, results), "plain_accuracy": float(reply == key)}
+
+
+def mark_by_rule(doc: Doc, results: list[str]) -> Doc:
+    rule: Any = SimpleNamespace(**json.loads(doc["short_answer"]))
+    return {**record(doc, results), "accuracy": float(is_right(rule, results[0], doc["answer"]))}
 
 
 def save_replies(replies: list[Doc], args: Any) -> int:

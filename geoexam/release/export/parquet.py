@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from geoexam.records import Format
 from geoexam.release.export.rows import Job, Row
 from geoexam.store import to_json
 
@@ -36,12 +37,17 @@ COLUMNS = (
     Column("task", "The kind of question."),
     Column("split", "dev or test."),
     Column("method", "How the question was made."),
-    Column("format", "single_choice, multi_choice, true_false, fill_blank, box or mask."),
+    Column("format", f"One of: {', '.join(get_args(Format))}."),
+    Column("level", "easy, medium or hard. Null where the task has no levels."),
     Column("images", "What the examinee is shown, in order.", "image", is_list=True),
     Column("question", "The stem alone."),
     Column("options", "The texts of options A, B and so on.", is_list=True),
     Column("prompt", "The stem, the options and how to write the answer."),
     Column("answer", "The key, written as the prompt asks; for a mask, its name. Null if held back."),
+    Column("short_answer", "The rule that marks a short answer, as JSON. Null for other formats."),
+    Column(
+        "explanation", "The steps from the evidence to the key. Empty if there are none, or if held back.", is_list=True
+    ),
     Column("mask", "The key of a mask question, white on the target. Null if held back.", "image"),
     Column("city", "The place. Null if held back."),
     Column("siblings", "The id of its set. Null if it has none, or if held back."),
@@ -69,6 +75,8 @@ def _cells(job: Job, row: Row) -> dict[str, Any]:
         "images": [image(name) for name in row.images],
         "prompt": row.prompt,
         "answer": row.key_text,
+        "short_answer": to_json(row.rule) if row.rule else None,
+        "explanation": row.explanation or (),
         "mask": image(row.mask) if row.mask else None,
         "licences": row.licences(),
         "credits": row.credits(),

@@ -12,13 +12,15 @@ from pydantic import ValidationError
 
 from geoexam.errors import explain
 from geoexam.paths import inside
-from geoexam.records import Format, Method, Provenance, Question, Split
+from geoexam.records import Format, Level, Method, Provenance, Question, ShortAnswer, Split
 from geoexam.release.folder import DamagedRelease, Release
+from geoexam.scoring.formats import format_named
+from geoexam.scoring.formats.base import AnswerFormat
 from geoexam.scoring.items import Item, prompt_of
 from geoexam.settings.publishing import PUBLISHING, PublishingSettings
-from geoexam.store import to_json
 from geoexam.text import slug
 
+SHORT_ANSWERS = "{} has no short answers of its own. Each has its rule in `short_answer`; mark them with geoexam score."
 _PLAIN_NAME = re.compile(r"\w[\w.-]{0,199}")
 
 
@@ -37,6 +39,14 @@ class Row:
     city: str | None = None
     siblings: str | None = None
     provenance: Provenance | None = None
+    level: Level | None = None
+    rule: ShortAnswer | None = None
+    """It is not held back, since siblings share it and the stem states it."""
+    explanation: tuple[str, ...] | None = None
+
+    @property
+    def kind(self) -> AnswerFormat:
+        return format_named(self.format)
 
     @property
     def is_held_back(self) -> bool:
@@ -45,22 +55,23 @@ class Row:
     @property
     def prompt(self) -> str:
         """What `geoexam eval` would send."""
-        return prompt_of(Item(self.id, self.task, self.format, self.question, self.options))
+        return prompt_of(Item(self.id, self.task, self.format, self.question, self.options, rule=self.rule))
 
     @property
     def mask(self) -> str | None:
-        return self.answer if self.format == "mask" else None
+        return self.answer if self.kind.key_is_file else None
 
     @property
     def key_text(self) -> str | None:
         """The key, as the prompt asks for it; for a mask, its path."""
-        if self.is_held_back:
-            return None
-        if self.format == "multi_choice":
-            return ", ".join(self.answer)
-        if self.format == "fill_blank":
-            return "; ".join(f"BLANK{number}: {text}" for number, text in enumerate(self.answer, start=1))
-        return to_json(self.answer) if self.format == "box" else str(self.answer)
+        return None if self.is_held_back else self.kind.as_reply(self.answer)
+
+    @property
+    def extras(self) -> dict[str, Any]:
+        """What other benchmarks' forms have no field for, by the names that a release uses. Only what it has."""
+        rule = self.rule and self.rule.model_dump(mode="json")
+        fields = {"level": self.level, "short_answer": rule, "explanation": list(self.explanation or ())}
+        return {name: value for name, value in fields.items() if value}
 
     def with_options(self, separator: str) -> str:
         """The stem, and then each option on a line of its own."""
@@ -145,11 +156,18 @@ def _row(question: Question, held_back: bool) -> Row:
         images=question.images,
         question=question.question,
         options=question.options,
+        level=question.level,
+        rule=question.provenance.evidence.short_answer,
     )
     if held_back:
         return seen
     return replace(
-        seen, answer=question.answer, city=question.city, siblings=question.siblings, provenance=question.provenance
+        seen,
+        answer=question.answer,
+        city=question.city,
+        siblings=question.siblings,
+        provenance=question.provenance,
+        explanation=question.explanation,
     )
 
 

@@ -40,6 +40,7 @@ def _extent(items: list[pystac.Item]) -> pystac.Extent:
 def _item(job: Job, row: Row) -> pystac.Item:
     fields = ("task", "split", "method", "format", "question", "options", "answer", "city", "siblings")
     described = {name: getattr(row, name) for name in fields} | {"licences": row.licences(), "credits": row.credits()}
+    described |= row.extras
     properties = {f"geoexam:{name}": value for name, value in described.items() if value not in (None, [])}
     properties["geoexam:canary"] = job.release.manifest.canary
     has_place = row.provenance and not any("position" in chip.nominal for chip in row.provenance.chips)

@@ -11,6 +11,7 @@ from string import ascii_uppercase
 import pandas as pd
 
 from geoexam.release.export.rows import Job, Layout, Row
+from geoexam.store import to_json
 
 _SWITCHES_SCORING = re.compile("circular|mmbench|ccbench|mmcr")
 _FORMULA = re.compile(r"[=@]|[+-](?![\d.]+$)")
@@ -41,7 +42,7 @@ def _write(job: Job) -> None:
 
 def _columns(rows: list[Row]) -> dict[str, list[str]]:
     """Columns A and B make the harness mark one letter, so other formats have their options in the question."""
-    is_lettered = rows[0].format == "single_choice"
+    is_lettered = rows[0].kind.takes_turns
     columns = {
         "id": [row.id for row in rows],
         "question": [row.question if is_lettered else row.prompt for row in rows],
@@ -50,6 +51,10 @@ def _columns(rows: list[Row]) -> dict[str, list[str]]:
         columns[ascii_uppercase[place]] = ["".join(row.options[place : place + 1]) for row in rows]
     if not rows[0].is_held_back:
         columns["answer"] = [row.key_text or "" for row in rows]
+    extras = [row.extras for row in rows]
+    for name in sorted({name for own in extras for name in own}):
+        cells = (own.get(name, "") for own in extras)
+        columns[name] = [cell if isinstance(cell, str) else to_json(cell) for cell in cells]
     return columns | {"category": [row.task for row in rows], "split": [row.split for row in rows]}
 
 

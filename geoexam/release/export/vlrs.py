@@ -3,7 +3,7 @@
 from typing import Any
 
 from geoexam.reasoning_tasks import REASONING_TASKS
-from geoexam.release.export.rows import Job, Layout, Row
+from geoexam.release.export.rows import SHORT_ANSWERS, Job, Layout, Row
 from geoexam.store import to_json, write_atomic
 
 FILE = "vlrs.json"
@@ -11,11 +11,13 @@ _TOKEN = "<image>"
 
 
 def _cannot_hold(row: Row) -> str | None:
-    return f"{row.format} questions" if row.format in ("box", "mask") else None
+    return f"{row.format} questions" if row.kind.family == "region" else None
 
 
 def _write(job: Job) -> None:
     write_atomic(job.folder / FILE, to_json([_entry(job, row) for row in job.rows], indent=1))
+    if any(row.rule for row in job.rows):
+        job.notes.append(SHORT_ANSWERS.format("VLRS-Bench"))
 
 
 def _entry(job: Job, row: Row) -> dict[str, Any]:
@@ -28,6 +30,7 @@ def _entry(job: Job, row: Row) -> dict[str, Any]:
         "image": [job.copy(name) for name in row.images],
         "conversations": [{"from": speaker, "value": value} for speaker, value in turns if value is not None],
         "times": _times(row),
+        **row.extras,
     }
 
 

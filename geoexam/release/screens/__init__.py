@@ -3,6 +3,7 @@
 from geoexam.release.screens.base import Cut, Screen
 from geoexam.release.screens.blind_audit import BlindAudit
 from geoexam.release.screens.leakage import Leakage
+from geoexam.release.screens.levels import Levels
 from geoexam.release.screens.licences import Licences
 from geoexam.release.screens.patch import Patch
 from geoexam.release.screens.rebuilt import Rebuilt
@@ -11,6 +12,7 @@ from geoexam.release.screens.superseded import Superseded
 from geoexam.release.screens.withheld import Withheld
 
 SCREENS: tuple[type[Screen], ...] = (
+    Levels,
     Superseded,
     Rebuilt,
     Licences,

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from geoexam.builders.catalogue import Catalogue
-from geoexam.records import Batch, CityInputs, Question
+from geoexam.records import Batch, CityInputs, Level, Question
 from geoexam.release.folder import Release, SiblingSet
 from geoexam.release.manifest import Gate
 from geoexam.release.verdicts.entries import content_of
@@ -28,6 +28,8 @@ class Cut:
     cities: Sequence[CityInputs]
     batches: Sequence[Batch]
     earlier: Release | None
+    levels: tuple[Level, ...] = ()
+    """Empty unless it keeps to some."""
 
     @property
     def locate(self) -> Callable[[str], Path]:

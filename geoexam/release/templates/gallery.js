@@ -1,5 +1,6 @@
 // Text goes into the page only as text nodes, never as markup.
 const PAGE_SIZE = 15;
+const FILTERS = ["task", "city", "split", "level"];
 const byId = (id) => document.getElementById(id);
 const valueOf = (id) => (byId(id) ? byId(id).value.trim() : "");
 const counted = (number, noun) => number.toLocaleString("en") + " " + noun + (number === 1 ? "" : "s");
@@ -41,7 +42,9 @@ function sibling(entry) {
     element("figcaption", {}, (prior.withheld ? "Withheld. " : "For the writer only. ") + prior.caption)));
   const details = element("details", { open: found }, element("summary", {}, entry.id),
     element("div", { className: "views" }, ...priors), element("dl", {}, ...lines));
-  const caption = element("figcaption", {}, element("div", { className: "answer" }, entry.key), details);
+  const steps = (entry.explanation || []).map((step) => element("li", {}, step));
+  const explanation = steps.length ? [element("ol", { className: "explanation" }, ...steps)] : [];
+  const caption = element("figcaption", {}, element("div", { className: "answer" }, entry.key), ...explanation, details);
   const shown = pictures.length > 1 ? [element("div", { className: "views" }, ...pictures)] : pictures;
   const kind = entry.siblings ? "question" : "question alone";
   return element("figure", { className: found ? kind + " found" : kind }, ...shown, caption);
@@ -52,7 +55,7 @@ function row(members) {
   const cities = [...new Set(members.map((entry) => entry.city))].join(", ");
   const options = first.options.map((text, place) => element("li", {}, String.fromCharCode(65 + place) + ". " + text));
   return element("article", { className: "set" },
-    element("div", { className: "quiet" }, [first.task, cities, first.split].join(" · ")),
+    element("div", { className: "quiet" }, [first.task, cities, first.split, first.level].filter(Boolean).join(" · ")),
     element("h3", {}, first.question),
     element("ul", { className: "options" }, ...options),
     element("div", { className: "siblings" }, ...members.map(sibling)));
@@ -67,7 +70,7 @@ function showMore() {
 function filter() {
   const sought = valueOf("find").toLowerCase();
   const fits = (entry) =>
-    ["task", "city", "split"].every((field) => !valueOf(field) || entry[field] === valueOf(field)) &&
+    FILTERS.every((field) => !valueOf(field) || entry[field] === valueOf(field)) &&
     (entry.id.startsWith(sought) || entry.question.toLowerCase().includes(sought));
   // In order of their ids, which mixes the tasks.
   matching = [...sets.keys()].sort().map((id) => sets.get(id)).filter((members) => members.some(fits));
@@ -82,10 +85,12 @@ byId("filters").addEventListener("input", (event) => {
   document.body.classList.toggle("hide-keys", !byId("show-keys").checked);
   if (event.target.type !== "checkbox") filter();
 });
+// A wide view cannot be judged at the size of a card.
+byId("sets").addEventListener("click", (event) => event.target.closest(".picture")?.classList.toggle("enlarged"));
 byId("more").addEventListener("click", showMore);
 byId("map")?.addEventListener("click", (event) => {
   if (!event.target.dataset.id) return;
-  for (const field of ["task", "city", "split"]) byId(field).value = "";
+  for (const field of FILTERS.filter(byId)) byId(field).value = "";
   byId("find").value = event.target.dataset.id;
   filter();
   byId("gallery").scrollIntoView();

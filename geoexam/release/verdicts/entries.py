@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from geoexam.records import Chip, Key, Question, Record
+from geoexam.scoring.formats import format_named
 from geoexam.store import digest
 
 Flag = Literal["relevance", "rigour", "visual_grounding", "correctness"]
@@ -15,7 +16,7 @@ VOTES = ("accept", "correct", "reject")
 
 def content_of(question: Question) -> str:
     """What a review binds to: the id, which stands for all that is shown, and the key."""
-    if question.format == "mask":  # Its key is only a file name.
+    if format_named(question.format).key_is_file:  # Its key is only a file name.
         return digest(question.id, [item.geometry for item in question.provenance.evidence.objects])
     return content_with(question.id, question.answer)
 

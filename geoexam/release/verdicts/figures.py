@@ -3,11 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from geoexam.records import Question
+from geoexam.records import Key, Question
 from geoexam.release.manifest import ReviewFigures
-from geoexam.release.verdicts.entries import content_of
+from geoexam.release.verdicts.entries import Verdict, content_of
 from geoexam.release.verdicts.policy import Policy
 from geoexam.release.verdicts.statistics import error_rate, krippendorff_alpha
+from geoexam.scoring.formats import format_named
 
 
 def review_figures(policy: Policy, built: Iterable[Question], chosen: Sequence[Question]) -> ReviewFigures | None:
@@ -41,9 +42,16 @@ def review_figures(policy: Policy, built: Iterable[Question], chosen: Sequence[Q
         error_rates={task: rate for task, rate in rates.items() if rate},
         agreement=krippendorff_alpha([vote.decision == "accept" for vote in votes] for _, votes in judged),
         answer_agreement=krippendorff_alpha(
-            [vote.answer for vote in votes if vote.answer is not None]
+            _answers(question, votes)
             for question, votes in judged
-            if question.options or question.format == "true_false"
+            if format_named(question.format).family in ("choice", "rule")
         ),
         blind_accuracy=round(sum(matches) / len(matches), 4) if matches else None,
     )
+
+
+def _answers(question: Question, votes: Sequence[Verdict]) -> list[Key]:
+    """Reviewers' own. Each counts as the key, or as an earlier answer, where the question's rule takes it for that."""
+    format, rule = format_named(question.format), question.provenance.evidence.short_answer
+    given = [vote.answer for vote in votes if vote.answer is not None]
+    return [next((one for one in (question.answer, *given) if format.same(own, one, rule)), own) for own in given]

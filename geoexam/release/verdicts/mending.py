@@ -8,13 +8,14 @@ from pathlib import Path
 from geoexam import ground
 from geoexam.builders.amending import amended
 from geoexam.builders.catalogue import Catalogue
-from geoexam.builders.questions import key_of, set_id
+from geoexam.builders.questions import set_id
 from geoexam.facts import Drop, Facts, Truth
 from geoexam.records import Batch, Funnel, Question, Single
 from geoexam.release.folder import SiblingSet, open_facts
 from geoexam.release.verdicts import correcting
 from geoexam.release.verdicts.entries import Correction, content_of
 from geoexam.release.verdicts.policy import Policy
+from geoexam.scoring.formats import format_named
 
 
 @dataclass(eq=False)
@@ -145,11 +146,12 @@ class Mender:
                 due[place] = self.policy.ledger.pseudonymised(correction)
                 applied.add(content)
         filled = [None if self._is_out(one) and place not in due else one for place, one in enumerate(members)]
-        corrected = {place: self._with_key(members, place, due[place]) for place in due if due[place].key is not None}
-        for place in corrected:
+        corrected: dict[int, Question | None] = {}
+        for place in (place for place in due if due[place].key is not None):
+            corrected[place] = self._with_key(members, place, due[place], list(filter(None, corrected.values())))
             filled[place] = None
         for place, changed in corrected.items():
-            if changed and changed.format == "single_choice" and len(members) > 1:
+            if changed and format_named(changed.format).takes_turns and len(members) > 1:
                 filled[[one.answer for one in members].index(changed.answer)] = changed
             elif changed:
                 filled[place] = changed
@@ -158,15 +160,18 @@ class Mender:
         whole = list(filter(None, filled))
         return self._reworded(whole, due) if len(whole) == len(members) else None
 
-    def _with_key(self, members: Sequence[Question], place: int, correction: Correction) -> Question | None:
-        others = [*members[:place], *members[place + 1 :]]
+    def _with_key(
+        self, members: Sequence[Question], place: int, correction: Correction, corrected: Sequence[Question]
+    ) -> Question | None:
+        """`corrected` are the siblings whose keys have changed in the same step."""
+        others, format = [*members[:place], *members[place + 1 :]], format_named(members[place].format)
         try:
             changed = correcting.with_key(members[place], correction)
-            if changed.format == "box":
-                if any(correcting.box_iou(changed.answer, one.answer) >= correcting.SAME_BOX_IOU for one in others):
-                    raise Drop("same_box_as_a_sibling")
-            elif others and (changed.answer in [one.answer for one in others]) != (changed.format == "single_choice"):
-                raise Drop("key_unbalances_the_set")
+            if format.takes_turns:
+                if others and not correcting.overlaps_any(changed, others):
+                    raise Drop("key_unbalances_the_set")
+            elif correcting.overlaps_any(changed, [*others, *corrected]):
+                raise Drop(format.overlap_fault)
             self._check(changed)
         except Drop as drop:
             self._refuse(correction, drop.reason)
@@ -216,14 +221,24 @@ class Mender:
                 single.label != correcting.option_of(gone) or set(single.near) & set(gone.options) - {single.label}
             ):
                 continue
+            if single.provenance.evidence.short_answer != gone.provenance.evidence.short_answer:
+                continue
             rewordings = tuple(one for one in gone.provenance.evidence.corrections if one.of == "stem")
             evidence = single.provenance.evidence.model_copy(update={"corrections": rewordings})
             provenance = single.provenance.model_copy(update={"evidence": evidence})
-            own = {"city": single.city, "images": single.images, "provenance": provenance}
+            own = {
+                "city": single.city,
+                "images": single.images,
+                "provenance": provenance,
+                "explanation": single.explanation,
+            }
             spare = correcting.worded(gone.model_copy(update=own), gone.question, gone.options)
             facts, truth = self.truth_of(spare)
-            key = key_of(self.catalogue.tasks[spare.task], facts.side, truth, spare.options, spare.id)
+            box = tuple(edge / facts.side for edge in truth.outline.bounds) if truth.outline else None
+            key = format_named(spare.format).computed(truth.label, box, spare.options, spare.id)
             spare = spare.model_copy(update={"answer": key})
+            if spare.provenance.evidence.short_answer and correcting.overlaps_any(spare, others):
+                continue
             is_judged = self.policy.votes(spare) or self._is_out(spare)
             if (spare.task, spare.images) in self._failed_spares and not is_judged:
                 continue

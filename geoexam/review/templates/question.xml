@@ -1,5 +1,6 @@
-{% set drawn = format in ("box", "mask") %}
-{% set kind = "multiple" if format == "multi_choice" else "single" %}
+{% set form = format_named(format) %}
+{% set drawn = form.control == "box" %}
+{% set kind = "multiple" if form.control == "several" else "single" %}
 <View>
   {% include "style.xml" %}
   <View className="columns">
@@ -12,8 +13,8 @@
         <Header value="1. {{ 'Draw a box around it' if drawn else 'Your own answer' }}" size="4"/>
         {% if drawn %}
         <Rectangle name="answer" toName="picture" strokeColor="#ff8800" canRotate="false" smart="false"/>
-        {% elif format == "fill_blank" %}
-        <TextArea name="answer" toName="picture" rows="2" maxSubmissions="1" showSubmitButton="false" placeholder="One line for each blank"/>
+        {% elif form.control == "text" %}
+        <TextArea name="answer" toName="picture" rows="2" maxSubmissions="1" showSubmitButton="false" placeholder="{{ form.how_to_type | capitalize }}"/>
         {% else %}
         <Choices name="answer" toName="picture" value="$options" choice="{{ kind }}"/>
         {% endif %}
@@ -41,16 +42,17 @@
           <Choice value="Correctness" alias="correctness" hotkey="t"/>
         </Choices>
         <View visibleWhen="choice-selected" whenTagName="decision" whenChoiceValue="correct">
-          {% if format == "box" %}
+          {% if form.key_is_file %}
+          {% elif drawn %}
           <Header value="Draw the right box on the key's picture, if the key is wrong" size="5"/>
           <Rectangle name="key" toName="key_picture" strokeColor="#ff8800" canRotate="false" smart="false"/>
-          {% elif format == "fill_blank" %}
-          <TextArea name="key" toName="picture" rows="2" maxSubmissions="1" showSubmitButton="false" placeholder="The right key, one line for each blank"/>
-          {% elif format != "mask" %}
+          {% elif form.control == "text" %}
+          <TextArea name="key" toName="picture" rows="2" maxSubmissions="1" showSubmitButton="false" placeholder="The right key, {{ form.how_to_type }}"/>
+          {% else %}
           <Header value="The right key, if this one is wrong" size="5"/>
           <Choices name="key" toName="picture" value="$keys" choice="{{ kind }}" showInline="true"/>
           {% endif %}
-          {% if format == "single_choice" %}
+          {% if form.takes_turns %}
           <TextArea name="count" toName="picture" rows="1" maxSubmissions="1" showSubmitButton="false" placeholder="The true count, if no option gives it"/>
           {% endif %}
           <TextArea name="stem" toName="picture" rows="2" maxSubmissions="1" showSubmitButton="false" placeholder="Better wording, in full. Its siblings get it too."/>

@@ -180,11 +180,12 @@ def _earlier_releases(release: Release, workspace: Workspace) -> Files:
 
 def _usage(job: Job) -> str:
     manifest = job.release.manifest
+    levels = "".join(f" --level {level}" for level in manifest.levels or ())
     return (
         f"With geoexam {manifest.geoexam_version}, this makes the same questions and images again:\n\n"
         "    geoexam init DIR --from FOLDER\n"
         "    geoexam build --locked -C DIR\n"
-        f"    geoexam release {manifest.version}{' --draft' * manifest.draft} -C DIR"
+        f"    geoexam release {manifest.version}{' --draft' * manifest.draft}{levels} -C DIR"
     )
 
 
