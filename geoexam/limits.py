@@ -62,6 +62,7 @@ JSON_DEPTH = Limit(200, "levels", "the nesting of JSON", "Check that it is the r
 RELEASE_FILE = Limit(8 * GB, "bytes", "a file of a release or a rebuild export", "Get it again.")
 
 ZIP_MEMBERS = Limit(10_000, "files", "a zipped vector file", _UNPACK)
+IMAGERY_MEMBERS = Limit(10_000, "files", "an archive of imagery", _UNPACK)
 UNPACKED = Limit(4 * GB, "bytes", "what is unpacked at once", _UNPACK)
 TRAINING_MEMBERS = Limit(20_000_000, "files", "a training set's archive", "Split it.")
 TRAINING_EXPANSION = Limit(100, "times its size", "what a training set's archive unpacks to", _UNPACK)

@@ -26,6 +26,14 @@ def from_qa_pixel(qa: np.ndarray) -> np.ndarray:
     return np.select(conditions, [NO_DATA, CLOUD, MURKY, SNOW], CLEAR).astype(np.uint8)
 
 
+def from_pixel_qa(qa: np.ndarray) -> np.ndarray:
+    """From the pixel_qa of Landsat Collection 1's Level 2."""
+    bits = qa.astype(np.uint16)
+    murky = (bits & 0b1000 > 0) | (bits >> 8 & 0b11 == 3)
+    conditions = [(bits & 0b1 > 0) | (bits == 0), bits & 0b100000 > 0, murky, bits & 0b10000 > 0]
+    return np.select(conditions, [NO_DATA, CLOUD, MURKY, SNOW], CLEAR).astype(np.uint8)
+
+
 def from_bqa(qa: np.ndarray) -> np.ndarray:
     """From Landsat Collection 1's BQA, where each pair of bits is a confidence from 0 to 3."""
     bits = qa.astype(np.uint16)

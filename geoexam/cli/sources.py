@@ -18,7 +18,12 @@ Credit = Annotated[str, typer.Option(help="Whom the licence asks you to name.")]
 @app.command("add-imagery")
 @command
 def add_imagery(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Rasters, or folders of them.")],
+    paths: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="PATH...", help="Rasters or Sentinel-2 and Landsat products: files, folders or archives."
+        ),
+    ],
     city: CityName,
     bands: Annotated[str | None, typer.Option(help="Each band's role, in order: red,green,blue,nir,scl.")] = None,
     date: Date = None,
@@ -30,7 +35,7 @@ def add_imagery(
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
-    """Copy rasters into the workspace."""
+    """Copy imagery into the workspace. A product as downloaded needs no option but --city."""
     from geoexam.sources import own_imagery
     from geoexam.text import counted
     from geoexam.workspace import open_workspace
@@ -40,9 +45,15 @@ def add_imagery(
     scenes = own_imagery.add_imagery(open_workspace(folder), city, paths, options)
     days = sorted({scene.datetime or "unrecorded" for scene in scenes})
     when = days[0] if len(days) == 1 else f"{days[0]} to {days[-1]}"
-    origin = "" if date else " (give --date)" if days == ["unrecorded"] else " (from the file names)"
-    added = f"Added {counted(len(scenes), 'raster')} to {city}: bands {','.join(scenes[0].bands)}; date {when}{origin}."
-    show({"scenes": scenes}, as_json, added, next_step("tasks", folder))
+    origin = "" if date else " (give --date)" if days == ["unrecorded"] else " (from the files)"
+    added = f"Added {counted(len(scenes), 'scene')} to {city}: bands {','.join(scenes[0].bands)}; date {when}{origin}."
+    read = dict.fromkeys(
+        f"Sensor {scene.sensor}: scale {band.scale:.6g}, offset {band.offset:.6g}."
+        for scene in scenes
+        for band in list(scene.bands.values())[:1]
+        if band.scale
+    )
+    show({"scenes": scenes}, as_json, added, *read, next_step("tasks", folder))
 
 
 @app.command("add-labels")

@@ -1,25 +1,31 @@
-"""A user's own rasters: copied into the workspace and described as STAC items."""
+"""A user's own rasters and downloaded products: copied into the workspace and described as STAC items."""
 
 import json
 import logging
 import math
 import tempfile
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from rasterio.enums import ColorInterp
 from rasterio.io import DatasetReader
 
 from geoexam import bands, dates, ground
 from geoexam.cities import find_city
-from geoexam.errors import InputError
+from geoexam.errors import InputError, SourceError
 from geoexam.records import City, Scene
-from geoexam.sources.raster_files import RASTER_SUFFIXES, copy_bands, crs_name, is_binary, open_raster, outline_of
+from geoexam.sources.imagery_paths import rasters_at
+from geoexam.sources.products.doubts import warn_of_doubts
+from geoexam.sources.products.grouping import Group
+from geoexam.sources.products.planning import Product, product_of, scenes_in
+from geoexam.sources.products.reflectance import Factors
+from geoexam.sources.raster_files import copy_bands, crs_name, open_raster, stated_roles
 from geoexam.sources.stac_items import scene_from_item, time_properties
 from geoexam.store import PARTIAL, digest, move_into_place, to_json, write_atomic
-from geoexam.text import require_file, slug
+from geoexam.text import slug
 from geoexam.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -32,6 +38,8 @@ _EXTENSIONS = [
 
 @dataclass(frozen=True)
 class ImageryOptions:
+    """What is left at its default is taken from the product, if the files are one."""
+
     bands: Sequence[str] | None = None
     """A role for each band, in the file's order. By default, what the file itself says."""
     date: str | None = None
@@ -47,13 +55,22 @@ class ImageryOptions:
 def add_imagery(
     workspace: Workspace, city: str, paths: Sequence[str | Path], options: ImageryOptions | None = None
 ) -> list[Scene]:
-    """Adds raster files, or folders of them: all or none. A raster that was added before is described anew."""
+    """Adds rasters and products, or folders or archives of them: all or none. One added before is described anew."""
     place = find_city(workspace, city)
     options = options or ImageryOptions()
-    files = _in_city(_raster_files(paths), place)
+    roles = bands.parse_roles(options.bands) if options.bands else None
     folder = workspace.sources_of(place.id) / "imagery"
-    with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=workspace.root) as scratch:
-        items = [_copy(file, Path(scratch), options) for file in files]
+    with (
+        rasters_at(paths, workspace.root) as files,
+        tempfile.TemporaryDirectory(prefix=PARTIAL, dir=workspace.root) as scratch,
+    ):
+        is_order_given = [file.name for file in files] == [Path(path).name for path in paths]
+        groups = _in_city(scenes_in(files, roles, is_order_given, options.sensor), place)
+        _refuse_loose_bands(groups, roles)
+        products = [product_of(group, roles, options.sensor, options.scale, options.offset) for group in groups]
+        items = [_copy(*pair, Path(scratch), options) for pair in zip(groups, products, strict=True)]
+        scenes = (scene_from_item(item, PROVIDER) for _, item in items)
+        warn_of_doubts(zip(groups, scenes, strict=True), Path(scratch), options.offset)
         folder.mkdir(parents=True, exist_ok=True)
         for copy in Path(scratch).iterdir():
             move_into_place(copy, folder / copy.name)
@@ -68,73 +85,67 @@ def own_scenes(workspace: Workspace, city_id: str) -> list[Scene]:
     for path in sorted(folder.glob("[!.]*.json")):
         try:
             scenes.append(_scene(workspace, folder, json.loads(path.read_bytes())))
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, AttributeError, SourceError):
             raise InputError(f"{path} is damaged. Delete it, and add its imagery again.") from None
     return sorted(scenes, key=lambda scene: scene.id)
 
 
 def _scene(workspace: Workspace, folder: Path, item: dict[str, Any]) -> Scene:
-    asset = item["assets"]["image"]
-    href = (folder / asset["href"]).relative_to(workspace.root).as_posix()
-    return scene_from_item({**item, "assets": {"image": {**asset, "href": href}}}, PROVIDER)
+    assets = {
+        key: {**asset, "href": (folder / asset["href"]).relative_to(workspace.root).as_posix()}
+        for key, asset in item["assets"].items()
+    }
+    return scene_from_item({**item, "assets": assets}, PROVIDER)
 
 
-def _raster_files(paths: Sequence[str | Path]) -> list[Path]:
-    files: list[Path] = []
-    for path in (require_file(Path(path).expanduser()) for path in paths):
-        if path.is_dir():
-            inside = sorted(file for file in path.rglob("[!.]*") if file.suffix.lower() in RASTER_SUFFIXES[:4])
-            if not inside:
-                raise InputError(f"The folder {path} holds no GeoTIFF, VRT or JPEG 2000 file. Name the rasters.")
-            # A VRT stands for the tiles beside it, which often have no position of their own.
-            mosaics = [file for file in inside if file.suffix.lower() == ".vrt"]
-            files += mosaics or inside
-            if mosaics and (others := sorted({file.resolve() for file in inside} - _files_of(mosaics))):
-                log.warning("%s is in no VRT of its folder and is left out. Name such files to add them.", others[0])
-        else:
-            files.append(path)
-    if not files:
-        raise InputError("No imagery was named. Give at least one raster.")
-    return files
-
-
-def _files_of(mosaics: list[Path]) -> set[Path]:
-    found = set()
-    for mosaic in mosaics:
-        with open_raster(mosaic) as raster:
-            found |= {Path(file).resolve() for file in raster.files}
-    return found
-
-
-def _in_city(files: list[Path], city: City) -> list[Path]:
+def _in_city(groups: list[Group], city: City) -> list[Group]:
     area = ground.area_of(city.area)
-    outlines = {}
-    for file in files:
-        with open_raster(file) as raster:
-            outlines[file] = outline_of(raster)
-    outside = [file for file, outline in outlines.items() if not outline.intersects(area)]
-    if len(outside) == len(outlines):
-        box = ",".join(f"{value:.4f}" for value in outlines[files[0]].bounds)
+    inside = [group for group in groups if group.files[0].outline.intersects(area)]
+    if not inside:
+        box = ",".join(f"{value:.4f}" for value in groups[0].files[0].outline.bounds)
         raise InputError(
-            f"{files[0]} lies outside {city.name}, at {box}. Check its CRS, name another city, "
+            f"{groups[0].path} lies outside {city.name}, at {box}. Check its CRS, name another city, "
             f"or add one there with `geoexam cities add NAME --bbox={box}`."
         )
-    for file in outside:
-        log.warning("%s lies outside %s and is left out.", file, city.name)
-    return [file for file in outlines if file not in outside]
+    for group in groups:
+        if not group.files[0].outline.intersects(area):
+            log.warning("%s lies outside %s and is left out.", group.path, city.name)
+    return inside
 
 
-def _copy(file: Path, scratch: Path, options: ImageryOptions) -> tuple[str, dict[str, Any]]:
-    """Copies one raster into `scratch`, and returns the name and content of its STAC item."""
-    when = dates.parse(options.date) if options.date else dates.from_name(file.name)
-    with open_raster(file) as raster:
-        used = {index: role for index, role in enumerate(roles_of(raster, options), start=1) if role != bands.SKIP}
-        calibrations = [_calibration(raster, index, role, options) for index, role in used.items()]
-        content = copy_bands(raster, list(used), scratch / "copy.tif")
-        (scratch / "copy.tif").replace(scratch / f"{content}.tif")
-        outline, crs = ground.wrap(outline_of(raster)), crs_name(raster)
+def _refuse_loose_bands(groups: list[Group], roles: list[str] | None) -> None:
+    """Unnamed bands of one place are seldom panchromatic pictures, so the usual advice would mislead."""
+    lone = [group.files[0] for group in groups if len(group.files) == 1 and not roles]
+    unnamed = [file for file in lone if file.is_one_band and not file.is_described and not file.band_names]
+    if other := next((file for file in unnamed[1:] if file.covers_same_ground(unnamed[0])), None):
+        raise InputError(
+            f"{unnamed[0].path} and {other.path.name} hold one band each of the same ground, and their names do not "
+            "say which. Name the files of one picture one by one, and their roles in that order, as in "
+            "`a.tif b.tif c.tif --bands red,green,blue`. If each is a picture by itself, add one alone."
+        )
+
+
+def _copy(group: Group, product: Product | None, scratch: Path, options: ImageryOptions) -> tuple[str, dict[str, Any]]:
+    """Copies the rasters of one scene into `scratch`, and returns the name and content of its STAC item."""
+    with open_raster(group.path) as raster:
         # Name, place and size identify a raster, so that adding it again with other options replaces it.
-        name = f"{slug(file.stem)[:60]}-{digest(crs, tuple(raster.transform), raster.shape, _identity(raster))[:8]}"
+        marks = digest(crs_name(raster), tuple(raster.transform), raster.shape, _identity(raster))
+        name = f"{slug(group.name)[:60]}-{marks[:8]}"
+        if product is None or (options.bands and len(group.files) == 1):
+            listed = enumerate(roles_of(raster, options), start=1)
+            places = {role: (group.files[0], index) for index, role in listed if role != bands.SKIP}
+            product = product or Product(places, dates.from_name(group.path.name))
+    _require_picture(list(product.places))
+    used: dict[Path, dict[int, str]] = defaultdict(dict)
+    for role, (file, index) in sorted(product.places.items(), key=lambda place: place[1][1]):
+        used[file.path][index] = role
+    assets = [_asset(path, roles, product.factors, scratch, options) for path, roles in used.items()]
+    measured = (file for role, (file, _) in product.places.items() if role in bands.MEASURED)
+    finest = min(measured, key=lambda file: file.pixel_m)
+    when = dates.parse(options.date) if options.date else product.day
+    credit, outline = options.credit or product.credit(when), ground.wrap(finest.outline)
+    with open_raster(finest.path) as raster:
+        crs = crs_name(raster)
         return name, {
             "type": "Feature",
             "stac_version": "1.0.0",
@@ -144,24 +155,32 @@ def _copy(file: Path, scratch: Path, options: ImageryOptions) -> tuple[str, dict
             "bbox": outline.bounds,
             "properties": {
                 **time_properties(when),
-                "platform": options.sensor,
-                "license": options.license,
-                "providers": [{"name": options.credit}] if options.credit else [],
+                "platform": (product.sensor or "unknown") if options.sensor == "unknown" else options.sensor,
+                "license": product.license if options.license == "unknown" else options.license,
+                "providers": [{"name": credit}] if credit else [],
                 "proj:code" if crs.startswith("EPSG:") else "proj:wkt2": crs,
                 "proj:transform": tuple(raster.transform)[:6],
                 "proj:shape": raster.shape,
             },
             "links": [],
-            "assets": {
-                "image": {
-                    "href": f"{content}.tif",
-                    "type": "image/tiff; application=geotiff",
-                    "roles": ["data"],
-                    "eo:bands": [{"name": role} for role in used.values()],
-                    "raster:bands": calibrations,
-                }
-            },
+            "assets": {f"image{number or ''}": asset for number, asset in enumerate(assets)},
         }
+
+
+def _asset(
+    path: Path, roles: dict[int, str], factors: dict[str, Factors], scratch: Path, options: ImageryOptions
+) -> dict[str, Any]:
+    with open_raster(path) as raster:
+        calibrations = [_calibration(raster, index, role, options, factors.get(role)) for index, role in roles.items()]
+        content = copy_bands(raster, list(roles), scratch / "copy.tif")
+    (scratch / "copy.tif").replace(scratch / f"{content}.tif")
+    return {
+        "href": f"{content}.tif",
+        "type": "image/tiff; application=geotiff",
+        "roles": ["data"],
+        "eo:bands": [{"name": role} for role in roles.values()],
+        "raster:bands": calibrations,
+    }
 
 
 def _identity(raster: DatasetReader) -> bytes:
@@ -172,33 +191,41 @@ def _identity(raster: DatasetReader) -> bytes:
 def roles_of(raster: DatasetReader, options: ImageryOptions) -> list[str]:
     if ColorInterp.palette in raster.colorinterp:
         raise InputError(f"{raster.name} has a colour table. Expand it with `gdal_translate -expand rgb`.")
-    roles = bands.parse_roles(options.bands) if options.bands else _stated_roles(raster)
+    roles = bands.parse_roles(options.bands or stated_roles(raster) or _ask_for_roles(raster))
     if len(roles) > raster.count:
         raise InputError(
             f"{raster.name} has {raster.count} bands, but --bands names {len(roles)}. Name one role for each band."
         )
+    _require_picture(roles)
+    return roles
+
+
+def _require_picture(roles: list[str]) -> None:
     if not bands.can_be_shown(roles):
         raise InputError(
             f"The bands {','.join(roles)} make no picture. Include red, green and blue; or nir, red and green; "
             "or pan, a radar polarisation such as vv, or night."
         )
-    return roles
 
 
-def _stated_roles(raster: DatasetReader) -> list[str]:
-    described = [bands.role_of(text) if text else None for text in raster.descriptions]
-    if bands.can_be_shown([role for role in described if role]):
-        return bands.parse_roles([role or bands.SKIP for role in described])
-    if raster.dtypes[0] == "uint8" and (raster.count == 3 or (raster.count == 4 and is_binary(raster, 4))):
-        tagged = [colour.name for colour in raster.colorinterp[:3]]
-        return tagged if set(tagged) == set(bands.TRUE_COLOUR) else list(bands.TRUE_COLOUR)
-    example = {1: "pan", 3: "red,green,blue"}.get(raster.count, "red,green,blue,nir")
+def _ask_for_roles(raster: DatasetReader) -> NoReturn:
+    if raster.count == 1:
+        raise InputError(
+            f"{raster.name} does not say what its one band is. If it is one band of a colour picture, name all the "
+            "picture's files, and their roles in that order with --bands. Only if it is a picture by itself, give "
+            "its kind to --bands: pan, night, or a radar polarisation such as vv."
+        )
+    nir = ",nir" * (raster.count > 3)
     raise InputError(
-        f"{raster.name} does not say what its {raster.count} bands are. Name them in order, as in --bands {example}."
+        f"{raster.name} does not say what its {raster.count} bands are. Name them in the file's order, as in "
+        f"--bands red,green,blue{nir} for most aerial imagery or --bands blue,green,red{nir} for most satellites."
     )
 
 
-def _calibration(raster: DatasetReader, index: int, role: str, options: ImageryOptions) -> dict[str, float]:
+def _calibration(
+    raster: DatasetReader, index: int, role: str, options: ImageryOptions, factors: Factors | None
+) -> dict[str, float]:
+    """`factors` are the product's, with the options applied. A scale that the file itself states is the later word."""
     nodata = raster.nodatavals[index - 1]
     calibration = {"nodata": nodata} if nodata is not None and math.isfinite(nodata) else {}
     if role in bands.QUALITY:
@@ -206,6 +233,10 @@ def _calibration(raster: DatasetReader, index: int, role: str, options: ImageryO
     stated = raster.scales[index - 1]
     scale = options.scale if options.scale is not None else stated if stated != 1 else None
     offset = options.offset if options.offset is not None else raster.offsets[index - 1]
+    if factors and stated == 1:
+        scale, offset = factors
+        if offset or raster.driver == "JP2OpenJPEG":  # Elsewhere, 0 may be dark water whose value was clipped.
+            calibration = calibration or {"nodata": 0}
     if scale is None and not offset:
         return calibration
     if scale is None or not 0 < scale < math.inf or not math.isfinite(offset):

@@ -230,6 +230,12 @@ def _unknown_pixels(raster: DatasetReader, named: dict[int, str], legend: dict[i
 
 def _legend(raster: DatasetReader, named: dict[int, str], only_class: str) -> dict[int, str]:
     """The values that mark a class. If none is `named`, the one value besides 0 marks `only_class`."""
+    if is_class(name := named.get(raster.nodata, "")) and (raster.read(1) == raster.nodata).any():
+        raise InputError(
+            f"The legend calls {raster.nodata:g} {name}, but that is the no-data value of {raster.name}. If all such "
+            f"pixels are {name}, clear it with `rio edit-info --unset-nodata FILE`. If they are gaps, leave "
+            f"{raster.nodata:g} out of the legend. If they are both, export it again with another no-data value."
+        )
     present = set(np.unique(np.ma.masked_invalid(raster.read(1, masked=True)).compressed()).tolist())
     if fraction := next((value for value in present if value % 1), None):
         raise InputError(f"{raster.name} holds values such as {fraction:g}. Classes are whole numbers: threshold it.")

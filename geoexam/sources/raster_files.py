@@ -18,7 +18,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError, RasterioIOEr
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from geoexam import ground, limits
+from geoexam import bands, ground, limits
 from geoexam.errors import InputError
 from geoexam.sources.new_rasters import new_raster
 from geoexam.sources.tiff_layout import SIGNATURES
@@ -161,6 +161,24 @@ def mask_reader(raster: DatasetReader, used: Sequence[int]) -> Callable[..., np.
             return partial(raster.read, index)
     has_mask = raster.mask_flag_enums[used[0] - 1] == [MaskFlags.per_dataset]
     return partial(raster.read_masks, used[0]) if has_mask else None
+
+
+def stated_roles(raster: DatasetReader) -> list[str] | None:
+    """The role of each band, if their descriptions make a picture or the raster is plain 8-bit colour."""
+    described = [bands.role_of(text) if text else None for text in raster.descriptions]
+    if bands.can_be_shown([role for role in described if role]):
+        return [role or bands.SKIP for role in described]
+    if raster.dtypes[0] == "uint8" and (raster.count == 3 or (raster.count == 4 and is_binary(raster, 4))):
+        tagged = [colour.name for colour in raster.colorinterp[:3]]
+        return tagged if set(tagged) == set(bands.TRUE_COLOUR) else list(bands.TRUE_COLOUR)
+    return None
+
+
+def sample_values(path: Path, index: int) -> np.ndarray:
+    """Numbers from all over a band, without no-data or the zeros that fill gaps."""
+    with open_picture(path) as raster:
+        values = raster.read(index, out_shape=(min(512, raster.height), min(512, raster.width)))
+        return np.asarray(values[np.isfinite(values) & (values != 0) & (values != raster.nodatavals[index - 1])])
 
 
 def is_binary(raster: DatasetReader, index: int) -> bool:

@@ -25,6 +25,7 @@ from geoexam.sources.sheets import Sheet
 QUALITY_DECODERS = {
     "scl": quality.from_scl,
     "qa_pixel": quality.from_qa_pixel,
+    "pixel_qa": quality.from_pixel_qa,
     "bqa": quality.from_bqa,
     "bqa_precollection": quality.from_bqa_precollection,
 }

@@ -20,6 +20,7 @@ from geoexam import limits
 from geoexam.errors import InputError
 from geoexam.paths import inside
 from geoexam.qc.leakage import listings, pictures
+from geoexam.sources.archives import TarHeader
 from geoexam.store import digest
 
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tbz2", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst")
@@ -147,14 +148,6 @@ def _require_within_limits(archive: Path, members: int, unpacked: int) -> None:
         limits.TRAINING_EXPANSION.require(unpacked / archive.stat().st_size, archive)
 
 
-class _TarHeader(tarfile.TarInfo):
-    def _proc_member(self, tar: tarfile.TarFile) -> tarfile.TarInfo:
-        """`tarfile` reads a long name or an extended header whole, whatever size it claims."""
-        if not self.isfile() and self.size > limits.MB:
-            raise tarfile.ReadError("a header claims over 1 MB")
-        return super()._proc_member(tar)  # type: ignore[misc]
-
-
 def _members(path: Path) -> Iterator[tuple[str, int, Any]]:
     with ExitStack() as stack:
         if path.suffix.lower() == ".zip":
@@ -165,7 +158,7 @@ def _members(path: Path) -> Iterator[tuple[str, int, Any]]:
                     yield info.filename, info.file_size, stream
             return
         source = stack.enter_context(pa.input_stream(path) if path.suffix == ".zst" else path.open("rb"))
-        tar = stack.enter_context(tarfile.open(fileobj=source, mode="r|*", tarinfo=_TarHeader))
+        tar = stack.enter_context(tarfile.open(fileobj=source, mode="r|*", tarinfo=TarHeader))
         count = size = 0
         while member := tar.next():
             _require_within_limits(path, count := count + 1, size := size + member.size)

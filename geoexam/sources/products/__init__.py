@@ -1,0 +1,1 @@
+"""Sentinel-2 and Landsat products as people download them."""
