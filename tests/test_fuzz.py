@@ -20,6 +20,7 @@ from geoexam.builders.gpt_collaboration.replies import Choice, item_of
 from geoexam.errors import GeoexamError
 from geoexam.models.completions import read_completion
 from geoexam.models.errors import Outage
+from geoexam.records import ShortAnswer
 from geoexam.release.diff import diff
 from geoexam.release.export import export
 from geoexam.release.folder import Release
@@ -27,7 +28,7 @@ from geoexam.release.trace import write_trace_page
 from geoexam.release.verify import verify
 from geoexam.review.annotations import verdict_of
 from geoexam.review.screens import Ticket
-from geoexam.scoring import regions, replies
+from geoexam.scoring import regions, replies, short_answers
 from geoexam.scoring.items import Item
 from geoexam.scoring.readers import read_benchmark
 from geoexam.settings.models import Endpoint
@@ -105,6 +106,9 @@ def read_every_way(reply, folder):
     assert len(replies.blanks(reply, 2) or "12") == 2
     if corners := regions.box_in(reply, "auto", None):
         assert 0 <= regions.box_iou(corners, ((0, 0), (1, 0), (1, 1), (0, 1))) <= 1 + 1e-9
+    for kind, unit in (("count", None), ("number", "km²"), ("name", None), ("order", None)):
+        value = short_answers.value_in(ShortAnswer(kind=kind, unit=unit), reply)
+        assert not isinstance(value, float) or math.isfinite(value)
     mask = regions.mask_in(reply, folder, "auto", (8, 8))
     assert mask is None or mask.shape == (8, 8)
 

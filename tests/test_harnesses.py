@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from tests.support import read_with_harnesses
 from tests.support.exports import key_as_reply, mixed_release
 from tests.support.read_with_harnesses import pixels
 from tests.support.releases import questions_of
+from tests.support.short_answers import release_of_every_kind
 
 pytestmark = pytest.mark.heavy
 PYTHON = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "geoexam-tools/harnesses/bin/python"
@@ -27,8 +29,8 @@ def read(geoexam, release, tmp_path):
     if not PYTHON.exists():
         pytest.skip("the harnesses are not installed; `make test-all` installs them")
 
-    def run(consumer, format, *tasks, options=()):
-        geoexam("export", release, "--format", format, "--out", tmp_path / "written", *options)
+    def run(consumer, format, *tasks, options=(), source=release):
+        geoexam("export", source, "--format", format, "--out", tmp_path / "written", *options)
         moved = (tmp_path / "written").rename(tmp_path / "moved")
         offline = {"HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1"}
         command = [PYTHON, "-I", read_with_harnesses.__file__, consumer, moved, tmp_path, *tasks]
@@ -70,3 +72,14 @@ def test_lmms_eval_runs_the_tasks_and_geoexam_scores_its_replies(geoexam, read, 
     assert len(predictions.read_text().splitlines()) == len(questions_of(release))
     scores = geoexam("score", release, predictions, "--split", "dev", "--json").json
     assert not scores["missing"] and scores["overall"] == pytest.approx(10 / 11)  # A mask's name is no outline.
+
+
+def test_the_harnesses_take_short_answers_with_their_levels_and_explanations(read, town, tmp_path):
+    source = release_of_every_kind(town, tmp_path / "short")
+    found = read("lmms-eval", "lmms-eval", "geoexam_benchmark_0_1_0_dev", source=source)
+    assert found["accuracy"]["geoexam_benchmark_0_1_0_dev_short_answer"] == 1
+    shutil.rmtree(tmp_path / "moved")
+    rows = {row["id"]: row for row in read("datasets", "hf", source=source)}
+    for question in questions_of(source):
+        row = rows[question["id"]]
+        assert (row["level"], row["explanation"]) == (question.get("level"), question.get("explanation", []))

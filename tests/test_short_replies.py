@@ -34,6 +34,7 @@ RIGHT = {
         "I find 7 lakes:\n1. a large one\n2. two ponds' outlet\n3. 5 more", "7 cells are more than 10% water.",
         "Answer: 7, because 2 are too small", "The largest one is cut off. Answer: seven", "__7__", "Count: 7",
         "In the 6x6 grid, 7 cells are green.", "Answer: 7. I ignored 2 small ponds.",
+        "It crosses seven times: four in the north, and three in the south.", '{"why": "3 and 4", "count": 7}',
     ],
     (COUNT, "0"): ["0", "zero", "None", "There are no lakes.", "The route never crosses water.", "Answer: none"],
     (COUNT, "1"): ["one", "It crosses once.", "Only one lake.", "There is a single island."],
@@ -45,6 +46,7 @@ RIGHT = {
         "1.2 km, or 1200 m", "120 pixels × 10 m = 1200 m", "The scale bar is 500 m. The dot is 1.2 km from water.",
         "Dot A is approx. 1,200 m from the river, going by the 500 m scale bar.", "1200 m, within 10%",
         "It spans 2.4 bars of 500 m.\n\n**Answer: 1200 m**", "1200 m (range 1100-1300 m)", "a 1200-metre gap",
+        "just over 1200 m", "From 2018 to 2023 it grew by 1200 m.",
     ],
     (AREA, "2.5 km²"): [
         "2.5", "2.5 km2", "2.5 km^2", "2.5 sq km", "2.5 sq. km", "2.5 square kilometres", "250 ha", "250 hectares",
@@ -65,6 +67,7 @@ RIGHT = {
     (DOT, "A"): ["A", "a", "A.", "Dot A", "A is nearest.", "A lies closest", "The answer is A because it is wet"],
     (DOT, "I"): ["I", "Dot I", "I think it is I.", "I is the farthest"],
     (CELL, "J10"): ["J10", "j10", "J-10", "cell J10.", "Row 10, column J", "The patch lies in J10, not J1."],
+    (CELL, "C4"): ["In the S2 view it is C4.", "The patch matches **C4**, next to the bridge in C5."],
     (DOTS, "A, C"): [
         "A, C", "C, A", "A and C", "a, c", "AC", "A & C", '["A", "C"]', "Dots A and C", "A\nC", "- A\n- C", "(A), (C)",
         "dot A and dot C", "A and C are joined to E by water.", "A and C, but not B", "A and C are wet; B is not.",
@@ -72,11 +75,12 @@ RIGHT = {
     (SOME_CELLS, "B2, C4"): [
         "C4 B2", "b2; c4", "B2 and C4", "**B2**, **C4**", "Answer:\n- B2\n- C4", "\\boxed{B2, C4}", "B2, C4, B2",
         "A1 is dry. B2 is wet, and C4 too.\n\nAnswer: B2, C4", "The cells are:\n* B2: a lake\n* C4: a river",
-        '{"answer": ["B2", "C4"]}', "B2 (a lake) and C4 (near D4)",
+        '{"answer": ["B2", "C4"]}', "B2 (a lake) and C4 (near D4)", "B2 as well as C4",
     ],
     (ORDER, "B, D, A, C"): [
         "B > D > A > C", "B → D → A → C", "B -> D -> A -> C", "B-D-A-C", "BDAC", "b d a c", "B, D, A, and C",
         "B, then D, then A, then C", "1. B\n2. D\n3. A\n4. C", "\\boxed{B \\to D \\to A \\to C}", "B<D<A<C",
+        "B first, then D, then A, and C last", "Answer: 1st B, 2nd D, 3rd A, 4th C",
         "From most to least:\n1. **B** (60%)\n2. **D** (40%)\n3. **A** (20%)\n4. **C** (5%)",
         "- A: 20%\n- B: 60%\n- C: 5%\n- D: 40%\n\nThe order is B, D, A, C.", "B (60%), D (40%), A (20%), C (5%)",
         "B, D, A, C\n\n- A: 20%\n- B: 60%\n- C: 5%\n- D: 40%",
@@ -103,12 +107,13 @@ UNPARSED = {
     METRES: [
         "1100-1300 m", "1100 m to 1300 m", "between 1.1 and 1.3 km", "1200 or 2400 m", "1200 m or 2400", "over 1200 m",
         "1200 m²", "120 pixels", "< 1200 m", "1200–1210 m", "\\boxed{\\frac{12}{00}}", "600, 1200 m",
+        "between 1900 and 2000 metres",
     ],
     DOT: [
         "A or B", "B/C", "A, B", "A\nB", "Either B or C", "B, or maybe C", "Not B", "A closer view is needed",
         "Answer: A sharper image is needed", "It is a lake", "I cannot tell", "I'm not sure", "A 3D view would help",
     ],
-    CELL: ["C4 or C5", "C4, C5", "C", "4"],
+    CELL: ["C4 or C5", "C4 to C6", "C4, C5", "C", "4"],
     SOME_CELLS: ["B2 or C4", "B2, C4 and maybe D1", "\\boxed{B2} or \\boxed{C4}", "B2, C4 (possibly D1)"],
     ORDER: ["B, D, A, C or B, A, D, C", "B > D = A > C", "A ranking is impossible"],
 }  # fmt: skip

@@ -8,13 +8,14 @@ _CELL = re.compile(r"(?<![\w'’])([A-Za-z])-?(\d{1,2})(?!\w|\.\d)")
 _LETTER = re.compile(r"(?<![\w°])(?<!\w['’])(?<!\d )([A-Za-z])()(?![\w]|['’][a-z]|-[a-z]{2}|\.[a-z]\b)")
 _ROW_AND_COLUMN = re.compile(r"\b(?:row|column) ([A-Z]|\d\d?),? (?:and )?(?:row|column) ([A-Z]|\d\d?)\b", re.I)
 _JOINT = re.compile(
-    rf"(?:[\s,;&+<>→⇒➔➜⟶≻\"'\[\]–—-]|=>|\d[.)]|\b(?:and|then|followed by|before|finally|lastly|next|{NAME_LABEL})\b)*+",
+    rf"(?:[\s,;&+<>→⇒➔➜⟶≻\"'\[\]–—-]|=>|\d(?:[.)]|st|nd|rd|th):?|\b(?:and|as well as|then|to|"
+    rf"followed by|before|finally|first|second|third|fourth|last|lastly|next|{NAME_LABEL})\b)*+",
     re.I,
 )
 _ALTERNATIVE = re.compile(r"\b(?:or|maybe|perhaps|possibly|(?:could|might|may) (?:also )?be)\b|^\s*[/=≈]\s*$", re.I)
 _FOLLOWS_A_NAME = re.compile(
-    r" +(?:and|or|then|are|as|because|since|but|not|which|with|by|in|on|at|to|followed|before|first|last|only|"
-    r"(?!was\b|series\b)[a-z]*[a-rtv-z]s)\b"
+    r" +(?:and|or|then|are|as|because|since|but|not|which|with|by|in|on|at|to|followed|before|first|last|"
+    r"only|[wc]ould|must|(?!was\b|series\b)[a-z]*[a-rtv-z]s)\b"
 )
 _LABELLED = re.compile(rf"\b{NAME_LABEL} $", re.I)
 _RULED_OUT_BEFORE = re.compile(
@@ -45,8 +46,8 @@ def names_in(sentence: str, offered: Sequence[str]) -> list[tuple[str, ...] | No
             return [None]
         else:
             runs.append([match])
-    # A letter that the image lacks is a point of the compass, unless it is listed with those that it has.
-    runs = [run for run in runs if is_grid or is_bare or not offered or any(one[1].upper() in offered for one in run)]
+    # A name that the image lacks is a point of the compass or a band, unless it is listed with those that it has.
+    runs = [run for run in runs if is_bare or not offered or any(_name(one) in offered for one in run)]
     runs = [
         run
         for run in runs
@@ -55,7 +56,11 @@ def names_in(sentence: str, offered: Sequence[str]) -> list[tuple[str, ...] | No
     runs = [run for run in runs if not _REFERRED_TO.search(_lead(run[0]))] or runs
     if not runs and _NO_NAME.search(text):
         return [()]
-    return [tuple(one[1].upper() + one[2] for one in run) for run in runs]
+    return [tuple(map(_name, run)) for run in runs]
+
+
+def _name(match: re.Match[str]) -> str:
+    return match[1].upper() + match[2]
 
 
 def _lead(match: re.Match[str]) -> str:

@@ -51,10 +51,11 @@ _QUANTITY = re.compile(
     rf"(?: (?P<scale>{_SCALE}))?(?:[ -]{{0,3}}(?P<unit>{'|'.join(_UNITS)}))?(?!\w|\.\d)",
     re.I,
 )
+_YEAR = r"(?:19|20)\d\d\b"
 _MENTIONED = re.compile(
     r"\b(?:images?|views?|figures?|steps?|rows?|columns?|dates?|sentinel|landsat)[ -]\d+(?: and \d\b)?|"
     r"\b\d+ ?(?:[×x]|by) ?\d+ grid|\b\d{4}-\d\d(?:-\d\d)?\b|"
-    r"\b(?:in|since|from|between|to|and|by) (?:19|20)\d\d\b(?! ?[mkh])|"
+    rf"\b(?:in|since|by|(?:from|between) {_YEAR} (?:to|and)) {_YEAR}(?! ?(?:{'|'.join(_UNITS)})(?!\w))|"
     r"\b\d+ of (?:them|these|those|which)\b(?= (?:\w+ )*(?:north|south|east|west|left|right|small|large))",
     re.I,
 )
@@ -64,7 +65,7 @@ _NOT_CLAIMED_BEFORE = re.compile(
     re.I,
 )
 _NOT_CLAIMED_AFTER = re.compile(r" ?(?:scale|tolerance|(?:per|a|/) ?(?:pixel|px)\b)", re.I)
-_BOUND_BEFORE = re.compile(r"(?:\b(?:than|at least|at most|up to|over|under|above|below)|[<>≤≥]=?)\s*$", re.I)
+_BOUND_BEFORE = re.compile(r"(?:(?<!just )\b(?:than|at least|at most|up to|over|under|above|below)|[<>≤≥]=?)\s*$", re.I)
 _BOUND_AFTER = re.compile(r"\+(?! ?\d)|(?: \w+)? or (?:more|less|fewer)\b", re.I)
 _RANGE = re.compile(r"\s*(?:[-–—−~/]+|to|through|\.\.+)\s*", re.I)
 _RESULT = re.compile(r"[=≈]|\b(?:total(?:l?ing)?|makes?|making|gives?|giving|so|equals)\b", re.I)

@@ -20,6 +20,7 @@ Value = float | tuple[str, ...]
 """A number in the rule's unit, or names: sorted, unless their order counts."""
 
 _SIGNS = {
+    r'"(?:final_answer|count)"(?=:)': '"answer"',
     r"\\[dt]?frac\s*\{([^{}]*)\}\s*\{([^{}]*)\}": r"\1/\2",
     r"\}[\s$]{0,9}or[\s$]{0,9}\\boxed\s*\{": " or ",
     r"\\(?:to|(?:long)?[rR]ightarrow|succ|gt)\b": " > ",
@@ -37,6 +38,7 @@ _LIST_ITEM = re.compile(r"[ \t]*(?:[-•+]|\d{1,2}[.)]|\d{1,2}(?:st|nd|rd|th)[.:
 _NAME_ALONE = re.compile(rf"\s*(?:{NAME_LABEL} )?[A-Z]\d{{0,2}}[.,;]?\s*(?:\([^()]*\)\s*)?", re.I)
 _REFUSAL = re.compile(r"\b(?:cannot|can't|unable|unknown|unclear|unsure|not sure|impossible|undetermined|n/a)\b", re.I)
 _DOUBT = r"(?:or|maybe|perhaps|possibly|alternatively|(?:it |there |that )?(?:could|might|may) (?:also )?be)\b"
+_HEDGE = re.compile(rf"\b{_DOUBT}", re.I)
 _SENTENCE_END = re.compile(
     rf"(?:(?<!approx)(?<!\bca)(?<!\bsq)(?<!\bi\.e)[.!?]\s+|\s*\n\s*)(?!\s|(?:but |though |\()?{_DOUBT})", re.I
 )
@@ -115,7 +117,7 @@ class _Reader:
         """All that a sentence puts forward, without its asides and reasons. None stands for a range or a hedge."""
         for text in (_ASIDE.sub(" ", sentence), re.sub("[()]", " ", sentence)):
             reason = _REASON.search(text)
-            is_cut = reason and not re.search(rf"\b{_DOUBT}", text[reason.end() :])
+            is_cut = reason and not _HEDGE.search(text, reason.end())
             for part in (text[: reason.start()], text) if reason and is_cut else (text,):
                 if found := self._all_in(part):
                     return found
@@ -123,7 +125,10 @@ class _Reader:
 
     def _all_in(self, text: str) -> list[Value | None]:
         if self.is_numeric:
-            return [*numbers_in(text, self.unit, self.kind == "count")]
+            lead, _, rest = text.partition(": ")
+            whole, before, after = (numbers_in(part, self.unit, self.kind == "count") for part in (text, lead, rest))
+            # "3 times: once in the north, and twice in the south" goes on to its parts.
+            return [*(before if before and len(after) > 1 and None not in after and not _HEDGE.search(rest) else whole)]
         runs = names_in(text, self.names)
         if self.kind == "name":
             return [run if run and len(set(run)) == 1 else None for run in runs]

@@ -48,7 +48,8 @@ def with_lmms_eval(export, out, *tasks):
     examinee.task_dict = {name: task.dataset for name, task in found.items()}
     arguments = SimpleNamespace(output_path=out, process_with_media=False)
     results = evaluate(examinee, found, bootstrap_iters=0, cli_args=arguments)["results"]
-    return {"asked": asked, "accuracy": {name: one.get("plain_accuracy,none") for name, one in results.items()}}
+    accuracy = {name: one.get("plain_accuracy,none", one.get("accuracy,none")) for name, one in results.items()}
+    return {"asked": asked, "accuracy": accuracy}
 
 
 if __name__ == "__main__":
