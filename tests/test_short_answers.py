@@ -97,6 +97,14 @@ def test_a_short_answer_that_cannot_be_marked_is_named(geoexam, release, tmp_pat
     assert message in geoexam("score", tmp_path, saved(tmp_path, {question["id"]: "1"}), expect=2).err
 
 
+def test_another_benchmarks_columns_of_the_same_names_are_left_alone(tmp_path):
+    (tmp_path / "other.tsv").write_text(
+        "index\tquestion\tA\tB\tanswer\tshort_answer\tlevel\tprovenance\n1\tWhat?\tsea\tland\tA\tsea\t3\tweb\n"
+    )
+    (item,) = read_benchmark(tmp_path / "other.tsv").items
+    assert (item.format, item.key, item.rule, item.level) == ("single_choice", ("A",), None, None)
+
+
 @pytest.mark.parametrize("format", ["choice", "vlrs", "vlmevalkit"])
 def test_an_export_is_read_back_with_its_rules_and_levels(geoexam, release, tmp_path, format):
     assert not geoexam("export", release, "--format", format, "--out", tmp_path / "out", "--json").json["left_out"]

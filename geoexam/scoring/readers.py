@@ -152,7 +152,7 @@ def _choice_root(file: Path, row: Row) -> Path:
 
 
 def _choice_item(row: Row, task: str) -> Item:
-    stem, options = (row["question"], ()) if row.get("short_answer") else _split_options(row["question"])
+    stem, options = (row["question"], ()) if _rule_in(row) else _split_options(row["question"])
     answer = row.get("mask_path") or row.get("answer")
     if row.get("mask_path") or (not options and not answer and "segmentation" in task):
         format: Format = "mask"
@@ -263,7 +263,7 @@ def _format(name: str) -> Format:
 
 
 def _format_of(options: Iterable[str], answer: Any, row: Row) -> Format:
-    if row.get("short_answer"):
+    if _rule_in(row):
         return "short_answer"
     if options:
         return "multi_choice" if len(letters_of(answer or "")) > 1 else "single_choice"
@@ -282,10 +282,17 @@ def _keyed(item: Item, answer: Any, row: Row) -> Item:
     return item if answer in (None, "", []) else item.kind.keyed(item, answer)
 
 
+def _rule_in(row: Row) -> Any:
+    """Another benchmark may have a field of either name that holds plain text."""
+    provenance = row.get("provenance")
+    evidence = provenance.get("evidence") if isinstance(provenance, dict) else None
+    rule = row.get("short_answer") or (evidence.get("short_answer") if isinstance(evidence, dict) else None)
+    return rule if isinstance(rule, dict) or str(rule).startswith("{") else None
+
+
 def _extras(row: Row) -> dict[str, Any]:
     """What geoexam's exports add to another benchmark's form. In a table, the rule is JSON in a cell."""
-    evidence = (row.get("provenance") or {}).get("evidence") or {}
-    rule, level = row.get("short_answer") or evidence.get("short_answer"), str(row.get("level")).strip().lower()
+    rule, level = _rule_in(row), str(row.get("level")).strip().lower()
     try:
         read = ShortAnswer.model_validate_json if isinstance(rule, str) else ShortAnswer.model_validate
         # Another benchmark's `level` may mean something else.
