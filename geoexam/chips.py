@@ -4,7 +4,7 @@ import math
 import threading
 import warnings
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,33 @@ from geoexam.store import digest
 
 WARNING_FILTERS = threading.Lock()
 """Held while they are swapped, since threads share them."""
+_READING_A_WHOLE = threading.Lock()
+
+
+@dataclass(frozen=True, eq=False)
+class Whole:
+    """A file of evidence that several chips are parts of."""
+
+    values: np.ndarray
+    quality: np.ndarray
+    crs: str
+    bounds: Bounds
+
+    @cached_property
+    def name(self) -> str:
+        return raster_name(stacked(self.values, self.quality), self.crs, self.bounds)
+
+    def corner_of(self, bounds: Bounds) -> tuple[int, int]:
+        """The column and row nearest to the top left of `bounds`."""
+        step = (self.bounds[2] - self.bounds[0]) / self.quality.shape[1]
+        return round((bounds[0] - self.bounds[0]) / step), round((self.bounds[3] - bounds[3]) / step)
+
+    def cut(self, chip: Chip) -> "Cutout":
+        (column, row), side = self.corner_of(chip.bounds), chip.side_px
+        if min(column, row) < 0 or row + side > self.quality.shape[0] or column + side > self.quality.shape[1]:
+            raise ValueError(f"the chip does not lie in {chip.pixels}")
+        rows, columns = slice(row, row + side), slice(column, column + side)
+        return Cutout(chip, self.values[:, rows, columns], self.quality[rows, columns], self)
 
 
 @dataclass(frozen=True)
@@ -28,6 +55,7 @@ class Cutout:
     values: np.ndarray
     """Stored numbers, as bands, rows, columns."""
     quality: np.ndarray
+    whole: Whole | None = None
 
     @property
     def side(self) -> int:
@@ -97,5 +125,15 @@ def _open_unplaced(path: Path) -> DatasetReader:
 
 
 def load_cutout(chip: Chip, path: Path) -> Cutout:
+    if chip.part_of:
+        stat = path.stat()
+        with _READING_A_WHOLE:
+            return _whole(path, chip.crs, chip.part_of, (stat.st_mtime_ns, stat.st_size)).cut(chip)
     stack = read_geotiff(path)
     return Cutout(chip, stack[:-1], stack[-1].astype(np.uint8))
+
+
+@lru_cache(maxsize=4)
+def _whole(path: Path, crs: str, bounds: Bounds, _written: tuple[int, int]) -> Whole:
+    stack = read_geotiff(path)
+    return Whole(stack[:-1], stack[-1].astype(np.uint8), crs, bounds)

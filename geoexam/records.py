@@ -159,6 +159,8 @@ class Chip(Record):
     exposed_to: str | None = None
     nominal: Nominal = ()
     """These three are its scene's."""
+    part_of: Bounds | None = absent()
+    """The bounds of `pixels`, where that holds more than the chip. Wide views overlap, so they share one file."""
 
     @property
     def side_px(self) -> int:
@@ -189,6 +191,10 @@ class View(Record):
     """The side of one panel."""
     panels: tuple[Annotated[Panel, SHARED], ...]
     marks: tuple[Mark, ...] = ()
+    orientation: int | None = absent()
+    """Of a program's view, as three bits: 1 mirrors left and right, 2 top and bottom, and then 4 swaps the axes."""
+    crop: tuple[int, int, int, int] | None = absent()
+    """Where it shows only a patch of its chip: left, top, right and bottom, in pixels of the first view."""
 
 
 class MappedObject(Record):
@@ -277,6 +283,33 @@ class Amendment(Record):
     at: str
 
 
+class Marks(Record):
+    """What a program draws, in source pixels of the view as it is shown, x to the right and y down."""
+
+    shape: Literal["dot", "square", "rectangle", "cell", "line", "view"]
+    """`view` is the whole view, and is not drawn."""
+    names: tuple[str, ...]
+    points: tuple[tuple[int, ...], ...]
+    """Of each mark, x and y in turn: a dot's centre, a line's bends, or a box's top left and bottom right corners."""
+    colour: Literal["yellow", "cyan", "magenta"] = "yellow"
+
+
+class Step(Record):
+    """One operation of a question program, with what it works on."""
+
+    op: str
+    of: tuple["Step | Marks | str | int | float", ...] = ()
+
+
+class Program(Record):
+    family: str
+    level: Level
+    steps: Step
+    """The last step, which decides. The others nest in it."""
+    phrases: dict[str, str]
+    """The wording of each step, so that the stem can be made again when the files of wording have changed."""
+
+
 class ShortAnswer(Record):
     """How a reply to a `short_answer` is marked. Siblings share it and the stem states it, so it tells nothing."""
 
@@ -315,6 +348,7 @@ class Evidence(Record):
     """The later acquisition that fixes a prediction's key. It is not among the chips, which the examinee sees."""
     corrections: tuple[Amendment, ...] = ()
     short_answer: ShortAnswer | None = absent()
+    program: Program | None = absent()
 
 
 class Rules(Record):

@@ -1,0 +1,140 @@
+"""Draws a program's views: the ground as it is turned, the marks on it, and a scale bar and a grid's names beside it."""
+
+from collections.abc import Collection, Sequence
+from itertools import pairwise
+
+import numpy as np
+from PIL import Image
+
+from geoexam.chips import Cutout
+from geoexam.display import to_rgb
+from geoexam.programs.font import lettering
+from geoexam.programs.interpreter import marks_in, needs_scale
+from geoexam.programs.masks import grown
+from geoexam.programs.stage import oriented
+from geoexam.programs.values import length_in_words
+from geoexam.records import Marks, Step, View
+
+INKS = {"yellow": (255, 255, 0), "cyan": (0, 255, 255), "magenta": (255, 0, 255)}
+_BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
+Colour = tuple[int, int, int]
+
+
+def round_number(value: float) -> float:
+    """The nearest, by ratio, of 1, 1.5, 2, 2.5, 3, 4, 5, 6 or 8 times a power of ten."""
+    power = 10 ** int(np.floor(np.log10(value)))
+    return float(min((power * one for one in (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10)), key=lambda one: abs(np.log(one / value))))
+
+
+class Page:
+    """An image with room around its view. Names of cells and the scale bar go there, and so hide nothing."""
+
+    def __init__(self, program: Step, size_px: int, side_px: int) -> None:
+        self.marks, self.size, self.zoom = marks_in(program), size_px, size_px / side_px
+        self.type_px = 2 + (size_px >= 900) + (size_px >= 1500)
+        self.line_px = 2 + (size_px >= 1500)
+        self.margin = 14 * self.type_px * any(one.shape == "cell" for one in self.marks)
+        self.foot = 14 * self.type_px * needs_scale(program)
+        self.shows_direction = program.op == "surfaces_along"
+
+    def around(self, view: np.ndarray) -> np.ndarray:
+        edges = ((self.margin, self.foot), (self.margin, 0), *[(0, 0)] * (view.ndim - 2))
+        return np.pad(view, edges)
+
+    def draw_marks(self, image: np.ndarray) -> None:
+        # Names come last, so that no line runs through one.
+        for marks in self.marks:
+            for points in marks.points:
+                self.draw_shape(image, marks, points, INKS[marks.colour])
+        for marks in self.marks:
+            for name, points in zip(marks.names, marks.points, strict=True):
+                self._draw_name(image, marks, name, self._placed(points))
+
+    def _placed(self, points: Sequence[int], offset: float = 0) -> np.ndarray:
+        return np.rint((np.reshape(points, (-1, 2)) + offset) * self.zoom).astype(int) + self.margin
+
+    def draw_shape(self, image: np.ndarray, marks: Marks, points: Sequence[int], ink: Colour | int, bold: int = 0) -> None:
+        width = self.line_px + bold
+        if marks.shape == "dot" or self.shows_direction:
+            radius = 3 * self.type_px + 2
+            y, x = np.ogrid[-radius - width : radius + width + 1, -radius - width : radius + width + 1]
+            ring = (x**2 + y**2 >= radius**2) & (x**2 + y**2 < (radius + width) ** 2)
+            _stamp(image, ring, *(self._placed(points[:2], 0.5)[0] - radius - width), ink)
+        if marks.shape == "line":
+            bends = self._placed(points, 0.5)
+            corner = bends.min(axis=0)
+            stroke = np.zeros(bends.max(axis=0)[::-1] - corner[::-1] + width, bool)
+            for start, end in pairwise(bends - corner):
+                x, y = np.rint(np.linspace(start, end, np.abs(end - start).max() + 1)).astype(int).T
+                for down, across in np.ndindex(width, width):
+                    stroke[y + down, x + across] = True
+            _stamp(image, stroke, *(corner - width // 2), ink)
+        elif marks.shape in ("square", "rectangle", "cell"):
+            (left, top), (right, bottom) = self._placed(points)
+            outside = width // 2 if marks.shape == "cell" else width
+            frame = np.ones((bottom - top + 2 * outside, right - left + 2 * outside), bool)
+            frame[width:-width, width:-width] = False
+            _stamp(image, frame, left - outside, top - outside, ink, edged=marks.shape != "cell")
+
+    def _draw_name(self, image: np.ndarray, marks: Marks, name: str, at: np.ndarray) -> None:
+        (x, y), ink, unit = at[0], INKS[marks.colour], self.type_px
+        if marks.shape == "cell":
+            across, down = at.mean(axis=0).astype(int)
+            self._write(image, name[0], across, self.margin // 2, ink)
+            self._write(image, name[1:], self.margin // 2, down, ink)
+        elif marks.shape == "line" and name:
+            away = (at[0] - at[1]) / np.hypot(*(at[0] - at[1]))
+            self._write(image, name, *np.rint(at[0] + 7 * unit * away).astype(int), ink)
+        elif marks.shape == "dot" and name:
+            self._write(image, name, x + 7 * unit + 4, y, ink)
+        elif name:
+            self._write(image, name, x + 2 * unit, y - 4 * unit - self.line_px - 1, ink)
+
+    def _write(self, image: np.ndarray, text: str, x: int, y: int, ink: Colour) -> None:
+        letters = lettering(text, self.type_px)
+        left, top = x - letters.shape[1] // 2, y - letters.shape[0] // 2
+        _stamp(image, np.ones(np.add(letters.shape, 2), bool), left - 1, top - 1, _BLACK)
+        _stamp(image, letters, left, top, ink, edged=False)
+
+    def draw_scale_bar(self, image: np.ndarray, metres_a_pixel: float) -> None:
+        metres = min((one * 10.0 ** np.floor(np.log10(self.size * metres_a_pixel / 3)) for one in (1, 2, 5)), key=lambda one: abs(one / metres_a_pixel - self.size / 4))
+        length, unit, y = round(metres / metres_a_pixel), self.type_px, len(image) - self.foot // 2
+        left = self.margin + 4 * unit
+        image[y - unit // 2 : y + unit // 2 + 1, left : left + length] = _WHITE
+        for tick in np.linspace(left, left + length - 2, 5).round().astype(int):
+            image[y - 3 * unit : y + 3 * unit, tick : tick + 2] = _WHITE
+        text = length_in_words(metres)
+        self._write(image, text, left + length + (4 + 3 * len(text)) * unit, y, _WHITE)
+
+    def outline(self, image: np.ndarray, names: Collection[str], ink: int) -> None:
+        for name, points in zip(self.marks[-1].names, self.marks[-1].points, strict=True):
+            if name in names:
+                self.draw_shape(image, self.marks[-1], points, ink, bold=2)
+
+
+def _stamp(image: np.ndarray, shape: np.ndarray, left: int, top: int, ink: Colour | int, edged: bool = True) -> None:
+    """A black edge keeps a mark visible on sand, snow and cloud."""
+    if edged and image.ndim == 3:
+        _stamp(image, grown(np.pad(shape, 1)), left - 1, top - 1, _BLACK, edged=False)
+    shape = shape[max(0, -top) : len(image) - top, max(0, -left) : image.shape[1] - left]
+    left, top = max(0, left), max(0, top)
+    image[top : top + shape.shape[0], left : left + shape.shape[1]][shape] = ink
+
+
+def render(program: Step, views: Sequence[View], view: View, cutouts: Sequence[Cutout]) -> np.ndarray:
+    (panel,) = view.panels
+    cutout = cutouts[panel.chip]
+    pixels = oriented(to_rgb(cutout, panel.bands, panel.stretch), views[0].orientation or 0)
+    if view.crop:
+        left, top, right, bottom = view.crop
+        pixels = oriented(pixels[top:bottom, left:right], view.orientation or 0)
+    if len(pixels) != view.size_px:
+        pixels = np.asarray(Image.fromarray(np.ascontiguousarray(pixels)).resize((view.size_px,) * 2, Image.Resampling.BICUBIC))
+    if view.crop:
+        return np.ascontiguousarray(pixels)
+    page = Page(program, view.size_px, cutout.side)
+    image = page.around(pixels)
+    page.draw_marks(image)
+    if page.foot:
+        page.draw_scale_bar(image, cutout.chip.gsd_m / page.zoom)
+    return np.ascontiguousarray(image)

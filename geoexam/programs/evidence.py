@@ -1,0 +1,133 @@
+"""Runs the program in a question's evidence: its key, stem and explanation, its overlay, and the ground that decides it."""
+
+import io
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import shapely
+from PIL import Image
+
+from geoexam import ground
+from geoexam.facts import Drop, Facts, Truth
+from geoexam.programs.drawing import Page
+from geoexam.programs.interpreter import Run, kind_of, marks_in, walk
+from geoexam.programs.masks import Mask
+from geoexam.programs.stage import Date, Placements, Stage, unoriented
+from geoexam.programs.values import Answer, are_alike, number_in
+from geoexam.programs.wording import Phrases, Speaker
+from geoexam.records import Bounds, Marks, Step, View
+
+MOST_SHARED = 0.5
+"""Of the ground that decides them, between two questions of one task and level."""
+_TINTS = ((0, 255, 255), (60, 255, 0), (255, 150, 0))
+_ALPHA, _CHOSEN = 130, (255, 0, 255, 255)
+
+
+class Reading:
+    """A program, run on the one placement that a question shows. `phrases` stand in for those that it stores."""
+
+    def __init__(self, facts: Facts, phrases: Phrases | None = None) -> None:
+        assert facts.evidence.program is not None
+        self.facts, self.steps = facts, facts.evidence.program.steps
+        self.run = _run_of(facts, self.steps)
+        self.speaker = Speaker(self.run, self.steps, phrases or facts.evidence.program.phrases.get)
+
+    @cached_property
+    def answer(self) -> Answer:
+        answer = self.run(self.steps)
+        if 0 not in answer.keys:
+            raise Drop("no_clear_answer")
+        return answer
+
+    @property
+    def truth(self) -> Truth:
+        key, rule = self.answer.keys[0], self.answer.rule
+        value = number_in(key) if rule and rule.kind in ("count", "number") else None
+        return Truth(key, value=value, explanation=self.speaker.explanation())
+
+    @property
+    def stem(self) -> str:
+        return self.speaker.stem(self.facts.evidence.short_answer is not None)
+
+    def rivals(self, options: Sequence[str]) -> list[str]:
+        """The other options that are too near the key to be clearly wrong."""
+        key = self.answer.keys[0]
+        return [option for option in options if option != key and are_alike(self.answer.rule, option, key)]
+
+    def overlay(self) -> bytes:
+        """A PNG to lay over the views: each surface solid where it is sure and hatched where it is only possible."""
+        size = self.facts.evidence.views[0].size_px
+        page, codes = Page(self.steps, size, self.facts.side), np.zeros((size, size), np.uint8)
+        nearest = np.arange(size) * self.facts.side // size
+        hatching = np.resize(np.arange(6) < 2, (size, size - size % 6 + 7))[:, :size]
+        measured = (one for step in walk(self.steps) if kind_of(step) is not Mask for one in step.of)
+        masks = list(dict.fromkeys(one for one in measured if isinstance(one, Step) and kind_of(one) is Mask))
+        for layer in ("possible", "sure"):
+            for code, step in enumerate(masks[: len(_TINTS)], start=2):
+                shown = self.run.placements.view(0, getattr(self.run(step), layer)).take(nearest, 0).take(nearest, 1)
+                np.putmask(codes, shown & hatching if layer == "possible" else shown, code)
+        codes = page.around(codes)
+        page.outline(codes, self.answer.chosen(0), 1)
+        image, file = Image.fromarray(np.ascontiguousarray(codes)), io.BytesIO()
+        image.putpalette([0, 0, 0, 0, *_CHOSEN, *(part for tint in _TINTS for part in (*tint, _ALPHA))], "RGBA")
+        image.save(file, "PNG", compress_level=1, bits=4)
+        return file.getvalue()
+
+
+def answer(facts: Facts) -> Truth:
+    """The function of every task that is made of programs."""
+    return Reading(facts).truth
+
+
+def _run_of(facts: Facts, steps: Step) -> Run:
+    covers = {grid.chip: (grid, cells) for grid, cells in zip(facts.evidence.grids, facts.grids, strict=True)}
+    dates = [Date(one.whole, one.chip, covers.get(number)) for number, one in enumerate(facts.cutouts) if one.whole]
+    stage, views = Stage(tuple(dates)), facts.evidence.views
+    corners = {
+        (column - columns.start, row - rows.start)
+        for date, (rows, columns) in zip(dates, stage.slices, strict=True)
+        for column, row in [date.whole.corner_of(date.chip.bounds)]
+    }
+    if len(corners) > 1 or len({view.orientation for view in views if not view.crop}) > 1:
+        raise Drop("views_are_not_aligned")
+    crop = views[-1].crop
+    patch = 8 * marks_in(steps)[-1].points.index(crop) + (views[-1].orientation or 0) if crop else 0
+    placed = (*corners.pop(), views[0].orientation or 0, patch)
+    return Run(stage, Placements(facts.side, *(np.array([one]) for one in placed)))
+
+
+def outlines(marks: Marks, side: int) -> np.ndarray:
+    """The ground under each mark, in pixels of the view. For a dot or a line, that is what lies close around it."""
+    if marks.shape == "dot":
+        return shapely.buffer(shapely.points(marks.points), side / 24, cap_style="square")
+    if marks.shape == "line":
+        lines = [shapely.linestrings(np.reshape(points, (-1, 2))) for points in marks.points]
+        return shapely.buffer(lines, side / 48, quad_segs=1)
+    return shapely.box(*np.transpose(marks.points))
+
+
+def under_marks(steps: Step, side: int) -> shapely.Geometry:
+    return shapely.union_all([one for marks in marks_in(steps) for one in outlines(marks, side)])
+
+
+def on_the_ground(in_view: shapely.Geometry, orientation: int, side: int, bounds: Bounds, crs: str) -> shapely.Geometry:
+    """From pixels of a view to longitude and latitude."""
+    left, _, right, top = bounds
+
+    def placed(u: np.ndarray, v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        x, y = unoriented(u, v, orientation, side + 1)  # These are corners of pixels, of which there is one more.
+        return left + x * (right - left) / side, top - y * (right - left) / side
+
+    return ground.unwrap(ground.project(shapely.transform(in_view, placed, interleaved=False), crs, ground.LONLAT))
+
+
+def deciding_ground(steps: Step, views: Sequence[View], side: int, bounds: Bounds, crs: str) -> shapely.Geometry:
+    """A patch, if the question shows one; or else what lies under its marks, which may be the whole view."""
+    in_view = shapely.box(*views[-1].crop) if views[-1].crop else under_marks(steps, side)
+    return on_the_ground(in_view, views[0].orientation or 0, side, bounds, crs)
+
+
+def shares_too_much(one: shapely.Geometry, others: Sequence[shapely.Geometry]) -> bool:
+    touching = (other for other in others if one.intersects(other))
+    return any(one.intersection(other).area > (MOST_SHARED + 1e-6) * min(one.area, other.area) for other in touching)

@@ -1,0 +1,119 @@
+"""The one interpreter. A step is a function of the values of the steps in it, and its annotations are its types."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, wraps
+from typing import Any
+
+import numpy as np
+
+from geoexam.errors import InputError
+from geoexam.programs.masks import Mask
+from geoexam.programs.stage import MEASURING, Placements, Stage
+from geoexam.programs.values import Amounts
+from geoexam.records import Marks, Step
+
+_WINDOWS_TRIED = 40
+
+
+@dataclass(frozen=True)
+class Operation:
+    compute: Callable[..., Any]
+    signature: inspect.Signature
+    """Without the first parameter, which is the stage for a mask and the run for anything else."""
+    needs_scale: bool
+
+
+OPERATIONS: dict[str, Operation] = {}
+
+
+def operation(needs_scale: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Step]]:
+    """Registers a function, and gives in its place one that builds a step with the same arguments."""
+
+    def register(compute: Callable[..., Any]) -> Callable[..., Step]:
+        name, whole = compute.__name__, inspect.signature(compute)
+        signature = whole.replace(parameters=list(whole.parameters.values())[1:])
+        OPERATIONS[name] = Operation(compute, signature, needs_scale)
+
+        @wraps(compute)
+        def build(*positional: Any, **named: Any) -> Step:
+            bound = signature.bind(*positional, **named)
+            bound.apply_defaults()
+            for parameter, given in bound.arguments.items():
+                wanted, found = signature.parameters[parameter].annotation, kind_of(given)
+                if not (issubclass(found, wanted) or (wanted, found) == (float, int)):
+                    raise InputError(f"{name} takes {wanted.__name__} as `{parameter}`, not {found.__name__}.")
+            return Step(op=name, of=tuple(bound.arguments.values()))
+
+        build.__signature__ = signature  # type: ignore[attr-defined]
+        return build
+
+    return register
+
+
+def kind_of(argument: object) -> type:
+    return OPERATIONS[argument.op].signature.return_annotation if isinstance(argument, Step) else type(argument)
+
+
+def arguments_of(step: Step) -> dict[str, Any]:
+    return dict(zip(OPERATIONS[step.op].signature.parameters, step.of, strict=True))
+
+
+def walk(step: Step) -> list[Step]:
+    """Every step once, each after those that it needs."""
+    inner = (found for one in step.of if isinstance(one, Step) for found in walk(one))
+    return list(dict.fromkeys((*inner, step)))
+
+
+def marks_in(step: Step) -> list[Marks]:
+    """The last are those that the answer is about."""
+    return list(dict.fromkeys(one for inner in walk(step) for one in inner.of if isinstance(one, Marks)))
+
+
+def swapped(step: Step, old: Step | Marks, new: Step | Marks) -> Step:
+    parts = (new if one == old else swapped(one, old, new) if isinstance(one, Step) else one for one in step.of)
+    return Step(op=step.op, of=tuple(parts))
+
+
+def needs_scale(step: Step) -> bool:
+    return any(OPERATIONS[one.op].needs_scale for one in walk(step))
+
+
+@lru_cache(maxsize=8)
+def _mask(stage: Stage, step: Step) -> Mask:
+    return OPERATIONS[step.op].compute(stage, *(_mask(stage, one) if isinstance(one, Step) else one for one in step.of))
+
+
+def mask_of(stage: Stage, step: Step) -> Mask:
+    """Masks are of the whole stage, so every placement and every question on it shares them."""
+    with MEASURING:
+        return _mask(stage, step)
+
+
+@dataclass(frozen=True)
+class Run:
+    stage: Stage
+    placements: Placements
+    guessing: bool = False
+    """Takes the middle of each interval and leaves out the margins of conditions, as a hasty reader would."""
+    _values: dict[Step, Any] = field(default_factory=dict)
+
+    def __call__(self, step: Step) -> Any:
+        if kind_of(step) is Mask:
+            return mask_of(self.stage, step)
+        if step not in self._values:
+            value = OPERATIONS[step.op].compute(self, *(self(one) if isinstance(one, Step) else one for one in step.of))
+            if self.guessing and isinstance(value, Amounts):
+                middle = (value.low + value.high) / 2
+                value = replace(value, low=middle, high=middle)
+            self._values[step] = value
+        return self._values[step]
+
+    @property
+    def view_m(self) -> float:
+        return self.placements.side * self.stage.gsd_m
+
+    def one_by_one(self, promising: np.ndarray) -> Iterator[int]:
+        """The first few promising placements, for a step that has to look at each view whole. The rest stay unclear."""
+        yield from np.flatnonzero(promising)[:_WINDOWS_TRIED].tolist()

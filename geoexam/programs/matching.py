@@ -1,0 +1,85 @@
+"""The step that finds a patch in a grid, by how alike they look."""
+
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from geoexam import bands
+from geoexam.facts import Drop
+from geoexam.programs.interpreter import Run, operation
+from geoexam.programs.measures import points_of
+from geoexam.programs.stage import MEASURING, Stage, oriented
+from geoexam.programs.values import Answer
+from geoexam.records import Marks, ShortAnswer
+
+_THUMBNAIL_PX = 16
+_LEAST_CONTRAST = 11
+"""In display steps, of the thumbnail: a patch needs shapes larger than its texture for the eye to search by."""
+_LEAST_LIKENESS, _LEAST_LEAD = 0.7, 0.25
+
+
+def bands_of(stage: Stage, date: int, false_colour: bool) -> tuple[str, ...]:
+    roles = stage.dates[date].chip.bands
+    found = bands.FALSE_COLOUR if false_colour else bands.natural(roles)
+    if not found or not set(found) <= set(roles):
+        raise Drop("no_near_infrared" if false_colour else "no_true_colour")
+    return found
+
+
+@lru_cache(maxsize=4)
+def _brightness(stage: Stage, date: int, false_colour: bool) -> np.ndarray:
+    surfaces, where = stage.part(date)
+    return surfaces.brightness(bands_of(stage, date, false_colour))[where]
+
+
+def _thumbnails(view: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    crops = (np.ascontiguousarray(view[top:bottom, left:right]) for left, top, right, bottom in boxes)
+    return np.array([cv2.resize(crop, (_THUMBNAIL_PX,) * 2, interpolation=cv2.INTER_AREA) for crop in crops], float)
+
+
+def _unit(thumbnails: np.ndarray) -> np.ndarray:
+    centred = (rows := thumbnails.reshape(len(thumbnails), -1)) - rows.mean(axis=1, keepdims=True)
+    return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1)
+
+
+@operation()
+def patch_cell(run: Run, marks: Marks, turned: int = 0, false_colour: int = 0, date: int = 0) -> Answer:
+    """Which cell a second image shows: maybe turned or mirrored, in false colour, or on another date."""
+    cells, placements = points_of(marks, "cell"), run.placements
+    with MEASURING:
+        shown, source = _brightness(run.stage, 0, False), _brightness(run.stage, date, bool(false_colour))
+    keys, scores = {}, {}
+    for number in run.one_by_one(np.ones(len(placements), bool)):
+        cell = placements.patch[number] // 8 % len(cells)
+        (patch,) = _thumbnails(placements.view(number, source), cells[cell : cell + 1])
+        if patch.std() < _LEAST_CONTRAST:
+            continue
+        in_view = _unit(_thumbnails(np.ascontiguousarray(placements.view(number, shown)), cells))
+        likeness = (in_view @ _unit(np.array([oriented(patch, one) for one in range(8 if turned else 1)])).T).max(axis=1)
+        own, rival = likeness[cell], np.delete(likeness, cell).max()
+        if own >= max(_LEAST_LIKENESS, rival + _LEAST_LEAD):
+            keys[number], scores[number] = marks.names[cell], (own, rival)
+
+    def why(number: int) -> str:
+        turn = placements.patch[number] % 8 if turned else 0
+        how = f", {_TURNS[turn]}" if turn else ""
+        own, rival = scores[number]
+        return (
+            f"The patch is cell {keys[number]}{how}. Its brightness correlates with that cell's at {own:.2f}, "
+            f"and with no other cell's above {rival:.2f}."
+        )
+
+    return Answer(keys, ShortAnswer(kind="name", names=marks.names), why, lambda number: [keys[number]])
+
+
+_TURNS = (
+    "as it is",
+    "mirrored left to right",
+    "mirrored top to bottom",
+    "turned by half",
+    "mirrored about the diagonal from the top left",
+    "turned a quarter anticlockwise",
+    "turned a quarter clockwise",
+    "mirrored about the diagonal from the top right",
+)

@@ -1,0 +1,117 @@
+"""Steps that measure a mask at each mark, and conditions on what they find."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from geoexam.errors import InputError
+from geoexam.programs.interpreter import Run, operation
+from geoexam.programs.masks import Mask
+from geoexam.programs.values import Amounts, Flags, area_unit
+from geoexam.records import Marks
+
+BOXES = ("square", "rectangle", "cell", "view")
+_DOT_PX = 3
+"""The ground this far around a dot has to be all of one kind."""
+
+
+def require_shape(marks: Marks, *shapes: str) -> None:
+    if marks.shape not in shapes:
+        raise InputError(f"This step measures at marks of shape {' or '.join(shapes)}, and was given a {marks.shape}.")
+
+
+def points_of(marks: Marks, *shapes: str) -> np.ndarray:
+    require_shape(marks, *shapes)
+    return np.array(marks.points, np.int32)
+
+
+def _shares(run: Run, mask: Mask, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From 0 to 1, of the sure and of the possible."""
+    corners = run.placements.on_stage(boxes[:, 0], boxes[:, 1]), run.placements.on_stage(*(boxes[:, 2:] - 1).T)
+    (top, bottom), (left, right) = ((np.minimum(*axis), np.maximum(*axis) + 1) for axis in zip(*corners, strict=True))
+    pixels = np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
+    low, high = ((one[bottom, right] - one[top, right] - one[bottom, left] + one[top, left]) / pixels for one in mask.sums)
+    is_judged = np.minimum(boxes[:, :2], run.placements.side - boxes[:, 2:]).min(axis=1) >= mask.reach_px
+    return np.where(is_judged, low, 0), np.where(is_judged, high, 1)
+
+
+@operation()
+def share(run: Run, surface: Mask, marks: Marks) -> Amounts:
+    """The percentage of each box that is a surface."""
+    low, high = _shares(run, surface, points_of(marks, *BOXES))
+    return Amounts(marks, 100 * low, 100 * high, "%", gap=10, ratio=1.22)
+
+
+@operation(needs_scale=True)
+def area(run: Run, surface: Mask, marks: Marks) -> Amounts:
+    """The area of a surface in each box."""
+    boxes = points_of(marks, *BOXES)
+    whole = np.prod(boxes[:, 2:] - boxes[:, :2], axis=1) * run.stage.gsd_m**2
+    low, high = _shares(run, surface, boxes)
+    return Amounts(marks, whole * low, whole * high, area_unit(run.view_m), gap=0.04 * whole.max(), ratio=1.45)
+
+
+@operation(needs_scale=True)
+def distance(run: Run, surface: Mask, marks: Marks) -> Amounts:
+    """From each dot to the nearest part of a surface."""
+    dots, gsd_m = points_of(marks, "dot"), run.stage.gsd_m
+    where = run.placements.on_stage(*dots.T)
+    low, high = (one[where].astype(float) for one in surface.distances)
+    # Beyond the edge of the view, the nearest part may be one that the reader cannot see.
+    room = np.minimum(dots, run.placements.side - dots).min(axis=1) - surface.reach_px
+    high[high > room] = np.inf
+    return Amounts(marks, low * gsd_m, high * gsd_m, "km" if run.view_m > 12_000 else "m", gap=5 * gsd_m, ratio=1.2)
+
+
+@operation()
+def on(run: Run, surface: Mask, marks: Marks) -> Flags:
+    """Whether each dot lies on a surface."""
+    dots = points_of(marks, "dot")
+    low, high = _shares(run, surface, np.hstack([dots - _DOT_PX, dots + _DOT_PX + 1]))
+    return Flags(marks, low == 1, high > 0)
+
+
+def _against(run: Run, amounts: Amounts, limit: float) -> tuple[np.ndarray, np.ndarray]:
+    """Where an amount is clearly over a limit, and where it is clearly not."""
+    if run.guessing or amounts.unit is None:
+        return amounts.low > limit, amounts.high <= limit
+    gap = min(amounts.gap, 0.55 * limit)
+    return amounts.exceeds(amounts.low, limit, gap), amounts.exceeds(limit, amounts.high, gap)
+
+
+@operation()
+def over(run: Run, amounts: Amounts, limit: float) -> Flags:
+    """`limit` is in percent, metres or square metres, or a count."""
+    is_over, is_not = _against(run, amounts, limit)
+    return Flags(amounts.marks, is_over, ~is_not, is_not & (amounts.low > 0) if amounts.unit != "m" else None)
+
+
+@operation()
+def at_most(run: Run, amounts: Amounts, limit: float) -> Flags:
+    is_over, is_not = _against(run, amounts, limit)
+    return Flags(amounts.marks, is_not, ~is_over, is_over & (amounts.high < 2.5 * limit))
+
+
+def require_same_marks(one: Amounts | Flags, other: Amounts | Flags) -> None:
+    if one.marks != other.marks:
+        raise InputError("Two steps that are combined have to be about the same marks.")
+
+
+@operation()
+def both(run: Run, one: Flags, other: Flags) -> Flags:
+    require_same_marks(one, other)
+    possible = one.possible & other.possible
+    return Flags(one.marks, one.sure & other.sure, possible, (one.sure | other.sure) & ~possible)
+
+
+@operation()
+def either(run: Run, one: Flags, other: Flags) -> Flags:
+    require_same_marks(one, other)
+    return Flags(one.marks, one.sure | other.sure, one.possible | other.possible)
+
+
+@operation()
+def among(run: Run, amounts: Amounts, condition: Flags) -> Amounts:
+    """Leaves out of a ranking the marks that do not meet a condition."""
+    require_same_marks(amounts, condition)
+    return replace(amounts, among=condition)

@@ -1,0 +1,123 @@
+"""The ground that programs run on: one or more dates laid over each other, and the views that are placed on it."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from geoexam.chips import Whole
+from geoexam.grids import Cells
+from geoexam.programs.surfaces import Part, Surfaces
+from geoexam.records import Chip, Grid
+
+MEASURING = threading.RLock()
+"""Held while a stage is measured, so that threads which need the same masks make them once."""
+_LABEL_SAMPLES = 1024
+
+
+class Date:
+    """One file of evidence, with the land cover under it if there is any. Equal where their content is."""
+
+    def __init__(self, whole: Whole, chip: Chip, cover: tuple[Grid, Cells] | None = None) -> None:
+        self.whole, self.chip, self.cover = whole, chip, cover
+        labels = cover and (cover[1].values.tobytes(), cover[0].bounds, *sorted((cover[0].legend or {}).items()))
+        self._content = whole.name, chip.bands, chip.scales, chip.offsets, chip.gsd_m, hash(labels)
+
+    def __hash__(self) -> int:
+        return hash(self._content)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Date) and self._content == other._content
+
+
+@lru_cache(maxsize=3)
+def _surfaces(date: Date) -> Surfaces:
+    return Surfaces(date.whole, date.chip, _labels(date.whole, *date.cover) if date.cover else None)
+
+
+def _labels(whole: Whole, grid: Grid, cells: Cells) -> dict[str, np.ndarray]:
+    """The classes that bear on a surface, pixel for pixel. Wetland and unlabelled ground say nothing."""
+    height, width = whole.quality.shape
+    left, _, right, top = whole.bounds
+    step = -(-max(height, width) // _LABEL_SAMPLES)
+    count = -(-max(height, width) // step)
+    reach = count * step * (right - left) / width
+    codes = cells.sample((left, top - reach, left + reach, top), whole.crs, count)
+    classes = {"water": {"water"}, "forest": {"forest"}, "dry": {"forest", "built_up"}}
+    return {
+        name: np.isin(codes, [code for code, label in (grid.legend or {}).items() if label in wanted])
+        .repeat(step, 0)
+        .repeat(step, 1)[:height, :width]
+        for name, wanted in classes.items()
+    }
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The pixels that its dates share. Grids that differ by under a pixel are taken as one, which masks allow for."""
+
+    dates: tuple[Date, ...]
+
+    @property
+    def gsd_m(self) -> float:
+        return self.dates[0].chip.gsd_m
+
+    @cached_property
+    def slices(self) -> list[tuple[slice, slice]]:
+        """The rows and columns of each date."""
+        corners = np.array([self.dates[0].whole.corner_of(date.whole.bounds)[::-1] for date in self.dates])
+        start = corners.max(axis=0)
+        stop = np.maximum(start, (corners + [date.whole.quality.shape for date in self.dates]).min(axis=0))
+        spans = zip((start - corners).tolist(), (stop - corners).tolist(), strict=True)
+        return [(slice(first[0], last[0]), slice(first[1], last[1])) for first, last in spans]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        rows, columns = self.slices[0]
+        return rows.stop - rows.start, columns.stop - columns.start
+
+    def part(self, date: int) -> Part:
+        return _surfaces(self.dates[date]), self.slices[date]
+
+
+@dataclass(frozen=True)
+class Placements:
+    """Square views of a stage. A search runs a program on thousands at once, and `verify` on one."""
+
+    side: int
+    x: np.ndarray
+    y: np.ndarray
+    orientation: np.ndarray
+    """As `View.orientation`."""
+    patch: np.ndarray
+    """For a program that shows a patch: eight times the number of its cell, plus its orientation."""
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, which: Sequence[int] | np.ndarray) -> "Placements":
+        return Placements(self.side, self.x[which], self.y[which], self.orientation[which], self.patch[which])
+
+    def on_stage(self, u: np.ndarray, v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and columns of pixels of the view, with a row of each for every placement."""
+        turned = [unoriented(u, v, orientation, self.side) for orientation in range(8)]
+        columns, rows = (np.array(axis, np.int32)[self.orientation] for axis in zip(*turned, strict=True))
+        return rows + self.y[:, None], columns + self.x[:, None]
+
+    def view(self, number: int, layer: np.ndarray) -> np.ndarray:
+        """One placement's part of an array of the stage, as it is shown."""
+        x, y = self.x[number], self.y[number]
+        return oriented(layer[y : y + self.side, x : x + self.side], int(self.orientation[number]))
+
+
+def oriented(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    pixels = pixels[:: -1 if orientation & 2 else 1, :: -1 if orientation & 1 else 1]
+    return pixels.swapaxes(0, 1) if orientation & 4 else pixels
+
+
+def unoriented(u: np.ndarray, v: np.ndarray, orientation: int, side: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where pixels of a view lie in its north-up chip."""
+    x, y = (v, u) if orientation & 4 else (u, v)
+    return side - 1 - x if orientation & 1 else x, side - 1 - y if orientation & 2 else y

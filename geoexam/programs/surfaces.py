@@ -1,0 +1,257 @@
+"""Water, vegetation and burn, read from one date's pixels or from two. The thresholds are part of the tasks' version."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from geoexam import bands, quality
+from geoexam.chips import Whole
+from geoexam.display import choose_stretch, stretched
+from geoexam.facts import Drop
+from geoexam.programs.masks import Mask, at_least_wide, closed, grown, parts_with
+from geoexam.records import Chip, Stretch
+
+SURFACES = ("water", "vegetation", "bare", "land")
+_HAZE_BESIDE_BLUE = {"blue": 1.0, "green": 0.72, "red": 0.5, "nir": 0.28}
+"""The most haze that a band can have, as a share of the blue band's: air scatters short waves most."""
+_DARKEST_GROUND = {"blue": 0.012, "green": 0.022, "red": 0.012, "nir": 0.005}
+_LEAST_WATER_M = 50
+_LEAST_FIRE_M2 = 1.5e6
+"""A dark ploughed field has the spectrum of a burn, but not the size."""
+_NIR_GAIN = 1.83
+"""Near infrared is shown this much darker, so that a pixel turns red where its NDVI passes 0.29."""
+
+
+def _contrast(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return (one - other) / np.maximum(one + other, np.float32(1e-4))
+
+
+def _least_around(values: np.ndarray, across: int) -> np.ndarray:
+    return cv2.erode(values, np.ones((across, across), np.uint8))
+
+
+def _most_around(values: np.ndarray, across: int) -> np.ndarray:
+    return cv2.dilate(values, np.ones((across, across), np.uint8))
+
+
+class Surfaces:
+    """One date's surfaces, on all of a file of evidence. `labels` are land cover classes, pixel for pixel."""
+
+    def __init__(self, whole: Whole, chip: Chip, labels: Mapping[str, np.ndarray] | None = None) -> None:
+        self.whole, self.labels, self.gsd_m = whole, labels or {}, chip.gsd_m
+        self._bands = {role: (index, chip.scales[index], chip.offsets[index]) for index, role in enumerate(chip.bands)}
+        self.is_calibrated = all(self._bands[role][1] for role in bands.OPTICAL if role in self._bands)
+
+    def has(self, *roles: str) -> bool:
+        return set(roles) <= self._bands.keys()
+
+    def _band(self, role: str) -> np.ndarray:
+        index, scale, offset = self._bands[role]
+        return self.whole.values[index].astype(np.float32) * np.float32(scale or 1) + np.float32(offset)
+
+    def _sample(self, role: str) -> np.ndarray:
+        step = max(1, min(self.whole.quality.shape) // 400)
+        is_seen = self.whole.quality[::step, ::step] < quality.CLOUD
+        return self.whole.values[self._bands[role][0], ::step, ::step][is_seen]
+
+    def _percentiles(self, role: str, *ranks: float) -> list[float]:
+        (_, scale, offset), sample = self._bands[role], self._sample(role)
+        found = np.percentile(sample, ranks, method="lower") if sample.size else np.zeros(len(ranks))
+        return [float(value) * (scale or 1) + offset for value in found]
+
+    @cached_property
+    def haze(self) -> dict[str, float]:
+        """The reflectance that the air adds to each band, from the darkest ground. A desert has none dark enough."""
+        dark = {role: self._percentiles(role, 0.2)[0] for role in _HAZE_BESIDE_BLUE if self.has(role)}
+        is_hazy = self.is_calibrated and self.has("blue", "red") and dark["blue"] > 0.75 * dark["red"]
+        blue = min(dark["blue"] - _DARKEST_GROUND["blue"], 0.2) if is_hazy else 0
+        return {
+            role: round(max(0, min(value - _DARKEST_GROUND[role], _HAZE_BESIDE_BLUE[role] * blue)), 4)
+            for role, value in dark.items()
+        }
+
+    def _clear(self, role: str) -> np.ndarray:
+        """Reflectance without haze."""
+        return np.maximum(self._band(role) - np.float32(self.haze.get(role, 0)), np.float32(0.001))
+
+    @cached_property
+    def white(self) -> float:
+        """The reflectance shown as white. It follows the scene, so that neither forest nor desert is washed out."""
+        roles = [role for role in bands.TRUE_COLOUR if self.has(role)]
+        bright = max((self._percentiles(role, 85)[0] - self.haze[role] for role in roles), default=0.17)
+        return round(min(max(3.6 * bright, 0.36), 1.4), 2)
+
+    def stretch(self, role: str, white: float) -> Stretch:
+        _, scale, offset = self._bands[role]
+        if not (scale and self.is_calibrated):
+            # Eight-bit satellite bands that come with near infrared are the sensor's numbers, not a picture.
+            is_picture = self.whole.values.dtype == np.uint8 and not (self.has("nir") and self.gsd_m > 5)
+            return choose_stretch(role, self._sample(role), None, 0, is_picture)
+        low = self.haze.get(role, 0) - offset
+        high = low + white * (_NIR_GAIN if role == "nir" else 1)
+        return Stretch(low=round(low / scale, 4), high=round(high / scale, 4), curve="soft")
+
+    def brightness(self, roles: tuple[str, ...]) -> np.ndarray:
+        """Of the picture that these bands make."""
+        shown = [stretched(self.whole.values[self._bands[role][0]], self.stretch(role, self.white)) for role in roles]
+        return cv2.cvtColor(cv2.merge(shown), cv2.COLOR_RGB2GRAY) if len(shown) == 3 else shown[0]
+
+    @cached_property
+    def hidden(self) -> np.ndarray:
+        """Cloud, smoke, snow and gaps. Quality bands miss smoke, and many files have none, so the pixels count too."""
+        hidden = self.whole.quality != quality.CLEAR
+        if not (self.is_calibrated and self.has(*bands.TRUE_COLOUR)):
+            return hidden
+        blue, red = self._clear("blue"), self._clear("red")
+        # A veil lifts even the darkest pixel of a neighbourhood, which roofs and roads, with their shadows, do not.
+        across = max(5, round(110 / self.gsd_m) | 1)
+        usual = self._percentiles("blue", 50)[0] - self.haze["blue"], self._percentiles("red", 50)[0] - self.haze["red"]
+        bluest = min(0.68, max(0.5, usual[0] / max(usual[1], 0.01) + 0.1))
+        veiled = _least_around(blue - np.float32(bluest) * red, across) > 0.01
+        veiled &= _least_around(blue, across) > min(0.075, max(0.05, usual[0] + 0.01))
+        veiled |= at_least_wide((blue > max(0.2, 2.5 * usual[0])) & (blue > 0.85 * red), max(3, across * 2 // 3))
+        if self.has("nir"):
+            veiled &= self._clear("nir") > 0.9 * red  # Not water, which is blue too.
+        return hidden | grown(veiled, across)
+
+    def _seen(self, sure: np.ndarray, possible: np.ndarray) -> Mask:
+        return Mask(sure & ~self.hidden, grown(possible | sure) | self.hidden)
+
+    def _require_near_infrared(self) -> None:
+        if not self.has(*bands.FALSE_COLOUR):
+            raise Drop("no_near_infrared")
+
+    @cached_property
+    def greenness(self) -> np.ndarray:
+        """NDVI in hundredths."""
+        self._require_near_infrared()
+        return np.rint(100 * _contrast(self._clear("nir"), self._clear("red"))).astype(np.int8)
+
+    @cached_property
+    def dryness(self) -> np.ndarray:
+        """Near infrared, from 0 for black to about 100 for sunlit land."""
+        self._require_near_infrared()
+        if self.is_calibrated:
+            dark, light = 0.0, 0.25
+        else:
+            dark, light = self._percentiles("nir", 0.5, 80)
+        return np.clip((self._clear("nir") - np.float32(dark)) * (100 / max(light - dark, 1e-6)), 0, 255).astype("u1")
+
+    @cached_property
+    def water(self) -> Mask:
+        dryness = self.dryness
+        sure, possible = self._water_in_reflectance() if self.is_calibrated else self._water_in_a_picture()
+        # Shadows of trees, towers and cliffs are dark too, but narrow or rough. Water has a wide, smooth middle.
+        across = max(3, round(_LEAST_WATER_M / self.gsd_m) | 1)
+        smooth = _most_around(dryness, 3) - _least_around(dryness, 3) <= 10
+        likely, sure = sure, parts_with(sure, at_least_wide(sure & smooth, across), 2 * across**2)
+        # A channel under a pixel wide is only a dark line.
+        beside = _least_around(_most_around(dryness, 5), 5)
+        possible |= likely | ((dryness < 0.55 * beside) & (dryness < 55) & (self.greenness < 55))
+        # The shadows of a town's streets are small, and nowhere wide or much like water.
+        seeds = at_least_wide(possible, across) | at_least_wide(likely, 3)
+        possible = parts_with(possible, seeds) | parts_with(possible, possible, 6 * across**2)
+        if "water" in self.labels:
+            sure &= self.labels["water"] | ~self.labels["dry"]
+            possible |= self.labels["water"]
+        return self._seen(sure, possible)
+
+    def _water_in_reflectance(self) -> tuple[np.ndarray, np.ndarray]:
+        green, red, nir = (self._band(role) for role in ("green", "red", "nir"))
+        ndwi, ndvi, dryness = _contrast(green, nir), _contrast(nir, red), self.dryness
+        # Haze is left in, since it is most of the signal of clear water. It lifts shadows too, hence the higher bar.
+        clear = (ndwi > 0.16 + 2 * self.haze["green"]) & (dryness < 36)
+        clear &= (self.greenness < -10) | ((dryness < 8) & (self.haze["blue"] < 0.03 if self.has("blue") else False))
+        muddy = (ndvi < -0.12) & (red > 0.09) & (ndwi > -0.04) & (dryness < 80)
+        # A flooded marsh is mostly water, with a speckle of reeds. The gaps between the speckles are marsh too.
+        reeds = (dryness < 32) & (self.greenness > -10) & ~clear
+        sure = (clear | muddy) & ~closed(reeds, max(3, round(90 / self.gsd_m)))
+        possible = ((ndwi > -0.02) & (dryness < 70)) | (ndvi < -0.03) | ((dryness < 32) & (self.greenness < 55))
+        # The thickest mud has the spectrum of soil, and is known only by the water that it runs into.
+        silt = muddy | ((ndvi < 0.1) & (red > 0.09) & (dryness < 110))
+        possible |= parts_with(silt, at_least_wide(muddy, 5), 4e5 / self.gsd_m**2) if muddy.any() else False
+        if swir := self._swir:
+            sure &= self._band(swir) < 0.07
+            possible &= self._band(swir) < 0.14
+            possible |= (self._band(swir) < 0.6 * green) & (self.greenness < 50)
+        return sure, possible | (dryness < 20)
+
+    def _water_in_a_picture(self) -> tuple[np.ndarray, np.ndarray]:
+        """The balance of such values differs from one file to the next, so the file's own range decides."""
+        dark, light = self._percentiles("nir", 0.5, 80)
+        green, nir = self._band("green"), self._band("nir")
+        if dark > 0.45 * light:  # All land, or nearly all water: the range says nothing of either.
+            return np.zeros(nir.shape, bool), green > 0.8 * nir
+        ndwi = _contrast(green, nir)
+        return (self.dryness < 36) & (ndwi > 0.04), (self.dryness < 50) | ((ndwi > 0.1) & (self.dryness < 75))
+
+    @cached_property
+    def vegetation(self) -> Mask:
+        greenness = self.greenness
+        if self.is_calibrated:
+            sure, possible = (greenness >= 48) & (self.dryness > 48), (greenness > 30) & (self.dryness > 12)
+        else:  # No one index holds from year to year, so leaves must be both green and bright in near infrared.
+            leafy = _contrast(self._band("green"), self._band("red"))
+            sure = (greenness >= 25) & (leafy > 0.03) & (self.dryness > 60)
+            possible = ((greenness > 10) | (leafy > 0.02)) & (self.dryness > 25)
+        if "water" in self.labels:
+            sure &= ~self.labels["water"]
+            possible |= self.labels["forest"] & (greenness > 20)
+        return self._seen(sure & ~self.water.sure, possible & ~self.water.sure)
+
+    @property
+    def land(self) -> Mask:
+        return ~self.water
+
+    @property
+    def bare(self) -> Mask:
+        return ~(self.water | self.vegetation)
+
+    @property
+    def scar(self) -> Mask:
+        """What looks burnt on one date alone. No question asks about it; it shows whether one needs both dates."""
+        return Mask((self.dryness < 48) & ~self.water.sure, (self.dryness < 60) & ~self.water.sure)
+
+    @property
+    def _swir(self) -> str | None:
+        return next((role for role in ("swir16", "swir22") if self.has(role)), None)
+
+    def burn_bands(self, swir: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self._clear("red"), self._clear("nir"), self._clear(swir)
+
+
+Part = tuple[Surfaces, tuple[slice, slice]]
+"""A date's surfaces, and the rows and columns that it shares with the other dates."""
+
+
+def gained(surface: str, before: Part, after: Part) -> Mask:
+    """Where a surface is on the one date and not on the other. Read backwards, it is a loss."""
+    old, new = (getattr(surfaces, surface)[where] for surfaces, where in (before, after))
+    index, step = ("greenness", 1) if surface == "vegetation" else ("dryness", -1)
+    was, now = (getattr(surfaces, index)[where].astype(np.int16) for surfaces, where in (before, after))
+    # Marsh and shore are uncertain on both dates. Where they look the same on both, they have not changed.
+    moved = step * (now - was) > 12 if surface in ("water", "vegetation") else np.True_
+    hidden = before[0].hidden[before[1]] | after[0].hidden[after[1]]
+    sure = at_least_wide(new.sure & ~old.possible & moved, 3)
+    return Mask(sure, grown(new.possible & ~old.sure & moved) | hidden)
+
+
+def burnt(before: Part, after: Part) -> Mask:
+    dates = before[0], after[0]
+    swir = next((role for role in ("swir22", "swir16") if all(one.has(role) for one in dates)), None)
+    if swir is None or not all(one.is_calibrated and one.has(*bands.FALSE_COLOUR) for one in dates):
+        raise Drop("burn_needs_shortwave_reflectance")
+    (old_red, old_nir, old_swir), (red, nir, new_swir) = (
+        [band[where] for band in surfaces.burn_bands(swir)] for surfaces, where in (before, after)
+    )
+    light = np.float32(min(1, np.percentile((nir / old_nir)[::4, ::4], 75, method="lower")))  # Smoke dims everything.
+    # Fire darkens the near infrared more than the short-wave; shadow and flood do the reverse. Mud is redder.
+    fall, kept = _contrast(old_nir, old_swir) - _contrast(nir, new_swir), nir / (light * old_nir)
+    hidden = before[0].hidden[before[1]] | after[0].hidden[after[1]]
+    is_charred = (kept < 0.66) & (nir < 0.125) & (new_swir > 0.045) & (red < old_red + 0.015)
+    sure = at_least_wide(is_charred & (fall > (0.15 if swir == "swir22" else 0.06)) & ~hidden, 3)
+    if not parts_with(sure, sure, _LEAST_FIRE_M2 / after[0].gsd_m ** 2).any():
+        raise Drop("no_large_fire")
+    return Mask(sure, grown((kept < 0.8) | sure) | hidden)
