@@ -59,7 +59,7 @@ class Batches:
 
     def recipe(self, task: Task) -> Recipe:
         settings = self.workspace.settings
-        wording = load_wording(self.workspace.root, task.name, task.stems)
+        wording = load_wording(self.workspace.root, task.wording, task.stems)
         return Recipe(task, wording, self.catalogue.checks, settings.build.sets_per_task, settings.benchmark.dev_share)
 
     def is_assisted(self, task: Task) -> bool:

@@ -62,6 +62,7 @@ class Truth:
     about_cloud: bool = False
     may_be_plain: bool = False
     """Whether an image with hardly any contrast is a fair one for this answer."""
+    explanation: tuple[str, ...] | None = None
 
     def clashes(self, other: "Truth") -> bool:
         """Whether the two are too close to be siblings."""

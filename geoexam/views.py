@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from geoexam.display import to_rgb
 from geoexam.facts import Facts
+from geoexam.programs import drawing
 from geoexam.records import Flaw, Panel, View
 from geoexam.shapes import raster_mask
 from geoexam.store import digest
@@ -20,6 +21,8 @@ _INKS = {"yellow": (255, 238, 0), "magenta": (255, 0, 255)}
 
 
 def render(facts: Facts, view: View) -> np.ndarray:
+    if program := facts.evidence.program:
+        return drawing.render(program.steps, facts.evidence.views, view, facts.cutouts)
     panels = [_panel(facts, panel, view.size_px) for panel in view.panels]
     image = panels[0] if len(panels) == 1 else _grid(panels)
     scale = view.size_px / facts.side

@@ -5,7 +5,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "geoexam"
 LOWEST_FIRST = (
-    *("records", "settings", "prompts", "cities", "sources", "models", "scoring"),
+    *("records", "settings", "prompts", "programs", "cities", "sources", "models", "scoring"),
     *("qc", "builders", "release", "review", "flows", "cli"),
 )
 

@@ -2,6 +2,7 @@
 
 from geoexam.builders import label_driven as label_driven
 from geoexam.builders.gpt_collaboration import tasks as written_tasks
+from geoexam.builders.programs import tasks as program_tasks
 from geoexam.builders.registry import TASKS, Task, task
 
-__all__ = ["TASKS", "Task", "task", "written_tasks"]
+__all__ = ["TASKS", "Task", "program_tasks", "task", "written_tasks"]

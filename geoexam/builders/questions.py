@@ -23,8 +23,10 @@ def set_id(question_ids: Sequence[str]) -> str:
 
 
 def key_of(task: Task, side_px: int, truth: Truth, options: Sequence[str], id: str) -> str | tuple[float, ...]:
-    if task.format == "single_choice":
+    if options:
         return ascii_uppercase[options.index(truth.label)]
+    if task.format == "program":
+        return truth.label
     assert truth.outline is not None, "a box or mask task gives the outline of its target"
     if task.format == "mask":
         return f"masks/{id}.png"
@@ -54,7 +56,7 @@ def single_of(task: Task, wording: Wording, city: str, draft: Draft, facts: Fact
 def word_set(task: Task, wording: Wording, singles: Sequence[Single], truths: Sequence[Truth]) -> tuple[Question, ...]:
     rng = Random(digest(task.name, sorted(single.images for single in singles)))
     stem = wording.stem(singles[0].provenance.evidence.variant, singles[0].slots, rng)
-    options = _options(truths, rng) if task.format == "single_choice" else ()
+    options = options_of(truths, rng) if task.format == "single_choice" else ()
     ids = [question_id(task.name, single.images, stem, options) for single in singles]
     questions = (
         Question(
@@ -76,7 +78,7 @@ def word_set(task: Task, wording: Wording, singles: Sequence[Single], truths: Se
     return tuple(sorted(questions, key=lambda question: question.id))
 
 
-def _options(truths: Sequence[Truth], rng: Random) -> tuple[str, ...]:
+def options_of(truths: Sequence[Truth], rng: Random) -> tuple[str, ...]:
     """Numbers rise; the rest are shuffled. Either way each is right once, so its place tells nothing."""
     if all(truth.value is not None for truth in truths):
         return tuple(truth.label for truth in sorted(truths, key=lambda truth: truth.value or 0))

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from geoexam.builders.needs import Need
 from geoexam.builders.proposals import Proposal
 from geoexam.builders.site import Site
 from geoexam.errors import InputError
 from geoexam.facts import Drop, Facts, Truth
+from geoexam.programs.wording import WORDING
 from geoexam.records import CityInputs
+
+if TYPE_CHECKING:
+    from geoexam.builders.programs.families import Family
 
 Answer = Callable[[Facts], Truth]
 Propose = Callable[[Site], Iterable[Proposal | Drop]]
@@ -30,12 +34,18 @@ class Task:
     group: str
     size: int
     needs: tuple[Need, ...]
-    format: Literal["single_choice", "box", "mask", "written"]
-    """`written` is for a task that only a language model writes, in any of four formats."""
+    format: Literal["single_choice", "box", "mask", "written", "program"]
+    """`written` is for a task that only a language model writes, in any of four formats. A `program` has two."""
     version: int
     stems: tuple[str, ...]
     across_cities: bool
     description: str = ""
+    families: tuple["Family", ...] = ()
+
+    @property
+    def wording(self) -> str:
+        """The name of its file in `prompts/`. Programs share theirs, since they share their steps."""
+        return WORDING if self.format == "program" else self.name
 
     @property
     def asks(self) -> str:

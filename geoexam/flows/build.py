@@ -108,7 +108,7 @@ def _tasks(workspace: Workspace, names: Sequence[str]) -> list[Task]:
     catalogue.pick(workspace.settings.quotas)
     tasks = catalogue.pick(names)
     for task in tasks:  # A broken file of wording is named before any work starts.
-        load_wording(workspace.root, task.name, task.stems)
+        load_wording(workspace.root, task.wording, task.stems)
     Instructions(workspace.root).check()
     return tasks
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from geoexam.builders.generate import generate
 from geoexam.builders.gpt_collaboration.run import write
+from geoexam.builders.programs.generate import generate_programs
 from geoexam.builders.site import Site
 from geoexam.built import Outlines
 from geoexam.flows.memory import return_freed_memory
@@ -45,8 +46,13 @@ def generate_city(workspace: Workspace, inputs: CityInputs, task_names: Sequence
 
         assistant = Assistant(site, batches.weights, workspace.settings.sam, workspace.store)
     for task in missing:
-        rounds = assistant.rounds(task) if assistant and batches.is_assisted(task) else ()
-        batch = generate(site, batches.recipe(task), workspace.store, rounds)
+        if task.format == "program":
+            batch = generate_programs(
+                site, batches.recipe(task), workspace.store, workspace.settings.build.sets_per_level
+            )
+        else:
+            rounds = assistant.rounds(task) if assistant and batches.is_assisted(task) else ()
+            batch = generate(site, batches.recipe(task), workspace.store, rounds)
         batches.put(task, batch)
         return_freed_memory()
         log.info("%s: %s, %s", inputs.city.name, task.name, counted(batch.funnel.kept, "question"))

@@ -47,7 +47,11 @@ def _ranked(amounts: Amounts, greatest: bool, places: range) -> Answer:
     def why(number: int) -> str:
         lead = listed(chosen(number, 0))
         end = "greatest" if greatest else "smallest"
-        return f"From the {end}, the order begins {lead}, by a clear margin." if "," in lead else f"{lead} is clearly the {end}."
+        return (
+            f"From the {end}, the order begins {lead}, by a clear margin."
+            if "," in lead
+            else f"{lead} is clearly the {end}."
+        )
 
     dull = np.zeros(len(order), bool)
     if amounts.among is not None:  # The condition has to matter, and to leave a choice.
@@ -138,7 +142,9 @@ def how_many(run: Run, amounts: Amounts, least: int = 0) -> Answer:
     low = amounts.low[:, 0]
     keys = {number: str(int(low[number])) for number in _rows(low == amounts.high[:, 0])}
     why = "The sure and the possible parts match one to one, so the count is {}."
-    return Answer(keys, ShortAnswer(kind="count"), lambda number: why.format(keys[number]), dull=set(_rows(low < least)))
+    return Answer(
+        keys, ShortAnswer(kind="count"), lambda number: why.format(keys[number]), dull=set(_rows(low < least))
+    )
 
 
 def _estimate(amounts: Amounts, low: np.ndarray, high: np.ndarray, tolerance: float) -> Answer:
@@ -146,7 +152,9 @@ def _estimate(amounts: Amounts, low: np.ndarray, high: np.ndarray, tolerance: fl
     if unit is None:
         raise InputError("A count is exact. Ask for it with how_many.")
     is_share = unit == "%"
-    rule = ShortAnswer(kind="number", unit=unit, tolerance=tolerance if is_share else tolerance / 100, relative=not is_share)
+    rule = ShortAnswer(
+        kind="number", unit=unit, tolerance=tolerance if is_share else tolerance / 100, relative=not is_share
+    )
     keys = {}
     for number in _rows(np.isfinite(high) & (low > 0)):
         key = in_words(middle[number], unit)
@@ -171,7 +179,9 @@ def how_much_at_greatest(run: Run, amounts: Amounts, by: Amounts, tolerance: flo
     require_same_marks(amounts, by)
     first = _ranked(by, True, range(1))
     order = _ranking(by, True, range(1))[0][:, :1]
-    found = _estimate(amounts, *(np.take_along_axis(one, order, 1)[:, 0] for one in (amounts.low, amounts.high)), tolerance)
+    found = _estimate(
+        amounts, *(np.take_along_axis(one, order, 1)[:, 0] for one in (amounts.low, amounts.high)), tolerance
+    )
     keys = {number: key for number, key in found.keys.items() if number in first.keys}
     return Answer(
         keys,

@@ -23,7 +23,9 @@ Colour = tuple[int, int, int]
 def round_number(value: float) -> float:
     """The nearest, by ratio, of 1, 1.5, 2, 2.5, 3, 4, 5, 6 or 8 times a power of ten."""
     power = 10 ** int(np.floor(np.log10(value)))
-    return float(min((power * one for one in (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10)), key=lambda one: abs(np.log(one / value))))
+    return float(
+        min((power * one for one in (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10)), key=lambda one: abs(np.log(one / value)))
+    )
 
 
 class Page:
@@ -53,7 +55,9 @@ class Page:
     def _placed(self, points: Sequence[int], offset: float = 0) -> np.ndarray:
         return np.rint((np.reshape(points, (-1, 2)) + offset) * self.zoom).astype(int) + self.margin
 
-    def draw_shape(self, image: np.ndarray, marks: Marks, points: Sequence[int], ink: Colour | int, bold: int = 0) -> None:
+    def draw_shape(
+        self, image: np.ndarray, marks: Marks, points: Sequence[int], ink: Colour | int, bold: int = 0
+    ) -> None:
         width = self.line_px + bold
         if marks.shape == "dot" or self.shows_direction:
             radius = 3 * self.type_px + 2
@@ -97,7 +101,10 @@ class Page:
         _stamp(image, letters, left, top, ink, edged=False)
 
     def draw_scale_bar(self, image: np.ndarray, metres_a_pixel: float) -> None:
-        metres = min((one * 10.0 ** np.floor(np.log10(self.size * metres_a_pixel / 3)) for one in (1, 2, 5)), key=lambda one: abs(one / metres_a_pixel - self.size / 4))
+        metres = min(
+            (one * 10.0 ** np.floor(np.log10(self.size * metres_a_pixel / 3)) for one in (1, 2, 5)),
+            key=lambda one: abs(one / metres_a_pixel - self.size / 4),
+        )
         length, unit, y = round(metres / metres_a_pixel), self.type_px, len(image) - self.foot // 2
         left = self.margin + 4 * unit
         image[y - unit // 2 : y + unit // 2 + 1, left : left + length] = _WHITE
@@ -129,7 +136,9 @@ def render(program: Step, views: Sequence[View], view: View, cutouts: Sequence[C
         left, top, right, bottom = view.crop
         pixels = oriented(pixels[top:bottom, left:right], view.orientation or 0)
     if len(pixels) != view.size_px:
-        pixels = np.asarray(Image.fromarray(np.ascontiguousarray(pixels)).resize((view.size_px,) * 2, Image.Resampling.BICUBIC))
+        pixels = np.asarray(
+            Image.fromarray(np.ascontiguousarray(pixels)).resize((view.size_px,) * 2, Image.Resampling.BICUBIC)
+        )
     if view.crop:
         return np.ascontiguousarray(pixels)
     page = Page(program, view.size_px, cutout.side)

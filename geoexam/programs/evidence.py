@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import shapely
@@ -16,7 +16,7 @@ from geoexam.programs.masks import Mask
 from geoexam.programs.stage import Date, Placements, Stage, unoriented
 from geoexam.programs.values import Answer, are_alike, number_in
 from geoexam.programs.wording import Phrases, Speaker
-from geoexam.records import Bounds, Marks, Step, View
+from geoexam.records import Chip, Marks, Provenance, Step, View
 
 MOST_SHARED = 0.5
 """Of the ground that decides them, between two questions of one task and level."""
@@ -97,7 +97,7 @@ def _run_of(facts: Facts, steps: Step) -> Run:
     return Run(stage, Placements(facts.side, *(np.array([one]) for one in placed)))
 
 
-def outlines(marks: Marks, side: int) -> np.ndarray:
+def _outlines(marks: Marks, side: int) -> np.ndarray:
     """The ground under each mark, in pixels of the view. For a dot or a line, that is what lies close around it."""
     if marks.shape == "dot":
         return shapely.buffer(shapely.points(marks.points), side / 24, cap_style="square")
@@ -107,27 +107,28 @@ def outlines(marks: Marks, side: int) -> np.ndarray:
     return shapely.box(*np.transpose(marks.points))
 
 
-def under_marks(steps: Step, side: int) -> shapely.Geometry:
-    return shapely.union_all([one for marks in marks_in(steps) for one in outlines(marks, side)])
+@lru_cache(maxsize=8)
+def _under_marks(steps: Step, side: int) -> shapely.Geometry:
+    return shapely.union_all([one for marks in marks_in(steps) for one in _outlines(marks, side)])
 
 
-def on_the_ground(in_view: shapely.Geometry, orientation: int, side: int, bounds: Bounds, crs: str) -> shapely.Geometry:
-    """From pixels of a view to longitude and latitude."""
-    left, _, right, top = bounds
+def deciding_ground(steps: Step, views: Sequence[View], chip: Chip) -> shapely.Geometry:
+    """A patch, if the question shows one; or else what lies under its marks, which may be the whole view."""
+    (left, _, right, top), side, orientation = chip.bounds, chip.side_px, views[0].orientation or 0
+    in_view = shapely.box(*views[-1].crop) if views[-1].crop else _under_marks(steps, side)
 
     def placed(u: np.ndarray, v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x, y = unoriented(u, v, orientation, side + 1)  # These are corners of pixels, of which there is one more.
         return left + x * (right - left) / side, top - y * (right - left) / side
 
-    return ground.unwrap(ground.project(shapely.transform(in_view, placed, interleaved=False), crs, ground.LONLAT))
+    return ground.unwrap(ground.project(shapely.transform(in_view, placed, interleaved=False), chip.crs, ground.LONLAT))
 
 
-def deciding_ground(steps: Step, views: Sequence[View], side: int, bounds: Bounds, crs: str) -> shapely.Geometry:
-    """A patch, if the question shows one; or else what lies under its marks, which may be the whole view."""
-    in_view = shapely.box(*views[-1].crop) if views[-1].crop else under_marks(steps, side)
-    return on_the_ground(in_view, views[0].orientation or 0, side, bounds, crs)
+def ground_of(provenance: Provenance) -> shapely.Geometry:
+    assert provenance.evidence.program is not None
+    return deciding_ground(provenance.evidence.program.steps, provenance.evidence.views, provenance.chips[0])
 
 
 def shares_too_much(one: shapely.Geometry, others: Sequence[shapely.Geometry]) -> bool:
-    touching = (other for other in others if one.intersects(other))
+    touching = (others[index] for index in shapely.STRtree(others).query(one))
     return any(one.intersection(other).area > (MOST_SHARED + 1e-6) * min(one.area, other.area) for other in touching)

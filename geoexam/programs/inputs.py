@@ -91,5 +91,7 @@ def on_one_date(program: Step) -> list[Step]:
             return [swapped(program, step, surface("scar", 1))]
         if step.op in ("gained", "lost"):
             (name,), has_it = step.of, int(step.op == "gained")
-            return [swapped(program, step, one) for one in (surface(name, has_it), other_than(surface(name, 1 - has_it)))]
+            return [
+                swapped(program, step, one) for one in (surface(name, has_it), other_than(surface(name, 1 - has_it)))
+            ]
     return []

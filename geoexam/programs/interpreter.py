@@ -44,7 +44,9 @@ def operation(needs_scale: bool = False) -> Callable[[Callable[..., Any]], Calla
                 wanted, found = signature.parameters[parameter].annotation, kind_of(given)
                 if not (issubclass(found, wanted) or (wanted, found) == (float, int)):
                     raise InputError(f"{name} takes {wanted.__name__} as `{parameter}`, not {found.__name__}.")
-            return Step(op=name, of=tuple(bound.arguments.values()))
+            return Step(
+                op=name, of=tuple(int(one) if isinstance(one, bool) else one for one in bound.arguments.values())
+            )
 
         build.__signature__ = signature  # type: ignore[attr-defined]
         return build

@@ -56,7 +56,9 @@ def patch_cell(run: Run, marks: Marks, turned: int = 0, false_colour: int = 0, d
         if patch.std() < _LEAST_CONTRAST:
             continue
         in_view = _unit(_thumbnails(np.ascontiguousarray(placements.view(number, shown)), cells))
-        likeness = (in_view @ _unit(np.array([oriented(patch, one) for one in range(8 if turned else 1)])).T).max(axis=1)
+        likeness = (in_view @ _unit(np.array([oriented(patch, one) for one in range(8 if turned else 1)])).T).max(
+            axis=1
+        )
         own, rival = likeness[cell], np.delete(likeness, cell).max()
         if own >= max(_LEAST_LIKENESS, rival + _LEAST_LEAD):
             keys[number], scores[number] = marks.names[cell], (own, rival)

@@ -77,7 +77,9 @@ def surfaces_along(run: Run, water: Mask, vegetation: Mask, bare: Mask, marks: M
             keys[number] = ", then ".join(_SURFACE_NAMES[code] for code, _ in runs).capitalize()
             lengths[number] = [f"{length} pixels of {_SURFACE_NAMES[code]}" for code, length in runs]
     dull = {number for number in keys if not 2 <= len(lengths[number]) <= 4}
-    return Answer(keys, None, lambda number: f"The line surely passes over {', then '.join(lengths[number])}.", dull=dull)
+    return Answer(
+        keys, None, lambda number: f"The line surely passes over {', then '.join(lengths[number])}.", dull=dull
+    )
 
 
 @operation()
@@ -89,7 +91,10 @@ def joined(run: Run, surface: Mask, origin: Marks, marks: Marks) -> Flags:
     for number in run.one_by_one(firm.sure[placements.on_stage(start[:1], start[1:])][:, 0]):
         inner = np.zeros((placements.side,) * 2, bool)
         inner[_FRAME_PX:-_FRAME_PX, _FRAME_PX:-_FRAME_PX] = True
-        for found, layer in ((sure, placements.view(number, firm.sure) & inner), (possible, placements.view(number, firm.possible))):
+        for found, layer in (
+            (sure, placements.view(number, firm.sure) & inner),
+            (possible, placements.view(number, firm.possible)),
+        ):
             parts = parts_of(layer, diagonally=found is possible)[1]
             found[number] = parts[dots[:, 1], dots[:, 0]] == parts[start[1], start[0]]
     # A dot on the shore could be read as on either side of it.
@@ -106,7 +111,9 @@ def parts(run: Run, surface: Mask, marks: Marks, square_metres: float) -> Amount
     low, high = np.zeros((len(run.placements), 1)), np.full((len(run.placements), 1), np.inf)
     corner = run.placements.on_stage(np.array([(left + right) // 2]), np.array([(top + bottom) // 2]))
     for number in run.one_by_one(surface.distances[1][corner][:, 0] < (right - left) / 2):
-        sure, possible = (run.placements.view(number, one)[top:bottom, left:right] for one in (surface.sure, surface.possible))
+        sure, possible = (
+            run.placements.view(number, one)[top:bottom, left:right] for one in (surface.sure, surface.possible)
+        )
         (_, inner), (count, outer) = parts_of(sure, diagonally=False), parts_of(grown(possible))
         owner = np.zeros(inner.max() + 1, int)
         owner[inner] = outer
@@ -114,7 +121,11 @@ def parts(run: Run, surface: Mask, marks: Marks, square_metres: float) -> Amount
         np.maximum.at(largest, owner[1:], np.bincount(inner.ravel())[1:])
         sizes = np.bincount(outer[possible], minlength=count)
         # What is left of a possible part beside its largest sure one could hold another.
-        rest = np.bincount(outer[possible & ~grown(sure, 3)], minlength=count) + np.bincount(outer[sure], minlength=count) - largest
+        rest = (
+            np.bincount(outer[possible & ~grown(sure, 3)], minlength=count)
+            + np.bincount(outer[sure], minlength=count)
+            - largest
+        )
         counted = largest[1:] >= 1.4 * least
         if (np.where(counted, rest[1:], sizes[1:]) < 0.7 * least).all():
             low[number] = high[number] = counted.sum()

@@ -20,7 +20,7 @@ class Speaker:
         self.run, self.program, self.phrases = run, program, phrases
         self.marks = marks_in(program)[-1]
 
-    def _say(self, name: str, **slots: str) -> str:
+    def _say(self, name: str, /, **slots: str) -> str:
         return filled(self.phrases(name) or "", slots, f"{WORDING}.toml", name)
 
     def words(self, step: Step, suffix: str = "") -> str:
@@ -67,7 +67,9 @@ class Speaker:
     def _how_to_reply(self, rule: ShortAnswer | None, is_open: bool) -> str:
         if rule is None or not is_open:
             return self._say("reply_nearest") if rule and rule.kind == "number" else ""
-        name = "share" if rule.unit == "%" else "cell" if (rule.kind, self.marks.shape) == ("name", "cell") else rule.kind
+        name = (
+            "share" if rule.unit == "%" else "cell" if (rule.kind, self.marks.shape) == ("name", "cell") else rule.kind
+        )
         tolerance = round(rule.tolerance * (100 if rule.relative else 1), 6)
         return self._say(f"reply_{name}", unit=rule.unit or "", tolerance=f"{tolerance:g}")
 

@@ -34,12 +34,15 @@ class Wording(Record):
     def stem(self, variant: str, slots: Mapping[str, str], rng: Random) -> str:
         if (variant := field_name(variant)) not in self.stems:
             raise InputError(f"prompts/{self.file} has no phrasing for {variant!r}. Add one under [stems].")
-        phrasing = rng.choice(self.stems[variant])
-        slots = {name.lower(): text for name, text in slots.items()}
-        if missing := sorted(set(_SLOT.findall(phrasing.lower())) - set(slots)):
-            known = ", ".join(f"{{{name}}}" for name in sorted(slots)) or "no slots"
-            raise InputError(f"prompts/{self.file} uses {{{missing[0]}}} in {variant!r}, which has {known}.")
-        return _SLOT.sub(lambda match: slots[match[1].lower()], phrasing)
+        return filled(rng.choice(self.stems[variant]), slots, self.file, variant)
+
+
+def filled(phrasing: str, slots: Mapping[str, str], file: str, variant: str) -> str:
+    slots = {name.lower(): text for name, text in slots.items()}
+    if missing := sorted(set(_SLOT.findall(phrasing.lower())) - set(slots)):
+        known = ", ".join(f"{{{name}}}" for name in sorted(slots)) or "no slots"
+        raise InputError(f"prompts/{file} uses {{{missing[0]}}} in {variant!r}, which has {known}.")
+    return _SLOT.sub(lambda match: slots[match[1].lower()], phrasing)
 
 
 def load_wording(workspace_root: Path, task: str, default_stems: tuple[str, ...] = ()) -> Wording:

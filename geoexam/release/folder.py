@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -155,7 +156,8 @@ def open_facts(question: Question, locate: Callable[[str], Path]) -> Facts:
 
 def misnamed_raster(facts: Facts) -> str | None:
     """The first file of the evidence that does not hold the values that its name is a hash of."""
-    held: list[tuple[Chip | Grid, np.ndarray]] = [(cutout.chip, cutout.stacked()) for cutout in facts.cutouts]
+    held: list[tuple[Chip | Grid, np.ndarray]] = [(one.chip, one.stacked()) for one in facts.cutouts if not one.whole]
     held += [(grid, cells.values[None]) for grid, cells in zip(facts.evidence.grids, facts.grids, strict=True)]
     wrong = (one.pixels for one, values in held if raster_name(values, one.crs, one.bounds) != one.pixels)
-    return next(wrong, None)
+    shared = (one.chip.pixels for one in facts.cutouts if one.whole and one.whole.name != one.chip.pixels)
+    return next(chain(wrong, shared), None)

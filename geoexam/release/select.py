@@ -9,6 +9,7 @@ import shapely
 
 from geoexam import ground
 from geoexam.builders.proposals import interleave
+from geoexam.programs.evidence import ground_of, shares_too_much
 from geoexam.records import Batch, Question
 from geoexam.release.folder import SiblingSet
 from geoexam.store import digest
@@ -41,13 +42,20 @@ class Selection:
 
 
 class GroundInUse:
-    """The patches of ground that each task has used."""
+    """The patches of ground that each task has used. A program's wide views may overlap, but not what decides them."""
 
     def __init__(self) -> None:
         self._patches: dict[tuple[str, int, int], list[shapely.Geometry]] = defaultdict(list)
+        self._deciding: dict[tuple[str, str | None], list[shapely.Geometry]] = defaultdict(list)
 
     def claim(self, questions: Sequence[Question]) -> bool:
         """Takes the ground of all the questions for their task, unless some of it is taken."""
+        if program := questions[0].provenance.evidence.program:
+            used = self._deciding[questions[0].task, program.level]
+            deciding = [ground_of(one.provenance) for one in questions]
+            is_free = not any(shares_too_much(one, used) for one in deciding)
+            used += deciding * is_free
+            return is_free
         wanted = [
             (cell, patch)
             for one in questions

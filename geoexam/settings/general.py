@@ -12,4 +12,5 @@ class BenchmarkSettings(Record):
 
 class BuildSettings(Record):
     sets_per_task: int = Field(25, ge=1)
+    sets_per_level: int = Field(4, ge=1)
     max_sheets: int = Field(12, ge=1)

@@ -90,8 +90,8 @@ class Comparison:
 
     def _search(self, chips: Sequence[Chip]) -> None:
         """A chip's features are found once for all the sets."""
-        by_pixels = {chip.pixels: chip for chip in chips}.values()
-        wanted = [chip for chip in by_pixels if any(chip.pixels not in own for own in self._results.values())]
+        by_pixels = {_name(chip): chip for chip in chips}.values()
+        wanted = [chip for chip in by_pixels if any(_name(chip) not in own for own in self._results.values())]
         if not wanted:
             return
         log.info("Looking for %s among the training images", counted(len(wanted), "chip"))
@@ -108,13 +108,18 @@ class Comparison:
         except RasterioError:
             raise GeoexamError(f"The chip {chip.pixels} cannot be read. Run `geoexam clean` and build again.") from None
         for name, own in self._results.items():
-            if chip.pixels not in own:
-                own[chip.pixels] = "plain" if features.is_plain else indexes[name].find(features) or "absent"
+            if _name(chip) not in own:
+                own[_name(chip)] = "plain" if features.is_plain else indexes[name].find(features) or "absent"
 
     def _copies(self, one: TrainingSet, chips: Sequence[Chip]) -> dict[Chip, Copy]:
         results = self._results[one.name]
-        self.plain |= {chip for chip in chips if results[chip.pixels] == "plain"}
-        return {chip: result for chip in chips if isinstance(result := results[chip.pixels], Copy)}
+        self.plain |= {chip for chip in chips if results[_name(chip)] == "plain"}
+        return {chip: result for chip in chips if isinstance(result := results[_name(chip)], Copy)}
+
+
+def _name(chip: Chip) -> str:
+    """Several chips may be parts of one file."""
+    return f"{chip.pixels}{chip.bounds}" if chip.part_of else chip.pixels
 
 
 def _key(one: TrainingSet) -> str:

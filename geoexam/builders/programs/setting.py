@@ -1,0 +1,155 @@
+"""What a family is given: the level and size of a view, marks to draw on it, and the surfaces that the scene has."""
+
+from collections.abc import Callable, Sequence
+from string import ascii_uppercase
+from typing import Any, TypeVar
+
+import numpy as np
+import shapely
+
+from geoexam import programs
+from geoexam.errors import InputError
+from geoexam.facts import Drop
+from geoexam.programs.drawing import round_number
+from geoexam.programs.inputs import require_present
+from geoexam.programs.interpreter import mask_of
+from geoexam.programs.stage import Stage
+from geoexam.records import Level, Marks, Step
+
+T = TypeVar("T")
+LEVELS: tuple[Level, ...] = ("easy", "medium", "hard")
+_NAMES = "ABCDEFGHJKLMNPQRSTUVWXYZ"
+"""Taken from the end, so that a few marks are not named as options are. I and O would be read as digits."""
+_POOL = 600
+
+
+class Setting:
+    """Lengths of marks are shares of the view's side. Marks lie at random, clear of each other and of the edge."""
+
+    def __init__(self, stage: Stage, level: Level, side: int, rng: np.random.RandomState) -> None:
+        self.level, self.side, self.gsd_m, self.rng = level, side, stage.gsd_m, rng
+        self._stage = stage
+        self.pools: dict[Marks, Marks] = {}
+        """For scattered marks, many more of their kind, which could stand in their place."""
+
+    def by_level(self, easy: T, medium: T, hard: T) -> T:
+        return (easy, medium, hard)[LEVELS.index(self.level)]
+
+    def one_of(self, *choices: T) -> T:
+        return choices[self.rng.randint(len(choices))]
+
+    def metres(self, pixels: float) -> float:
+        """A round distance of about so many source pixels."""
+        return round_number(pixels * self.gsd_m)
+
+    def square_metres(self, pixels: float) -> float:
+        return round_number(pixels * self.gsd_m**2)
+
+    def present(self, *surfaces: Step) -> Step:
+        """One of these masks that the scene surely has. If it has none, the family asks nothing, and the build says why."""
+        reasons = []
+        for number in self.rng.permutation(len(surfaces)):
+            try:
+                require_present(mask_of(self._stage, surfaces[number]), surfaces[number])
+                return surfaces[number]
+            except Drop as drop:
+                reasons.append((number, drop.reason))
+        raise Drop(min(reasons)[1])
+
+    def surface(self, *names: str) -> Step:
+        return self.present(*map(programs.surface, names or ("water", "vegetation", "bare")))
+
+    def change(self) -> Step:
+        changes = [way(name) for name in ("vegetation", "water") for way in (programs.lost, programs.gained)]
+        return self.present(*changes, programs.burnt())
+
+    def view(self) -> Marks:
+        return Marks(shape="view", names=("",), points=((0, 0, self.side, self.side),))
+
+    def grid(self, cells: int) -> Marks:
+        """So many cells a side, named as `C4` is: the third column and the fourth row."""
+        edges = [self.side * number // cells for number in range(cells + 1)]
+        places = [(row, column) for row in range(cells) for column in range(cells)]
+        names = tuple(f"{ascii_uppercase[column]}{row + 1}" for row, column in places)
+        points = tuple((edges[column], edges[row], edges[column + 1], edges[row + 1]) for row, column in places)
+        return Marks(shape="cell", names=names, points=points)
+
+    def dots(self, count: int, colour: str = "yellow", margin: float = 0.06) -> Marks:
+        return self._scattered("dot", count, self._corners(np.zeros((_POOL, 2)), margin), colour)
+
+    def squares(self, count: int, side: float) -> Marks:
+        return self._boxes("square", count, np.full((_POOL, 2), side))
+
+    def rectangles(self, count: int, shortest: float, longest: float) -> Marks:
+        return self._boxes("rectangle", count, self.rng.uniform(shortest, longest, (_POOL, 2)))
+
+    def lines(self, count: int, length: float) -> Marks:
+        angles = self.rng.uniform(0, 2 * np.pi, _POOL // 3)
+        spans = length * np.column_stack([np.cos(angles), np.sin(angles)])
+        corners, spans = self._corners(np.abs(spans), 0.06), np.rint(spans * self.side)
+        starts = corners + np.maximum(-spans, 0)
+        return self._scattered("line", count, np.hstack([starts, starts + spans]))
+
+    def route(self, legs: int) -> Marks:
+        """One line that zigzags across the view."""
+        along = np.linspace(0.08, 0.92, legs + 1)
+        swing = self.rng.uniform(0.08, 0.25 + 0.04 * min(legs, 4), legs + 1)
+        bends = np.column_stack([along, 0.5 + swing * (-1) ** (np.arange(legs + 1) + self.rng.randint(2))])
+        points = np.rint(bends[:, :: self.one_of(1, -1)] * self.side).astype(int)
+        return Marks(shape="line", names=("",), points=(tuple(points.ravel().tolist()),))
+
+    def _corners(self, sizes: np.ndarray, margin: float) -> np.ndarray:
+        return np.rint((margin + self.rng.random_sample(sizes.shape) * (1 - 2 * margin - sizes)) * self.side)
+
+    def _boxes(self, shape: str, count: int, sizes: np.ndarray) -> Marks:
+        corners = self._corners(sizes, 0.05)
+        return self._scattered(shape, count, np.hstack([corners, corners + np.rint(sizes * self.side)]))
+
+    def _scattered(self, shape: Any, count: int, points: np.ndarray, colour: Any = "yellow") -> Marks:
+        if not 1 <= count <= len(_NAMES):
+            raise InputError(f"A family can scatter 1 to {len(_NAMES)} marks, not {count}. A grid can have more.")
+        listed = tuple(map(tuple, points.astype(int).tolist()))
+        pool = Marks.model_construct(shape=shape, names=("",) * len(listed), points=listed, colour=colour)
+        chosen = self.spacer(pool, range(len(listed)))(np.arange(len(listed)), count)
+        if len(chosen) < count:
+            raise Drop("marks_do_not_fit")
+        self.pools[marks := named(pool, chosen)] = pool
+        return marks
+
+    def spacer(self, pool: Marks, among: Sequence[int]) -> Callable[[np.ndarray, int], list[int]]:
+        """A function that takes marks in a given order, passing over those that would touch one that it has."""
+        shapes = self._room_of(pool, among)
+        tree = shapely.STRtree(shapes)
+        fixed = [self._room_of(one, range(len(one.points))) for one, other in self.pools.items() if other is not pool]
+        blocked = np.zeros(len(shapes), bool)
+        if fixed:
+            blocked[tree.query(np.concatenate(fixed), "intersects")[1]] = True
+        touching: dict[int, np.ndarray] = {}
+
+        def take(order: np.ndarray, count: int) -> list[int]:
+            taken, is_out = [], blocked.copy()
+            for place in order.tolist():
+                if len(taken) < count and not is_out[place]:
+                    taken.append(among[place])
+                    if place not in touching:
+                        touching[place] = tree.query(shapes[place], "intersects")
+                    is_out[touching[place]] = True
+            return sorted(taken, key=lambda index: (6 * pool.points[index][1] // self.side, pool.points[index][0]))
+
+        return take
+
+    def _room_of(self, marks: Marks, which: Sequence[int]) -> np.ndarray:
+        """Each mark with its name."""
+        points, name = np.array([marks.points[index] for index in which], float), self.side / 30
+        if marks.shape == "line":
+            return shapely.buffer(shapely.linestrings(points.reshape(len(points), -1, 2)), 0.75 * name, quad_segs=1)
+        if marks.shape == "dot":
+            return shapely.box(*(np.tile(points, 2) + np.array([-1, -1, 1.6, 1]) * name).T)
+        return shapely.box(*(points + np.array([-0.2, -1.1, 0.2, 0.2]) * name).T)
+
+
+def named(pool: Marks, chosen: Sequence[int]) -> Marks:
+    names = tuple(_NAMES[-len(chosen) :]) if len(chosen) > 1 else ("",)
+    return Marks(
+        shape=pool.shape, names=names, points=tuple(pool.points[index] for index in chosen), colour=pool.colour
+    )
