@@ -5,8 +5,8 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "geoexam"
 LOWEST_FIRST = (
-    *("records", "settings", "prompts", "programs", "cities", "sources", "models", "scoring"),
-    *("qc", "builders", "release", "review", "flows", "cli"),
+    *("records", "settings", "prompts", "cities", "sources", "models", "scoring"),
+    *("programs", "qc", "builders", "release", "review", "flows", "cli"),
 )
 
 

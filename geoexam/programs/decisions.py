@@ -10,6 +10,7 @@ from geoexam.programs.measures import require_same_marks
 from geoexam.programs.values import Amounts, Answer, Flags, in_words, listed, number_in
 from geoexam.records import ShortAnswer
 
+_MOST_ESTIMATES = 200
 _ROOM_FOR_THE_EYE = 0.5
 """The share of a tolerance that is left to the reader, after the measure's own doubt."""
 
@@ -41,17 +42,15 @@ def _ranked(amounts: Amounts, greatest: bool, places: range) -> Answer:
         raise InputError(f"There are {len(names)} marks, which have no place {places.stop}.")
     order, is_clear = _ranking(amounts, greatest, places)
 
-    def chosen(number: int, start: int = places.start) -> list[str]:
-        return [names[index] for index in order[number, start : places.stop]]
+    def chosen(number: int) -> list[str]:
+        return [names[index] for index in order[number, places.start : places.stop]]
 
     def why(number: int) -> str:
-        lead = listed(chosen(number, 0))
-        end = "greatest" if greatest else "smallest"
-        return (
-            f"From the {end}, the order begins {lead}, by a clear margin."
-            if "," in lead
-            else f"{lead} is clearly the {end}."
-        )
+        key, end = listed(chosen(number)), "greatest" if greatest else "smallest"
+        if places.start:
+            ahead = listed(sorted(names[index] for index in order[number, : places.start]))
+            return f"From the {end}, {key} clearly comes after {ahead} and before all the rest."
+        return f"From the {end}, the order clearly begins {key}." if places.stop > 1 else f"{key} is clearly the {end}."
 
     dull = np.zeros(len(order), bool)
     if amounts.among is not None:  # The condition has to matter, and to leave a choice.
@@ -156,13 +155,15 @@ def _estimate(amounts: Amounts, low: np.ndarray, high: np.ndarray, tolerance: fl
         kind="number", unit=unit, tolerance=tolerance if is_share else tolerance / 100, relative=not is_share
     )
     keys = {}
-    for number in _rows(np.isfinite(high) & (low > 0)):
+    reach = (1 - _ROOM_FOR_THE_EYE) * rule.tolerance * (1 if is_share else middle)
+    dull = (middle < 8) | (middle > 92) if is_share else middle < 3 * amounts.gap
+    narrow = np.isfinite(high) & (low > 0) & (high <= low + 2 * reach)
+    for number in [*_rows(narrow & ~dull)[:_MOST_ESTIMATES], *_rows(narrow & dull)[:1]]:
         key = in_words(middle[number], unit)
         value = number_in(key) * (1 if is_share else middle[number] / number_in(in_words(middle[number], unit, 9)))
         doubt = max(value - low[number], high[number] - value)
         if doubt <= (1 - _ROOM_FOR_THE_EYE) * rule.tolerance * (1 if is_share else value):
             keys[number] = key
-    dull = (middle < 8) | (middle > 92) if is_share else middle < 3 * amounts.gap
     return Answer(keys, rule, lambda number: f"The middle of that range is {keys[number]}.", dull=set(_rows(dull)))
 
 
@@ -178,11 +179,11 @@ def how_much_at_greatest(run: Run, amounts: Amounts, by: Amounts, tolerance: flo
     """The amount at the mark where another amount, or the same, is greatest."""
     require_same_marks(amounts, by)
     first = _ranked(by, True, range(1))
+    is_first = np.isin(np.arange(len(by.low)), list(first.keys))
     order = _ranking(by, True, range(1))[0][:, :1]
-    found = _estimate(
-        amounts, *(np.take_along_axis(one, order, 1)[:, 0] for one in (amounts.low, amounts.high)), tolerance
-    )
-    keys = {number: key for number, key in found.keys.items() if number in first.keys}
+    low, high = (np.take_along_axis(one, order, 1)[:, 0] for one in (amounts.low, amounts.high))
+    found = _estimate(amounts, low, np.where(is_first, high, np.inf), tolerance)
+    keys = found.keys
     return Answer(
         keys,
         found.rule,

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 
+import cv2
 import numpy as np
-from PIL import Image
 
 from geoexam.chips import Cutout
-from geoexam.display import to_rgb
+from geoexam.display import stretched
 from geoexam.programs.font import lettering
 from geoexam.programs.interpreter import marks_in, needs_scale
 from geoexam.programs.masks import grown
@@ -84,8 +84,10 @@ class Page:
         (x, y), ink, unit = at[0], INKS[marks.colour], self.type_px
         if marks.shape == "cell":
             across, down = at.mean(axis=0).astype(int)
-            self._write(image, name[0], across, self.margin // 2, ink)
-            self._write(image, name[1:], self.margin // 2, down, ink)
+            if y == self.margin:
+                self._write(image, name[0], across, self.margin // 2, ink)
+            if x == self.margin:
+                self._write(image, name[1:], self.margin // 2, down, ink)
         elif marks.shape == "line" and name:
             away = (at[0] - at[1]) / np.hypot(*(at[0] - at[1]))
             self._write(image, name, *np.rint(at[0] + 7 * unit * away).astype(int), ink)
@@ -125,22 +127,24 @@ def _stamp(image: np.ndarray, shape: np.ndarray, left: int, top: int, ink: Colou
         _stamp(image, grown(np.pad(shape, 1)), left - 1, top - 1, _BLACK, edged=False)
     shape = shape[max(0, -top) : len(image) - top, max(0, -left) : image.shape[1] - left]
     left, top = max(0, left), max(0, top)
-    image[top : top + shape.shape[0], left : left + shape.shape[1]][shape] = ink
+    rows, columns = np.nonzero(shape)
+    image[rows + top, columns + left] = ink
 
 
 def render(program: Step, views: Sequence[View], view: View, cutouts: Sequence[Cutout]) -> np.ndarray:
     (panel,) = view.panels
     cutout = cutouts[panel.chip]
-    pixels = oriented(to_rgb(cutout, panel.bands, panel.stretch), views[0].orientation or 0)
+    planes = [oriented(cutout.band(role), views[0].orientation or 0) for role in panel.bands]
     if view.crop:
         left, top, right, bottom = view.crop
-        pixels = oriented(pixels[top:bottom, left:right], view.orientation or 0)
+        planes = [oriented(plane[top:bottom, left:right], view.orientation or 0) for plane in planes]
+    shown = [stretched(plane, stretch) for plane, stretch in zip(planes, panel.stretch, strict=True)]
+    pixels = cv2.merge([np.ascontiguousarray(plane) for plane in shown * (3 // len(shown))])
     if len(pixels) != view.size_px:
-        pixels = np.asarray(
-            Image.fromarray(np.ascontiguousarray(pixels)).resize((view.size_px,) * 2, Image.Resampling.BICUBIC)
-        )
+        # Of OpenCV's ways to enlarge smoothly, this alone gives the same bytes on every processor.
+        pixels = cv2.resize(pixels, (view.size_px,) * 2, interpolation=cv2.INTER_LINEAR_EXACT)
     if view.crop:
-        return np.ascontiguousarray(pixels)
+        return pixels
     page = Page(program, view.size_px, cutout.side)
     image = page.around(pixels)
     page.draw_marks(image)

@@ -1,11 +1,6 @@
 """Steps that give a mask: the surfaces, their change, and ways to combine them."""
 
-from typing import Any
-
-import numpy as np
-
 from geoexam.errors import unknown
-from geoexam.facts import Drop
 from geoexam.programs import surfaces
 from geoexam.programs.interpreter import operation, swapped, walk
 from geoexam.programs.masks import Mask, at_least_wide
@@ -75,13 +70,6 @@ def within(stage: Stage, surface: Mask, metres: float) -> Mask:
     least, most = surface.distances
     reach = metres / stage.gsd_m
     return Mask(most <= 0.9 * reach, least <= 1.1 * reach, surface.reach_px + round(1.1 * reach))
-
-
-def require_present(mask: Mask, step: Step) -> None:
-    """Names the surface that a scene does not surely have, so that a build can say why nothing was asked of it."""
-    if np.count_nonzero(mask.sure[::2, ::2]) < 25:
-        name: Any = step.of[0] if step.of and isinstance(step.of[0], str) else ""
-        raise Drop("_".join(filter(None, ("no_clear", name, step.op if step.op != "surface" else ""))))
 
 
 def on_one_date(program: Step) -> list[Step]:

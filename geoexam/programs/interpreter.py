@@ -14,7 +14,7 @@ from geoexam.programs.stage import MEASURING, Placements, Stage
 from geoexam.programs.values import Amounts
 from geoexam.records import Marks, Step
 
-_WINDOWS_TRIED = 40
+_WINDOWS_TRIED = 24
 
 
 @dataclass(frozen=True)

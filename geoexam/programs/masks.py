@@ -83,6 +83,11 @@ class Mask:
         """The same for a dot or a line, which has a width of its own and must not graze an edge."""
         return Mask(shrunk(self.sure), grown(self.possible), self.reach_px)
 
+    @cached_property
+    def depth(self) -> np.ndarray:
+        """0 well clear of the surface, 1 where it may be or is near, 2 on it, and 3 well inside it."""
+        return self.firm.possible.view(np.uint8) + self.sure.view(np.uint8) + self.firm.sure.view(np.uint8)
+
 
 def _distances(mask: np.ndarray) -> np.ndarray:
     field = cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)

@@ -1,5 +1,6 @@
 """Steps that follow a line or a connection. Two masks can agree on a count by chance, so parts must match one to one."""
 
+from collections.abc import Sequence
 from itertools import groupby, pairwise
 
 import cv2
@@ -18,52 +19,52 @@ _STRETCH_PX, _BORDER_PX = 12, 6
 _SURFACE_NAMES = ("water", "vegetation", "bare or built ground")
 
 
-def _along(run: Run, points: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and columns under a line, a pixel apart."""
-    legs = pairwise(np.reshape(points, (-1, 2)))
-    steps = [np.linspace(start, end, round(float(np.hypot(*(end - start)))), endpoint=False) for start, end in legs]
-    u, v = np.rint(np.vstack(steps)).astype(np.int32).T
-    return run.placements.on_stage(u, v)
+def _along(run: Run, lines: Sequence[Sequence[int]]) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns under lines of about one length, a pixel apart: a row for each placement and line."""
+    bends = np.reshape(lines, (len(lines), -1, 2))
+    steps = np.rint(np.linalg.norm(np.diff(bends, axis=1), axis=2).max(axis=0)).astype(int)
+    legs = [np.linspace(bends[:, leg], bends[:, leg + 1], count, False, axis=1) for leg, count in enumerate(steps)]
+    rows, columns = run.placements.on_stage(*np.rint(np.hstack(legs)).astype(np.int32).reshape(-1, 2).T)
+    return rows.reshape(-1, steps.sum()), columns.reshape(-1, steps.sum())
 
 
 def _lasting(rows: np.ndarray, length: int) -> np.ndarray:
-    kernel = np.ones((1, length | 1), np.uint8)
-    return cv2.morphologyEx(np.ascontiguousarray(rows).view(np.uint8), cv2.MORPH_OPEN, kernel).view(bool)
+    kernel, pixels = np.ones((1, length | 1), np.uint8), np.ascontiguousarray(rows).view(np.uint8)
+    return cv2.morphologyEx(pixels, cv2.MORPH_OPEN, kernel, borderValue=(0,)).view(bool)
 
 
 def _starts(rows: np.ndarray) -> np.ndarray:
-    return rows[:, 1:] & ~rows[:, :-1]
+    """Where each stretch begins, in the rows laid end to end."""
+    first = rows.copy()
+    first[:, 1:] &= ~rows[:, :-1]
+    return np.flatnonzero(first)
 
 
 @operation(needs_scale=True)
 def crossings(run: Run, surface: Mask, marks: Marks, metres: float) -> Amounts:
     """How many separate stretches of a surface, `metres` long or more, each line passes over."""
     require_shape(marks, "line")
-    found = [_stretches(surface, _along(run, points), metres / run.stage.gsd_m) for points in marks.points]
-    count, is_clear = np.transpose(found, (1, 2, 0))
-    return Amounts(marks, np.where(is_clear, count, 0.0), np.where(is_clear, count, np.inf), None)
+    least, (rows, columns) = metres / run.stage.gsd_m, _along(run, marks.points)
+    depth, length = surface.depth.take(rows * surface.depth.shape[1] + columns), rows.shape[1]
+    possible = _lasting(depth > 0, round(0.5 * least) + 2)  # It has been grown by two pixels a side.
+    sure = (depth > 1) & possible
+    stretches = _starts(possible)
 
+    def in_each(starts: np.ndarray) -> np.ndarray:
+        return np.bincount(np.searchsorted(stretches, starts, "right") - 1, minlength=len(stretches))
 
-def _stretches(surface: Mask, where: tuple[np.ndarray, np.ndarray], least_px: float) -> tuple[np.ndarray, np.ndarray]:
-    """Their number on each placement, and whether it is beyond doubt."""
-    possible = _lasting(surface.firm.possible[where], round(0.5 * least_px) + 4)  # It has been grown by two a side.
-    sure = surface.sure[where] & possible
-    long = _lasting(sure, round(1.3 * least_px))
-    number = _starts(possible).cumsum(axis=1, dtype=np.int16)
-    count = number[:, -1]
-    # Each possible stretch has to hold one sure one, which is long, and somewhere more than a graze of the shore.
-    rows, columns = np.nonzero((surface.firm.sure[where] & long)[:, 1:])
-    holds_one = np.zeros((len(count), count.max(initial=0) + 1), bool)
-    holds_one[rows, number[rows, columns]] = True
-    is_clear = (holds_one.sum(axis=1) == count) & (_starts(sure).sum(axis=1) == count)
-    could_hold_another = _lasting(possible & ~sure, round(least_px) + 4).any(axis=1)
-    return count, is_clear & ~could_hold_another & ~possible[:, [0, -1]].any(axis=1)
+    # A stretch counts if it is surely long, and somewhere more than a graze of the shore.
+    counts = in_each(_starts(_lasting(sure, round(1.3 * least)) & (depth > 2))) > 0
+    could_be_more = (in_each(_starts(sure)) > 1) | (in_each(_starts(_lasting(possible & ~sure, round(least) + 4))) > 0)
+    low, doubts = (np.bincount(stretches // length, one, len(rows)) for one in (counts, could_be_more))
+    high = np.where(doubts > 0, np.inf, np.bincount(stretches // length, minlength=len(rows)))
+    return Amounts(marks, *(one.reshape(len(run.placements), -1) for one in (low, high)), None)
 
 
 @operation()
 def surfaces_along(run: Run, water: Mask, vegetation: Mask, bare: Mask, marks: Marks) -> Answer:
     """The surfaces under a line, from its start to its end."""
-    where = _along(run, points_of(marks, "line")[0].tolist())
+    where = _along(run, points_of(marks, "line")[:1].tolist())
     kinds = [one.sure[where] for one in (water, vegetation, bare)]
     lasting = [_lasting(one, _STRETCH_PX) for one in kinds]
     known = np.any(lasting, axis=0)
@@ -86,19 +87,17 @@ def surfaces_along(run: Run, water: Mask, vegetation: Mask, bare: Mask, marks: M
 def joined(run: Run, surface: Mask, origin: Marks, marks: Marks) -> Flags:
     """Whether each dot can be reached from another without leaving a surface, or the view."""
     (start,), dots = points_of(origin, "dot"), points_of(marks, "dot")
-    placements, firm = run.placements, surface.firm
+    placements, firm, side = run.placements, surface.firm, run.placements.side
     sure, possible = np.zeros((len(placements), len(dots)), bool), np.ones((len(placements), len(dots)), bool)
-    for number in run.one_by_one(firm.sure[placements.on_stage(start[:1], start[1:])][:, 0]):
-        inner = np.zeros((placements.side,) * 2, bool)
-        inner[_FRAME_PX:-_FRAME_PX, _FRAME_PX:-_FRAME_PX] = True
-        for found, layer in (
-            (sure, placements.view(number, firm.sure) & inner),
-            (possible, placements.view(number, firm.possible)),
-        ):
-            parts = parts_of(layer, diagonally=found is possible)[1]
-            found[number] = parts[dots[:, 1], dots[:, 0]] == parts[start[1], start[0]]
+    near, (rows, columns) = placements.on_stage(*dots.T), placements.on_stage(start[:1], start[1:])
+    for number in run.one_by_one(firm.firm.sure[rows, columns][:, 0]):
+        for found, layer, frame, neighbours in ((sure, firm.sure, _FRAME_PX, 4), (possible, firm.possible, 0, 8)):
+            left, top = placements.x[number] + frame, placements.y[number] + frame
+            view = layer[top : top + side - 2 * frame, left : left + side - 2 * frame].astype(np.uint8)
+            seed = int(columns[number, 0] - left), int(rows[number, 0] - top)
+            cv2.floodFill(view, None, seed, (2,), flags=neighbours)  # type: ignore[call-overload]
+            found[number] = view[near[0][number] - top, near[1][number] - left] == 2
     # A dot on the shore could be read as on either side of it.
-    near = placements.on_stage(*dots.T)
     is_on, is_near = firm.firm.sure[near], firm.firm.possible[near]
     return Flags(marks, sure & is_on, possible | (is_near & ~is_on), is_on & ~possible)
 

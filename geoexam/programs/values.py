@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from geoexam.records import Marks, ShortAnswer
+from geoexam.scoring.short_answers import keys_overlap
 
 Unit = Literal["m", "km", "ha", "km²", "%"]
 _SIZES: dict[Unit | None, float] = {"km": 1e3, "ha": 1e4, "km²": 1e6}
@@ -107,7 +108,4 @@ class Answer:
 
 def are_alike(rule: ShortAnswer | None, one: str, other: str) -> bool:
     """Whether one reply could be right for both keys."""
-    if rule is None or rule.kind != "number":
-        return one == other
-    first, second = number_in(one), number_in(other)
-    return abs(first - second) <= rule.tolerance * (first + second if rule.relative else 2)
+    return keys_overlap(rule, one, other) if rule and rule.kind == "number" else one == other

@@ -143,6 +143,15 @@ def sibling_sets(questions: Iterable[Question]) -> list[SiblingSet]:
     return [tuple(members) for members in sets.values()]
 
 
+def by_shared_evidence(questions: Iterable[Question]) -> list[Question]:
+    """Those whose chips are parts of the same files come together, so that each file is read and measured once."""
+
+    def shared(question: Question) -> list[str]:
+        return [chip.pixels for chip in question.provenance.chips if chip.part_of]
+
+    return sorted(questions, key=shared)
+
+
 def open_facts(question: Question, locate: Callable[[str], Path]) -> Facts:
     """`locate` finds a GeoTIFF of the evidence, in a release or in the store."""
     provenance = question.provenance

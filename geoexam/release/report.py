@@ -16,6 +16,7 @@ from geoexam.facts import Facts, Truth
 from geoexam.records import Evidence, Question
 from geoexam.release.card import TEMPLATES
 from geoexam.release.manifest import Lock, Manifest
+from geoexam.release.programs import overlay_name
 from geoexam.scoring.formats import format_named
 
 Entry = dict[str, Any]
@@ -40,9 +41,15 @@ def entry_of(question: Question, facts: Facts, truth: Truth | None) -> Entry:
             "subject": svg_path([thing.outline for thing in subjects]),
             "key": svg_path([truth.outline.envelope] if truth and truth.outline and question.format == "box" else []),
         },
+        **({"tint": overlay_name(question), "tinted": _tinted(facts.evidence)} if facts.evidence.program else {}),
         "provenance": provenance_lines(question),
         **({"priors": [prior.model_dump() for prior in written.priors]} if written else {}),
     }
+
+
+def _tinted(evidence: Evidence) -> int:
+    """How many of the images the overlay fits: all but a patch."""
+    return sum(view.crop is None for view in evidence.views)
 
 
 def key_text(question: Question) -> str:

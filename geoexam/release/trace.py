@@ -55,6 +55,7 @@ def write_trace_page(release: Release, question_id: str, target: Path, catalogue
         except Exception as error:  # Evidence that was edited can break any step of drawing it.
             raise DamagedRelease(f"{one.id} cannot be shown: {fault or error}") from error
         entry["images"] = [_inline(release, name) for name in one.images]
+        entry |= {"tint": _inline(release, entry["tint"])} if "tint" in entry else {}
         entry["priors"] = [prior | {"image": _inline(release, prior["image"])} for prior in entry.get("priors", ())]
         entry["provenance"].append(("Checked", fault or "Its evidence gives its images and its key."))
         entries.append(entry)

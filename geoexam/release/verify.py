@@ -21,12 +21,14 @@ from geoexam.release.folder import (
     DamagedRelease,
     Release,
     SiblingSet,
+    by_shared_evidence,
     misnamed_raster,
     open_facts,
     sibling_sets,
     usable,
 )
 from geoexam.release.manifest import CARD, LOCK, MANIFEST, QUESTIONS
+from geoexam.release.programs import fault_in_program, fault_in_program_set
 from geoexam.release.select import GroundInUse
 from geoexam.release.withholding import spoilers
 from geoexam.release.written import fault_in_written
@@ -65,6 +67,7 @@ def verify(release: Release, catalogue: Catalogue | None = None) -> Verification
     except DamagedRelease as error:
         return Verification(ok=False, problems=(*problems, Problem(message=str(error))))
     with ThreadPoolExecutor(4) as pool:
+        questions = by_shared_evidence(questions)
         faults = list(pool.map(lambda question: fault_in(release, question, catalogue), questions))
     problems += [Problem(question=one.id, message=fault) for one, fault in zip(questions, faults, strict=True) if fault]
     in_use = GroundInUse()
@@ -134,7 +137,8 @@ def _fault_in(release: Release, question: Question, catalogue: Catalogue) -> str
         return "its id is not that of its task, images, stem and options"
     task, version = catalogue.tasks.get(question.task), question.provenance.builder.version
     is_written = question.provenance.evidence.written is not None
-    if task is None or not (is_written or (task.version, task.format) == (version, question.format)):
+    form = "program" if question.provenance.evidence.program else question.format
+    if task is None or not (is_written or (task.version, task.format) == (version, form)):
         return (
             f"its answer cannot be computed: version {version} of {question.task} is not installed or in the workspace"
         )
@@ -152,7 +156,8 @@ def _fault_in(release: Release, question: Question, catalogue: Catalogue) -> str
         return f"its ground is not in the {question.split} split"
     if is_written or question.method == "gpt_collaboration":
         return fault_in_written(release, question)
-    return _fault_in_key(release, question, facts, amended(facts, task.answer(facts)), catalogue)
+    fault = _fault_in_key(release, question, facts, amended(facts, task.answer(facts)), catalogue)
+    return fault or (fault_in_program(release, question, facts) if facts.evidence.program else None)
 
 
 def _fault_in_key(release: Release, question: Question, facts: Facts, truth: Truth, catalogue: Catalogue) -> str | None:
@@ -209,4 +214,4 @@ def _fault_in_set(siblings: SiblingSet) -> str | None:
         return "its siblings differ in task, stem, options, split or method"
     if first.options and not len({one.answer for one in siblings}) == len(siblings) == len(set(first.options)):
         return "the options of its set are not each right exactly once"
-    return None
+    return fault_in_program_set(siblings) if first.provenance.evidence.program else None

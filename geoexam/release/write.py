@@ -12,10 +12,12 @@ from rasterio.errors import RasterioError
 from geoexam.builders.amending import amended
 from geoexam.builders.catalogue import Catalogue
 from geoexam.errors import GeoexamError
+from geoexam.programs.evidence import Reading
 from geoexam.records import Question
 from geoexam.release.card import dataset_card
-from geoexam.release.folder import misnamed_raster, open_facts
+from geoexam.release.folder import by_shared_evidence, misnamed_raster, open_facts
 from geoexam.release.manifest import CARD, LOCK, MANIFEST, QUESTIONS, REPORT, Lock, Manifest
+from geoexam.release.programs import overlay_name
 from geoexam.release.report import Entry, entry_of, write_report
 from geoexam.settings.publishing import PUBLISHING, PublishingSettings
 from geoexam.store import PARTIAL, sha256_file, staged, to_json
@@ -72,6 +74,7 @@ def _write_questions(
     files: _Files, questions: Sequence[Question], catalogue: Catalogue, locate: Callable[[str], Path]
 ) -> Iterator[Entry]:
     """Yields each one's entry in the report."""
+    questions = by_shared_evidence(questions)
     for done in range(0, len(questions), _AT_A_TIME):
         if done:
             log.info("Written %s of %s", f"{done:,}", f"{len(questions):,}")
@@ -95,7 +98,11 @@ def _write_question(files: _Files, question: Question, catalogue: Catalogue, loc
     for name, pixels in zip(question.images, images, strict=True):
         files.write(name, png(pixels))
     for name in question.provenance.files:
-        files.write(name, locate(name).read_bytes())
+        if name not in files.checksums:
+            files.write(name, locate(name).read_bytes())
+    if facts.evidence.program:
+        files.write(overlay_name(question), Reading(facts).overlay())
+        return entry_of(question, facts, None)
     truth = amended(facts, catalogue.tasks[question.task].answer(facts))
     if question.format == "mask":
         files.write(str(question.answer), png(render_mask(facts, truth.outline)))

@@ -44,7 +44,7 @@ from geoexam.records import (
 from geoexam.store import Store, digest
 from geoexam.views import image_name, render
 
-_TRIES_FOR_A_SET, _LEAST_TRIES = 5, 8
+_LEAST_FAILURES, _FAILURES_FOR_A_SET = 6, 3
 _VIEWS_TRIED, _VIEWS_TRIED_FOR_A_KEY = 40, 5
 _DOUBLED_UP_TO_PX, _PATCH_PX = 640, 384
 
@@ -110,7 +110,7 @@ class _Writer:
             return 2 * made + failed[form], digest(self._seed, form.family.name, form.level, form.format)
 
         made = 0
-        while forms and made < wanted and failed.total() < _LEAST_TRIES + _TRIES_FOR_A_SET * (made + wanted) // 2:
+        while forms and made < wanted and failed.total() < _LEAST_FAILURES + wanted + _FAILURES_FOR_A_SET * made:
             form = min(forms, key=turn)
             try:
                 self.sets[form.level].append(self._try(staged, views, form))

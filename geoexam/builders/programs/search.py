@@ -20,7 +20,7 @@ SIBLINGS = 4
 _SIDES: dict[Level, tuple[int, int]] = {"easy": (256, LEAST_SIDE_PX), "medium": (512, 256), "hard": (1024, 448)}
 """In source pixels: the side of a view, and the least where the scene is smaller."""
 _WIDEST_PX = 2048
-_SAMPLES, _FOR_LINES, _FOR_A_POOL = 4000, 1200, 160
+_SAMPLES, _FOR_LINES, _FOR_A_POOL = 3000, 500, 96
 _SELECTIONS_TRIED = 16
 
 

@@ -1,6 +1,7 @@
 """What a family is given: the level and size of a view, marks to draw on it, and the surfaces that the scene has."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from string import ascii_uppercase
 from typing import Any, TypeVar
 
@@ -11,8 +12,7 @@ from geoexam import programs
 from geoexam.errors import InputError
 from geoexam.facts import Drop
 from geoexam.programs.drawing import round_number
-from geoexam.programs.inputs import require_present
-from geoexam.programs.interpreter import mask_of
+from geoexam.programs.interpreter import mask_of, walk
 from geoexam.programs.stage import Stage
 from geoexam.records import Level, Marks, Step
 
@@ -21,6 +21,7 @@ LEVELS: tuple[Level, ...] = ("easy", "medium", "hard")
 _NAMES = "ABCDEFGHJKLMNPQRSTUVWXYZ"
 """Taken from the end, so that a few marks are not named as options are. I and O would be read as digits."""
 _POOL = 600
+_LEAST_PRESENT_PX = 100
 
 
 class Setting:
@@ -46,14 +47,12 @@ class Setting:
         return round_number(pixels * self.gsd_m**2)
 
     def present(self, *surfaces: Step) -> Step:
-        """One of these masks that the scene surely has. If it has none, the family asks nothing, and the build says why."""
+        """One of these masks that the scene surely has. If it has none, nothing is asked, and the build says why."""
         reasons = []
         for number in self.rng.permutation(len(surfaces)):
-            try:
-                require_present(mask_of(self._stage, surfaces[number]), surfaces[number])
+            if (reason := _absence(self._stage, surfaces[number])) is None:
                 return surfaces[number]
-            except Drop as drop:
-                reasons.append((number, drop.reason))
+            reasons.append((number, reason))
         raise Drop(min(reasons)[1])
 
     def surface(self, *names: str) -> Step:
@@ -84,7 +83,7 @@ class Setting:
         return self._boxes("rectangle", count, self.rng.uniform(shortest, longest, (_POOL, 2)))
 
     def lines(self, count: int, length: float) -> Marks:
-        angles = self.rng.uniform(0, 2 * np.pi, _POOL // 3)
+        angles = self.rng.uniform(0, 2 * np.pi, _POOL // 2)
         spans = length * np.column_stack([np.cos(angles), np.sin(angles)])
         corners, spans = self._corners(np.abs(spans), 0.06), np.rint(spans * self.side)
         starts = corners + np.maximum(-spans, 0)
@@ -146,6 +145,18 @@ class Setting:
         if marks.shape == "dot":
             return shapely.box(*(np.tile(points, 2) + np.array([-1, -1, 1.6, 1]) * name).T)
         return shapely.box(*(points + np.array([-0.2, -1.1, 0.2, 0.2]) * name).T)
+
+
+@lru_cache(maxsize=32)
+def _absence(stage: Stage, step: Step) -> str | None:
+    """Why nothing can be asked about a mask, in the words that the build's funnel gives."""
+    try:
+        if np.count_nonzero(mask_of(stage, step).sure[::2, ::2]) >= _LEAST_PRESENT_PX / 4:
+            return None
+    except Drop as drop:
+        return drop.reason
+    inner = walk(step)[0]
+    return "_".join(("no_clear", *map(str, inner.of[:1]), *[inner.op] * (inner.op != "surface")))
 
 
 def named(pool: Marks, chosen: Sequence[int]) -> Marks:

@@ -119,7 +119,7 @@ def points_in_a_belt(s: Setting) -> Step:
 
 
 def _crossings(s: Setting, lines: Marks) -> Step:
-    return p.crossings(s.surface("water", "water", "vegetation"), lines, s.metres(5))
+    return p.crossings(s.surface("water"), lines, s.metres(5))
 
 
 @family("route_tracing", choice=EASY)
@@ -135,13 +135,13 @@ def crossings_of_a_route(s: Setting) -> Step:
 
 @family("route_tracing", short_answer=MEDIUM + HARD)
 def which_lines_cross(s: Setting) -> Step:
-    lines = s.lines(*s.by_level((0, 0), (6, 0.25), (16, 0.18)))
+    lines = s.lines(*s.by_level((0, 0), (6, 0.25), (18, 0.12)))
     return p.which(p.over(_crossings(s, lines), s.by_level(0, 0, s.one_of(0, 1, 1))))
 
 
 @family("route_tracing", choice=HARD, short_answer=HARD)
 def lines_that_cross(s: Setting) -> Step:
-    return p.count(p.over(_crossings(s, s.lines(18, 0.16)), s.one_of(0, 1)))
+    return p.count(p.over(_crossings(s, s.lines(18, 0.12)), s.one_of(0, 1)))
 
 
 def _joined(s: Setting, count: int) -> Step:

@@ -34,8 +34,10 @@ function overlay(entry) {
 function sibling(entry) {
   const sought = valueOf("traced") || valueOf("find").toLowerCase();
   const found = sought.length > 3 && entry.id.startsWith(sought);
-  const pictures = entry.images.map((src) =>
-    element("div", { className: "picture" }, element("img", { src, alt: "Image of question " + entry.id }), overlay(entry)));
+  const over = (place) =>
+    place < entry.tinted ? element("img", { src: entry.tint, alt: "", className: "tint" }) : overlay(entry);
+  const pictures = entry.images.map((src, place) =>
+    element("div", { className: "picture" }, element("img", { src, alt: "Image of question " + entry.id }), over(place)));
   const lines = entry.provenance.flatMap(([heading, line]) => [element("dt", {}, heading), element("dd", {}, line)]);
   const priors = (entry.priors || []).map((prior) => element("figure", {},
     element("div", { className: "picture" }, element("img", { src: prior.image, alt: prior.caption, loading: "lazy" })),
