@@ -1,0 +1,68 @@
+"""Is the exam hard, and is it fair? Draws questions for readers who have not seen the keys, and marks their replies.
+
+trial.py draw RELEASE FOLDER [SEED]      writes FOLDER/NUMBER.txt and its images, and FOLDER.ids.json beside it
+trial.py mark RELEASE FOLDER REPLIES...  each line of a file of replies is `NUMBER: ANSWER`
+"""
+
+import json
+import shutil
+import sys
+from collections import Counter
+from pathlib import Path
+from random import Random
+from string import ascii_uppercase
+
+import geoexam
+from geoexam.scoring.short_answers import is_right
+
+WANTED = {"easy": 36, "medium": 36, "hard": 45}
+
+
+def draw(release: geoexam.Release, folder: Path, seed: int) -> None:
+    """One question of a set. Each comes from the task, then the site, then the family, that has given fewest."""
+    rng, drawn = Random(seed), []
+    for level, wanted in WANTED.items():
+        questions = [one for one in release.questions if one.level == level]
+        left, given = list({one.siblings: one for one in rng.sample(questions, len(questions))}.values()), Counter()
+
+        def kinds(one: geoexam.Question) -> tuple[str, ...]:
+            return one.task, one.city, one.provenance.evidence.variant
+
+        for _ in range(min(wanted, len(left))):
+            left.sort(key=lambda one, given=given: [given[kind] for kind in kinds(one)])
+            drawn.append(left.pop(0))
+            given.update(kinds(drawn[-1]))
+    folder.mkdir(parents=True)
+    for number, question in enumerate(drawn, start=1):
+        images = [folder / f"{number}{letter}.png" for letter in "abcd"[: len(question.images)]]
+        for name, target in zip(question.images, images, strict=True):
+            shutil.copy(release.path(name), target)
+        options = [f"{letter}. {text}" for letter, text in zip(ascii_uppercase, question.options, strict=False)]
+        asked = [question.question, *options, *["Answer with the letter of an option."] * bool(options)]
+        (folder / f"{number}.txt").write_text("\n".join([f"{number}. {' '.join(map(str, images))}", *asked, "\n"]))
+    folder.with_suffix(".ids.json").write_text(json.dumps([one.id for one in drawn]))
+
+
+def mark(release: geoexam.Release, folder: Path, files: list[Path]) -> None:
+    by_id, ids = {one.id: one for one in release.questions}, json.loads(folder.with_suffix(".ids.json").read_text())
+    asked, right = Counter(), Counter()
+    for line in (line for file in files for line in file.read_text().splitlines() if line.strip()):
+        number, reply = (part.strip() for part in line.split("#")[0].split(":", 1))
+        question = by_id[ids[int(number) - 1]]
+        rule, family = question.provenance.evidence.short_answer, question.provenance.evidence.variant
+        is_correct = is_right(rule, reply, str(question.answer)) if rule else reply == question.answer
+        groups = [(question.level, ""), (question.level, question.task)]
+        asked.update(groups)
+        right.update(groups * is_correct)
+        if not is_correct:
+            print(f"{number} {question.id} {question.level} {question.city} {family}: {reply}; key {question.answer}")
+    for group in sorted(asked):
+        print(f"{group[0]:7}{group[1] or 'all':21}{right[group]:3} of {asked[group]}")
+
+
+if __name__ == "__main__":
+    action, name, target, *rest = sys.argv[1:]
+    if action == "draw":
+        draw(geoexam.open_release(name), Path(target).resolve(), int(rest[0]) if rest else 0)
+    else:
+        mark(geoexam.open_release(name), Path(target), [Path(one) for one in rest])
