@@ -1,6 +1,7 @@
 """Draws a question's images from its evidence. The same evidence always gives the same pixels."""
 
 import struct
+from collections.abc import Sequence
 
 import deflate
 import numpy as np
@@ -15,8 +16,8 @@ from geoexam.shapes import raster_mask
 from geoexam.store import digest
 
 GUTTER_PX = 8
-_GREY, _RGB, _LESS_THE_ROW_ABOVE = 0, 2, 2
-"""PNG's codes for two colour types and a filter."""
+_GREY, _RGB, _INDEXED, _LESS_THE_ROW_ABOVE = 0, 2, 3, 2
+"""PNG's codes for three colour types and a filter."""
 _INKS = {"yellow": (255, 238, 0), "magenta": (255, 0, 255)}
 
 
@@ -44,15 +45,17 @@ def image_name(pixels: np.ndarray) -> str:
     return f"images/{digest(pixels.tobytes(), pixels.shape)}.png"
 
 
-def png(pixels: np.ndarray) -> bytes:
-    """Of 8-bit grey or RGB. It takes under half the time of OpenCV or Pillow, which cannot use libdeflate."""
+def png(pixels: np.ndarray, palette: Sequence[tuple[int, ...]] = ()) -> bytes:
+    """Of 8-bit grey, RGB, or places in an RGBA palette. OpenCV and Pillow, without libdeflate, take twice as long."""
     height, width = pixels.shape[:2]
     rows = pixels.reshape(height, -1)
     filtered = np.empty((height, 1 + rows.shape[1]), np.uint8)
     filtered[:, 0], filtered[0, 1:] = _LESS_THE_ROW_ABOVE, rows[0]
     np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
-    header = struct.pack(">2I5B", width, height, 8, _RGB if pixels.ndim == 3 else _GREY, 0, 0, 0)
-    chunks = (b"IHDR" + header, b"IDAT" + deflate.zlib_compress(filtered.data, 1), b"IEND")
+    header = struct.pack(">2I5B", width, height, 8, _RGB if pixels.ndim == 3 else _INDEXED if palette else _GREY, 0, 0, 0)
+    colours = np.array(palette, np.uint8)
+    tables = (b"PLTE" + colours[:, :3].tobytes(), b"tRNS" + colours[:, 3].tobytes()) if palette else ()
+    chunks = (b"IHDR" + header, *tables, b"IDAT" + deflate.zlib_compress(filtered.data, 1), b"IEND")
     sealed = (struct.pack(">I", len(one) - 4) + one + struct.pack(">I", deflate.crc32(one)) for one in chunks)
     return b"".join((b"\x89PNG\r\n\x1a\n", *sealed))
 

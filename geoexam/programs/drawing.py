@@ -1,4 +1,4 @@
-"""Draws a program's views: the ground as it is turned, the marks on it, and a scale bar and a grid's names beside it."""
+"""Draws a program's views: the ground as it is turned, the marks on it, and a scale bar and names beside it."""
 
 from collections.abc import Collection, Sequence
 from itertools import pairwise
@@ -41,7 +41,7 @@ class Page:
 
     def around(self, view: np.ndarray) -> np.ndarray:
         edges = ((self.margin, self.foot), (self.margin, 0), *[(0, 0)] * (view.ndim - 2))
-        return np.pad(view, edges)
+        return np.pad(view, edges) if self.margin or self.foot else view
 
     def draw_marks(self, image: np.ndarray) -> None:
         # Names come last, so that no line runs through one.
@@ -89,8 +89,9 @@ class Page:
             if x == self.margin:
                 self._write(image, name[1:], self.margin // 2, down, ink)
         elif marks.shape == "line" and name:
-            away = (at[0] - at[1]) / np.hypot(*(at[0] - at[1]))
-            self._write(image, name, *np.rint(at[0] + 7 * unit * away).astype(int), ink)
+            across, down = (at[1] - at[0]) / np.hypot(*(at[1] - at[0]))
+            beside = (at[0] + at[1]) / 2 + 7 * unit * np.array([down, -across])  # At an end, it would seem part of it.
+            self._write(image, name, *np.rint(beside).astype(int), ink)
         elif marks.shape == "dot" and name:
             self._write(image, name, x + 7 * unit + 4, y, ink)
         elif name:
@@ -127,7 +128,7 @@ def _stamp(image: np.ndarray, shape: np.ndarray, left: int, top: int, ink: Colou
         _stamp(image, grown(np.pad(shape, 1)), left - 1, top - 1, _BLACK, edged=False)
     shape = shape[max(0, -top) : len(image) - top, max(0, -left) : image.shape[1] - left]
     left, top = max(0, left), max(0, top)
-    rows, columns = np.nonzero(shape)
+    rows, columns = np.divmod(np.flatnonzero(shape), shape.shape[1])
     image[rows + top, columns + left] = ink
 
 
@@ -150,4 +151,4 @@ def render(program: Step, views: Sequence[View], view: View, cutouts: Sequence[C
     page.draw_marks(image)
     if page.foot:
         page.draw_scale_bar(image, cutout.chip.gsd_m / page.zoom)
-    return np.ascontiguousarray(image)
+    return image

@@ -1,12 +1,12 @@
-"""Runs the program in a question's evidence: its key, stem and explanation, its overlay, and the ground that decides it."""
+"""Runs the program in a question's evidence, for its key, stem, explanation, overlay and deciding ground."""
 
-import io
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
+import cv2
 import numpy as np
 import shapely
-from PIL import Image
+from numpy.lib.stride_tricks import sliding_window_view
 
 from geoexam import ground
 from geoexam.facts import Drop, Facts, Truth
@@ -20,8 +20,9 @@ from geoexam.records import Chip, Marks, Provenance, Step, View
 
 MOST_SHARED = 0.5
 """Of the ground that decides them, between two questions of one task and level."""
-_TINTS = ((0, 255, 255), (60, 255, 0), (255, 150, 0))
-_ALPHA, _CHOSEN = 130, (255, 0, 255, 255)
+_TINTS = {"water": (0, 255, 255), "vegetation": (60, 255, 0), "other": (255, 150, 0)}
+PALETTE = ((0, 0, 0, 0), (255, 0, 255, 255), *((*tint, 130) for tint in _TINTS.values()))
+"""Of an overlay: nothing, the marks that make up the key, and the surfaces."""
 
 
 class Reading:
@@ -55,24 +56,28 @@ class Reading:
         key = self.answer.keys[0]
         return [option for option in options if option != key and are_alike(self.answer.rule, option, key)]
 
-    def overlay(self) -> bytes:
-        """A PNG to lay over the views: each surface solid where it is sure and hatched where it is only possible."""
+    def overlay(self) -> np.ndarray:
+        """To lay over the views, in `PALETTE`: a surface is solid where sure, and hatched where only possible."""
         size = self.facts.evidence.views[0].size_px
         page, codes = Page(self.steps, size, self.facts.side), np.zeros((size, size), np.uint8)
-        nearest = np.arange(size) * self.facts.side // size
-        hatching = np.resize(np.arange(6) < 2, (size, size - size % 6 + 7))[:, :size]
+        hatching = sliding_window_view(np.arange(2 * size - 1) % 6 < 2, size)
         measured = (one for step in walk(self.steps) if kind_of(step) is not Mask for one in step.of)
         masks = list(dict.fromkeys(one for one in measured if isinstance(one, Step) and kind_of(one) is Mask))
         for layer in ("possible", "sure"):
-            for code, step in enumerate(masks[: len(_TINTS)], start=2):
-                shown = self.run.placements.view(0, getattr(self.run(step), layer)).take(nearest, 0).take(nearest, 1)
-                np.putmask(codes, shown & hatching if layer == "possible" else shown, code)
+            for step in masks:
+                view = np.ascontiguousarray(self.run.placements.view(0, getattr(self.run(step), layer)))
+                shown = cv2.resize(view.view(np.uint8), (size, size), interpolation=cv2.INTER_NEAREST_EXACT).view(bool)
+                np.copyto(codes, _tint_of(step), where=shown & hatching if layer == "possible" else shown)
         codes = page.around(codes)
         page.outline(codes, self.answer.chosen(0), 1)
-        image, file = Image.fromarray(np.ascontiguousarray(codes)), io.BytesIO()
-        image.putpalette([0, 0, 0, 0, *_CHOSEN, *(part for tint in _TINTS for part in (*tint, _ALPHA))], "RGBA")
-        image.save(file, "PNG", compress_level=1, bits=4)
-        return file.getvalue()
+        return np.ascontiguousarray(codes)
+
+
+def _tint_of(mask: Step) -> np.uint8:
+    """Its place in the overlay's palette."""
+    first = walk(mask)[0]
+    name = first.of[0] if first.op == "surface" and first.of[0] in _TINTS else "other"
+    return np.uint8(2 + list(_TINTS).index(str(name)))
 
 
 def answer(facts: Facts) -> Truth:

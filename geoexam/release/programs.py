@@ -1,6 +1,5 @@
 """What a release holds of a question that a program made, beyond its images and key, and how `verify` checks it."""
 
-import io
 from itertools import combinations
 
 import numpy as np
@@ -32,9 +31,9 @@ def fault_in_program(release: Release, question: Question, facts: Facts) -> str 
         return "its explanation is not the one that its program gives"
     if "key" not in corrected and (rivals := reading.rivals(question.options)):
         return f"its evidence does not rule out the option {rivals[0]!r}"
-    drawn = Image.open(io.BytesIO(reading.overlay()))
+    drawn = reading.overlay()
     with Image.open(release.path(overlay_name(question)), formats=["PNG"]) as stored:
-        is_same = stored.size == drawn.size and np.array_equal(stored, drawn)
+        is_same = stored.size == drawn.shape[::-1] and np.array_equal(stored, drawn)
     return None if is_same else f"{overlay_name(question)} is not the overlay that its program gives"
 
 

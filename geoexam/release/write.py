@@ -12,7 +12,7 @@ from rasterio.errors import RasterioError
 from geoexam.builders.amending import amended
 from geoexam.builders.catalogue import Catalogue
 from geoexam.errors import GeoexamError
-from geoexam.programs.evidence import Reading
+from geoexam.programs.evidence import PALETTE, Reading
 from geoexam.records import Question
 from geoexam.release.card import dataset_card
 from geoexam.release.folder import by_shared_evidence, misnamed_raster, open_facts
@@ -101,7 +101,7 @@ def _write_question(files: _Files, question: Question, catalogue: Catalogue, loc
         if name not in files.checksums:
             files.write(name, locate(name).read_bytes())
     if facts.evidence.program:
-        files.write(overlay_name(question), Reading(facts).overlay())
+        files.write(overlay_name(question), png(Reading(facts).overlay(), PALETTE))
         return entry_of(question, facts, None)
     truth = amended(facts, catalogue.tasks[question.task].answer(facts))
     if question.format == "mask":

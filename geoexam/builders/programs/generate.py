@@ -46,7 +46,7 @@ from geoexam.views import image_name, render
 
 _LEAST_FAILURES, _FAILURES_FOR_A_SET = 6, 3
 _VIEWS_TRIED, _VIEWS_TRIED_FOR_A_KEY = 40, 5
-_DOUBLED_UP_TO_PX, _PATCH_PX = 640, 384
+_LEAST_SHOWN_PX, _PATCH_PX = {"easy": 512, "medium": 768, "hard": 1024}, 320
 
 
 @dataclass(frozen=True)
@@ -182,7 +182,7 @@ class _Writer:
         assert evidence.program is not None
         steps, level = evidence.program.steps, evidence.program.level
         cutouts = staged.cut(int(placed.x[0]), int(placed.y[0]), placed.side)
-        views, chip = _views(staged.stage, steps, placed), cutouts[0].chip
+        views, chip = _views(staged.stage, steps, level, placed), cutouts[0].chip
         deciding = deciding_ground(steps, views, chip)
         if shares_too_much(deciding, [*self._used[level], *(one.ground for one in others)]):
             raise Drop("ground_already_used")
@@ -253,7 +253,7 @@ def _has_masks(steps: Step) -> bool:
     return any(kind_of(step) is Mask for step in walk(steps))
 
 
-def _views(stage: Stage, steps: Step, placed: Placements) -> tuple[View, ...]:
+def _views(stage: Stage, steps: Step, level: Level, placed: Placements) -> tuple[View, ...]:
     """A view of each date, stretched alike; or, where a patch is sought, one view and the patch."""
     dates = [stage.part(number)[0] for number in range(len(stage.dates))]
     white = max(one.white for one in dates)
@@ -262,7 +262,7 @@ def _views(stage: Stage, steps: Step, placed: Placements) -> tuple[View, ...]:
         return (Panel(chip=date, bands=roles, stretch=tuple(dates[date].stretch(role, white) for role in roles)),)
 
     side, orientation = placed.side, int(placed.orientation[0])
-    size = side * (3 if side <= _DOUBLED_UP_TO_PX * 0.4 else 2 if side <= _DOUBLED_UP_TO_PX else 1)
+    size = max(side, _LEAST_SHOWN_PX[level])
     if _has_masks(steps):
         return tuple(
             View(size_px=size, panels=panel(date, bands.FALSE_COLOUR), orientation=orientation)
