@@ -52,7 +52,9 @@ def png(pixels: np.ndarray, palette: Sequence[tuple[int, ...]] = ()) -> bytes:
     filtered = np.empty((height, 1 + rows.shape[1]), np.uint8)
     filtered[:, 0], filtered[0, 1:] = _LESS_THE_ROW_ABOVE, rows[0]
     np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
-    header = struct.pack(">2I5B", width, height, 8, _RGB if pixels.ndim == 3 else _INDEXED if palette else _GREY, 0, 0, 0)
+    header = struct.pack(
+        ">2I5B", width, height, 8, _RGB if pixels.ndim == 3 else _INDEXED if palette else _GREY, 0, 0, 0
+    )
     colours = np.array(palette, np.uint8)
     tables = (b"PLTE" + colours[:, :3].tobytes(), b"tRNS" + colours[:, 3].tobytes()) if palette else ()
     chunks = (b"IHDR" + header, *tables, b"IDAT" + deflate.zlib_compress(filtered.data, 1), b"IEND")

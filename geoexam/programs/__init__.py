@@ -15,7 +15,7 @@ from geoexam.programs.decisions import (
 )
 from geoexam.programs.inputs import burnt, gained, lost, other_than, overlap, surface, union, wide, within
 from geoexam.programs.matching import patch_cell
-from geoexam.programs.measures import among, area, at_most, both, distance, either, on, over, share
+from geoexam.programs.measures import among, area, at_least, at_most, both, distance, either, more, on, over, share
 from geoexam.programs.topology import crossings, joined, parts, surfaces_along
 from geoexam.records import Marks, Step
 
@@ -24,6 +24,7 @@ __all__ = [
     "Step",
     "among",
     "area",
+    "at_least",
     "at_most",
     "both",
     "burnt",
@@ -39,6 +40,7 @@ __all__ = [
     "how_much_at_greatest",
     "joined",
     "lost",
+    "more",
     "on",
     "other_than",
     "over",

@@ -94,7 +94,7 @@ def _those(condition: Flags, as_count: bool) -> Answer:
         ShortAnswer(kind="count") if as_count else ShortAnswer(kind="names", names=condition.marks.names),
         lambda number: f"That is {count[number]} of the {size}.",
         chosen,
-        set(_rows((count < max(1, size // 6)) | (count > size - size // 3)) if size > 4 else ()),
+        set(_rows((count < max(1, size // 8)) | (count > size - size // 3)) if size > 4 else ()),
     )
 
 

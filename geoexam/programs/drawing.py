@@ -33,7 +33,8 @@ class Page:
 
     def __init__(self, program: Step, size_px: int, side_px: int) -> None:
         self.marks, self.size, self.zoom = marks_in(program), size_px, size_px / side_px
-        self.type_px = 2 + (size_px >= 900) + (size_px >= 1500)
+        is_crowded = any(len(name) > 1 and one.shape != "cell" for one in self.marks for name in one.names)
+        self.type_px = 2 + (size_px >= 900 and not is_crowded) + (size_px >= 1500)
         self.line_px = 2 + (size_px >= 1500)
         self.margin = 14 * self.type_px * any(one.shape == "cell" for one in self.marks)
         self.foot = 14 * self.type_px * needs_scale(program)
@@ -60,7 +61,7 @@ class Page:
     ) -> None:
         width = self.line_px + bold
         if marks.shape == "dot" or self.shows_direction:
-            radius = 3 * self.type_px + 2
+            radius = 3 * self.type_px
             y, x = np.ogrid[-radius - width : radius + width + 1, -radius - width : radius + width + 1]
             ring = (x**2 + y**2 >= radius**2) & (x**2 + y**2 < (radius + width) ** 2)
             _stamp(image, ring, *(self._placed(points[:2], 0.5)[0] - radius - width), ink)
@@ -82,6 +83,7 @@ class Page:
 
     def _draw_name(self, image: np.ndarray, marks: Marks, name: str, at: np.ndarray) -> None:
         (x, y), ink, unit = at[0], INKS[marks.colour], self.type_px
+        clear = (4 + 3 * len(name)) * unit
         if marks.shape == "cell":
             across, down = at.mean(axis=0).astype(int)
             if y == self.margin:
@@ -90,12 +92,12 @@ class Page:
                 self._write(image, name[1:], self.margin // 2, down, ink)
         elif marks.shape == "line" and name:
             across, down = (at[1] - at[0]) / np.hypot(*(at[1] - at[0]))
-            beside = (at[0] + at[1]) / 2 + 7 * unit * np.array([down, -across])  # At an end, it would seem part of it.
+            beside = (at[0] + at[1]) / 2 + clear * np.array([down, -across])  # At an end, it would seem part of it.
             self._write(image, name, *np.rint(beside).astype(int), ink)
         elif marks.shape == "dot" and name:
-            self._write(image, name, x + 7 * unit + 4, y, ink)
+            self._write(image, name, x + clear + 4, y, ink)
         elif name:
-            self._write(image, name, x + 2 * unit, y - 4 * unit - self.line_px - 1, ink)
+            self._write(image, name, x + clear - 5 * unit, y - 4 * unit - self.line_px - 1, ink)
 
     def _write(self, image: np.ndarray, text: str, x: int, y: int, ink: Colour) -> None:
         letters = lettering(text, self.type_px)

@@ -105,10 +105,10 @@ def _run_of(facts: Facts, steps: Step) -> Run:
 def _outlines(marks: Marks, side: int) -> np.ndarray:
     """The ground under each mark, in pixels of the view. For a dot or a line, that is what lies close around it."""
     if marks.shape == "dot":
-        return shapely.buffer(shapely.points(marks.points), side / 24, cap_style="square")
+        return shapely.buffer(shapely.points(marks.points), side / 40, cap_style="square")
     if marks.shape == "line":
         lines = [shapely.linestrings(np.reshape(points, (-1, 2))) for points in marks.points]
-        return shapely.buffer(lines, side / 48, quad_segs=1)
+        return shapely.buffer(lines, side / 80, quad_segs=1)
     return shapely.box(*np.transpose(marks.points))
 
 

@@ -70,28 +70,41 @@ def on(run: Run, surface: Mask, marks: Marks) -> Flags:
     """Whether each dot lies on a surface."""
     dots = points_of(marks, "dot")
     low, high = _shares(run, surface, np.hstack([dots - _DOT_PX, dots + _DOT_PX + 1]))
-    return Flags(marks, low == 1, high > 0)
+    return Flags(marks, low == 1, high > 0, demanding=by_an_edge(run, surface, dots))
 
 
-def _against(run: Run, amounts: Amounts, limit: float) -> tuple[np.ndarray, np.ndarray]:
-    """Where an amount is clearly over a limit, and where it is clearly not."""
+def by_an_edge(run: Run, surface: Mask, dots: np.ndarray) -> np.ndarray:
+    side = run.placements.side
+    around = np.mean(_shares(run, surface, np.hstack([dots - side // 60, dots + side // 60 + 1]).clip(0, side)), axis=0)
+    return np.asarray((around > 0.15) & (around < 0.85))
+
+
+def _against(run: Run, amounts: Amounts, limit: float) -> Flags:
+    """Whether an amount is over a limit, by a margin that the eye can judge."""
+    low, high = amounts.low, amounts.high
     if run.guessing or amounts.unit is None:
-        return amounts.low > limit, amounts.high <= limit
+        return Flags(amounts.marks, low > limit, high > limit, demanding=(low > 0) & (low <= limit + 1))
     gap = min(amounts.gap, 0.55 * limit)
-    return amounts.exceeds(amounts.low, limit, gap), amounts.exceeds(limit, amounts.high, gap)
+    is_near = (low > limit / 8) & (low < (min(limit + 35, 90) if amounts.unit == "%" else 2.2 * limit))
+    return Flags(amounts.marks, amounts.exceeds(low, limit, gap), ~amounts.exceeds(limit, high, gap), None, is_near)
 
 
 @operation()
 def over(run: Run, amounts: Amounts, limit: float) -> Flags:
-    """`limit` is in percent, metres or square metres, or a count."""
-    is_over, is_not = _against(run, amounts, limit)
-    return Flags(amounts.marks, is_over, ~is_not, is_not & (amounts.low > 0) if amounts.unit != "m" else None)
+    """`limit` is in percent, metres or square metres."""
+    return _against(run, amounts, limit)
+
+
+@operation()
+def at_least(run: Run, amounts: Amounts, number: int) -> Flags:
+    """Of a count."""
+    return _against(run, amounts, number - 1)
 
 
 @operation()
 def at_most(run: Run, amounts: Amounts, limit: float) -> Flags:
-    is_over, is_not = _against(run, amounts, limit)
-    return Flags(amounts.marks, is_not, ~is_over, is_over & (amounts.high < 2.5 * limit))
+    is_over = _against(run, amounts, limit)
+    return replace(is_over, sure=~is_over.possible, possible=~is_over.sure)
 
 
 def require_same_marks(one: Amounts | Flags, other: Amounts | Flags) -> None:
@@ -100,10 +113,22 @@ def require_same_marks(one: Amounts | Flags, other: Amounts | Flags) -> None:
 
 
 @operation()
+def more(run: Run, one: Amounts, other: Amounts) -> Flags:
+    """Whether one amount is greater than another at the same mark."""
+    require_same_marks(one, other)
+    gap = 1.5 * one.gap  # Two estimates are compared, and each may be off.
+    is_mixed = np.minimum(one.low, other.low) > one.gap
+    return Flags(
+        one.marks, one.exceeds(one.low, other.high, gap), ~one.exceeds(other.low, one.high, gap), None, is_mixed
+    )
+
+
+@operation()
 def both(run: Run, one: Flags, other: Flags) -> Flags:
     require_same_marks(one, other)
     possible = one.possible & other.possible
-    return Flags(one.marks, one.sure & other.sure, possible, (one.sure | other.sure) & ~possible)
+    demanding = (one.demanding & other.sure) | (other.demanding & one.sure)
+    return Flags(one.marks, one.sure & other.sure, possible, (one.sure | other.sure) & ~possible, demanding)
 
 
 @operation()

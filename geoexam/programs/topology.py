@@ -8,7 +8,7 @@ import numpy as np
 
 from geoexam.programs.interpreter import Run, operation
 from geoexam.programs.masks import Mask, grown, parts_of
-from geoexam.programs.measures import points_of, require_shape
+from geoexam.programs.measures import by_an_edge, points_of, require_shape
 from geoexam.programs.values import Amounts, Answer, Flags
 from geoexam.records import Marks
 
@@ -99,7 +99,7 @@ def joined(run: Run, surface: Mask, origin: Marks, marks: Marks) -> Flags:
             found[number] = view[near[0][number] - top, near[1][number] - left] == 2
     # A dot on the shore could be read as on either side of it.
     is_on, is_near = firm.firm.sure[near], firm.firm.possible[near]
-    return Flags(marks, sure & is_on, possible | (is_near & ~is_on), is_on & ~possible)
+    return Flags(marks, sure & is_on, possible | (is_near & ~is_on), is_on & ~possible, by_an_edge(run, surface, dots))
 
 
 @operation(needs_scale=True)

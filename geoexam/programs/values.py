@@ -75,6 +75,8 @@ class Flags:
     possible: np.ndarray
     tempting: np.ndarray | None = None
     """False, but true of one who skips a step."""
+    demanding: np.ndarray | np.bool_ = np.False_
+    """Plain on a close look, but not at a glance: a point near a shore, or a box of mixed ground."""
 
     @property
     def clear(self) -> np.ndarray:

@@ -13,9 +13,10 @@ import shapely
 from geoexam import bands, ground
 from geoexam.builders.generate import Recipe
 from geoexam.builders.programs.families import Family
-from geoexam.builders.programs.search import SIBLINGS, Views, slide
+from geoexam.builders.programs.search import Views, slide
 from geoexam.builders.programs.setting import LEVELS, Setting
 from geoexam.builders.programs.stages import Staged, stages_of
+from geoexam.builders.programs.thinning import SIBLINGS
 from geoexam.builders.questions import options_of, question_id, set_id
 from geoexam.builders.site import Site
 from geoexam.errors import InputError
@@ -125,7 +126,7 @@ class _Writer:
         rng = np.random.RandomState(int(digest(self._seed, self._tries)[:8], 16))
         if (free := views.at(form.level, form.family.widest and bool(rng.randint(2)))) is None:
             raise Drop("no_clear_view_large_enough")
-        setting = Setting(staged.stage, form.level, free.side, rng)
+        setting = Setting(staged.stage, form.level, free.side, rng, form.format == "single_choice")
         built = form.family.build(setting)
         if kind_of(built) is not Answer:
             raise InputError(f"The family {form.family.name} has to return a step that decides, such as `which`.")

@@ -1,27 +1,25 @@
 """Slides the ground under a program's marks, to find a view for each of several answers."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from geoexam import quality
-from geoexam.builders.programs.setting import Setting, named
+from geoexam.builders.programs.setting import Setting
 from geoexam.builders.programs.stages import LEAST_SIDE_PX
+from geoexam.builders.programs.thinning import thinned
 from geoexam.facts import Drop
 from geoexam.programs.inputs import on_one_date
-from geoexam.programs.interpreter import OPERATIONS, Run, kind_of, marks_in, swapped
+from geoexam.programs.interpreter import Run, kind_of, marks_in
 from geoexam.programs.masks import Mask
 from geoexam.programs.stage import Placements, Stage
 from geoexam.programs.values import Answer, Flags, are_alike
-from geoexam.records import Level, Marks, Rules, Step
+from geoexam.records import Level, Rules, Step
 
-SIBLINGS = 4
 _SIDES: dict[Level, tuple[int, int]] = {"easy": (256, LEAST_SIDE_PX), "medium": (512, 256), "hard": (1024, 448)}
 """In source pixels: the side of a view, and the least where the scene is smaller."""
 _WIDEST_PX = 2048
 _SAMPLES, _FOR_LINES, _FOR_A_POOL = 3000, 500, 96
-_SELECTIONS_TRIED = 16
 
 
 class Views:
@@ -61,10 +59,10 @@ def _drawn(free: Placements, count: int, rng: np.random.RandomState) -> Placemen
 
 
 def slide(stage: Stage, free: Placements, setting: Setting, program: Step) -> tuple[Step, Placements, Answer]:
-    """The program with its marks settled, and its answers on many views. Those that are not worth asking are left out."""
+    """The program with its marks settled, and its answers on many views, less those that are not worth asking."""
     marks, condition = marks_in(program)[-1], program.of[0]
     if isinstance(condition, Step) and kind_of(condition) is Flags and marks in setting.pools:
-        program, placements = _thinned(Run(stage, _drawn(free, _FOR_A_POOL, setting.rng)), setting, program, marks)
+        program, placements = thinned(Run(stage, _drawn(free, _FOR_A_POOL, setting.rng)), setting, program, marks)
     else:
         placements = _drawn(free, _FOR_LINES if marks.shape == "line" else _SAMPLES, setting.rng)
     answer: Answer = Run(stage, placements)(program)
@@ -81,63 +79,3 @@ def slide(stage: Stage, free: Placements, setting: Setting, program: Step) -> tu
         if not keys:
             raise Drop("one_date_would_do")
     return program, placements, replace(answer, keys=keys)
-
-
-def _thinned(run: Run, setting: Setting, program: Step, marks: Marks) -> tuple[Step, Placements]:
-    """Twenty marks are seldom all clear by luck. So hundreds are laid, and those are kept that are clear in each sibling."""
-    pool, size, rng = setting.pools[marks], len(marks.points), setting.rng
-    pooled = swapped(program, marks, pool)
-    found: Flags = run(pooled.of[0])  # type: ignore[arg-type]
-    tempting = np.zeros_like(found.sure) if found.tempting is None else found.tempting
-    if shortcuts := on_one_date(pooled):
-        hasty = Run(run.stage, run.placements, guessing=True)
-        tempting = np.any([hasty(one.of[0]).sure for one in shortcuts], axis=0) & ~found.possible  # type: ignore[arg-type]
-    views = list(_siblings(found, tempting, run.placements, size, rng))
-    common = np.flatnonzero(found.clear[views].all(axis=0))
-    if len(views) < 2 or len(common) < size:
-        raise Drop("no_clear_answer")
-    take = setting.spacer(pool, common.tolist())
-    # A mark is wanted the more, the rarer its kind is in a view.
-    kinds = (found.sure[views][:, common], tempting[views][:, common], ~found.possible[views][:, common])
-    weights = [(kind / (kind.mean(axis=1, keepdims=True) + 0.01)) for kind in kinds]
-
-    def selection() -> tuple[float, Marks]:
-        wanted = sum(
-            (rng.exponential(1, len(views)) * strength) @ one
-            for one, strength in zip(weights, (1, 1.5, 0.6), strict=True)
-        )
-        chosen = take(np.argsort(rng.exponential(1, len(common)) / wanted), size)
-        if len(chosen) < size:
-            return 0, marks
-        part = Flags(named(pool, chosen), *(one[views][:, chosen] for one in (found.sure, found.possible, tempting)))
-        if found.tempting is None and not shortcuts:
-            part = replace(part, tempting=None)
-        answer = OPERATIONS[program.op].compute(run, part, *program.of[1:])
-        distinct = {key for number, key in answer.keys.items() if number not in answer.dull}
-        return len(distinct) + 0.9 * tempting[views][:, chosen].any(axis=1).mean(), part.marks
-
-    best = max((selection() for _ in range(_SELECTIONS_TRIED)), key=lambda one: one[0])[1]
-    return swapped(program, marks, best), run.placements[views]
-
-
-def _siblings(
-    found: Flags, tempting: np.ndarray, placements: Placements, size: int, rng: np.random.RandomState
-) -> Iterator[int]:
-    """Views that leave many marks clear in all of them, with enough that are true and tempting in each."""
-    clear, enough = found.clear.astype(np.float32), max(2 * size, 12)
-    common, is_open = np.ones(clear.shape[1], np.float32), found.sure.any(axis=1) & ~found.possible.all(axis=1)
-    needed: list[np.ndarray] = []
-    for _ in range(SIBLINGS):
-        counts = [one @ common for one in (found.sure, tempting, ~found.possible)] + [
-            clear @ (one * common) for one in needed
-        ]
-        score = sum(np.sqrt(np.minimum(one / enough, 1)) for one in counts) + np.minimum(clear @ common / (8 * size), 1)
-        if not is_open.any():
-            return
-        number = int(np.argmax(np.where(is_open, score + rng.uniform(0, 0.3, len(score)), -1)))
-        yield number
-        common *= clear[number]
-        needed += [found.sure[number], tempting[number]]
-        is_open &= (
-            placements.orientation != placements.orientation[number]
-        )  # Or the next would be nearly the same view.

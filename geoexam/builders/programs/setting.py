@@ -20,16 +20,19 @@ T = TypeVar("T")
 LEVELS: tuple[Level, ...] = ("easy", "medium", "hard")
 _NAMES = "ABCDEFGHJKLMNPQRSTUVWXYZ"
 """Taken from the end, so that a few marks are not named as options are. I and O would be read as digits."""
-_POOL = 600
+CROWD = len(_NAMES) + 1
+"""From so many marks on, each is named by a letter and a digit, and drawn smaller."""
+_IN_A_ROW = 9
+_MOST_MARKS, _LEAST_POOL, _POOL_FOR_A_MARK = 100, 500, 28
 _LEAST_PRESENT_PX = 100
 
 
 class Setting:
     """Lengths of marks are shares of the view's side. Marks lie at random, clear of each other and of the edge."""
 
-    def __init__(self, stage: Stage, level: Level, side: int, rng: np.random.RandomState) -> None:
+    def __init__(self, stage: Stage, level: Level, side: int, rng: np.random.RandomState, has_options: bool) -> None:
         self.level, self.side, self.gsd_m, self.rng = level, side, stage.gsd_m, rng
-        self._stage = stage
+        self._stage, self.has_options = stage, has_options
         self.pools: dict[Marks, Marks] = {}
         """For scattered marks, many more of their kind, which could stand in their place."""
 
@@ -74,16 +77,16 @@ class Setting:
         return Marks(shape="cell", names=names, points=points)
 
     def dots(self, count: int, colour: str = "yellow", margin: float = 0.06) -> Marks:
-        return self._scattered("dot", count, self._corners(np.zeros((_POOL, 2)), margin), colour)
+        return self._scattered("dot", count, self._corners(np.zeros((_pool(count), 2)), margin), colour)
 
     def squares(self, count: int, side: float) -> Marks:
-        return self._boxes("square", count, np.full((_POOL, 2), side))
+        return self._boxes("square", count, np.full((_pool(count), 2), side))
 
     def rectangles(self, count: int, shortest: float, longest: float) -> Marks:
-        return self._boxes("rectangle", count, self.rng.uniform(shortest, longest, (_POOL, 2)))
+        return self._boxes("rectangle", count, self.rng.uniform(shortest, longest, (_pool(count), 2)))
 
     def lines(self, count: int, length: float) -> Marks:
-        angles = self.rng.uniform(0, 2 * np.pi, _POOL // 2)
+        angles = self.rng.uniform(0, 2 * np.pi, _pool(count) // 2)
         spans = length * np.column_stack([np.cos(angles), np.sin(angles)])
         corners, spans = self._corners(np.abs(spans), 0.06), np.rint(spans * self.side)
         starts = corners + np.maximum(-spans, 0)
@@ -105,46 +108,58 @@ class Setting:
         return self._scattered(shape, count, np.hstack([corners, corners + np.rint(sizes * self.side)]))
 
     def _scattered(self, shape: Any, count: int, points: np.ndarray, colour: Any = "yellow") -> Marks:
-        if not 1 <= count <= len(_NAMES):
-            raise InputError(f"A family can scatter 1 to {len(_NAMES)} marks, not {count}. A grid can have more.")
         listed = tuple(map(tuple, points.astype(int).tolist()))
         pool = Marks.model_construct(shape=shape, names=("",) * len(listed), points=listed, colour=colour)
-        chosen = self.spacer(pool, range(len(listed)))(np.arange(len(listed)), count)
+        chosen = self.spacer(pool, range(len(listed)), count)(np.arange(len(listed)))
         if len(chosen) < count:
             raise Drop("marks_do_not_fit")
         self.pools[marks := named(pool, chosen)] = pool
         return marks
 
-    def spacer(self, pool: Marks, among: Sequence[int]) -> Callable[[np.ndarray, int], list[int]]:
-        """A function that takes marks in a given order, passing over those that would touch one that it has."""
-        shapes = self._room_of(pool, among)
+    def spacer(self, pool: Marks, among: Sequence[int], count: int) -> Callable[[np.ndarray], list[int]]:
+        """A function that takes `count` marks in a given order, passing over those that would touch one that it has."""
+        shapes = self._room_of(pool, among, count)
         tree = shapely.STRtree(shapes)
-        fixed = [self._room_of(one, range(len(one.points))) for one, other in self.pools.items() if other is not pool]
+        fixed = [
+            self._room_of(one, range(len(one.points)), 1) for one, other in self.pools.items() if other is not pool
+        ]
         blocked = np.zeros(len(shapes), bool)
         if fixed:
             blocked[tree.query(np.concatenate(fixed), "intersects")[1]] = True
         touching: dict[int, np.ndarray] = {}
 
-        def take(order: np.ndarray, count: int) -> list[int]:
+        def take(order: np.ndarray) -> list[int]:
             taken, is_out = [], blocked.copy()
             for place in order.tolist():
-                if len(taken) < count and not is_out[place]:
+                if len(taken) == count:
+                    break
+                if not is_out[place]:
                     taken.append(among[place])
                     if place not in touching:
                         touching[place] = tree.query(shapes[place], "intersects")
                     is_out[touching[place]] = True
-            return sorted(taken, key=lambda index: (6 * pool.points[index][1] // self.side, pool.points[index][0]))
+            by_height = sorted(taken, key=lambda index: pool.points[index][1])
+            rows = {index: place // (_IN_A_ROW if count >= CROWD else 4) for place, index in enumerate(by_height)}
+            return sorted(taken, key=lambda index: (rows[index], pool.points[index][0]))
 
         return take
 
-    def _room_of(self, marks: Marks, which: Sequence[int]) -> np.ndarray:
+    def _room_of(self, marks: Marks, which: Sequence[int], count: int) -> np.ndarray:
         """Each mark with its name."""
-        points, name = np.array([marks.points[index] for index in which], float), self.side / 30
+        points, is_crowd = np.array([marks.points[index] for index in which], float), count >= CROWD
+        name = self.side / (54 if is_crowd else 30)
         if marks.shape == "line":
-            return shapely.buffer(shapely.linestrings(points.reshape(len(points), -1, 2)), 0.75 * name, quad_segs=1)
+            lines = shapely.linestrings(points.reshape(len(points), -1, 2))
+            return shapely.buffer(lines, name * (1.1 if is_crowd else 0.75), quad_segs=1)
         if marks.shape == "dot":
-            return shapely.box(*(np.tile(points, 2) + np.array([-1, -1, 1.6, 1]) * name).T)
-        return shapely.box(*(points + np.array([-0.2, -1.1, 0.2, 0.2]) * name).T)
+            return shapely.box(*(np.tile(points, 2) + np.array([-1, -1, 2.4 if is_crowd else 1.6, 1]) * name).T)
+        return shapely.box(*(points + np.array([-0.3, -1.2, 0.3, 0.3]) * name).T)
+
+
+def _pool(count: int) -> int:
+    if not 1 <= count <= _MOST_MARKS:
+        raise InputError(f"A family can scatter 1 to {_MOST_MARKS} marks, not {count}.")
+    return max(_LEAST_POOL, _POOL_FOR_A_MARK * count)
 
 
 @lru_cache(maxsize=32)
@@ -160,7 +175,10 @@ def _absence(stage: Stage, step: Step) -> str | None:
 
 
 def named(pool: Marks, chosen: Sequence[int]) -> Marks:
-    names = tuple(_NAMES[-len(chosen) :]) if len(chosen) > 1 else ("",)
-    return Marks(
-        shape=pool.shape, names=names, points=tuple(pool.points[index] for index in chosen), colour=pool.colour
-    )
+    """`chosen` are in reading order."""
+    if len(chosen) >= CROWD:
+        names = tuple(f"{_NAMES[place // _IN_A_ROW]}{place % _IN_A_ROW + 1}" for place in range(len(chosen)))
+    else:
+        names = tuple(_NAMES[-len(chosen) :]) if len(chosen) > 1 else ("",)
+    points = tuple(pool.points[index] for index in chosen)
+    return Marks(shape=pool.shape, names=names, points=points, colour=pool.colour)

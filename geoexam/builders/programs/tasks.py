@@ -27,8 +27,12 @@ for _name, _asks, _group, _needs in (
     program_task(_name, _asks, group=_group, needs=_needs)
 
 
+def _crowd(s: Setting) -> int:
+    return 81 if s.side >= 600 else 63
+
+
 def _squares(s: Setting) -> Marks:
-    return s.squares(*s.by_level((4, 0.2), (8, 0.12), (24, 0.065)))
+    return s.squares(*s.by_level((4, 0.2), (12, 0.1), (_crowd(s), max(0.04, 24 / s.side))))
 
 
 def _sizeable(s: Setting) -> Step:
@@ -43,22 +47,36 @@ def _two_surfaces(s: Setting) -> tuple[Step, Step]:
     return first, s.surface(*(name for name in ("water", "vegetation", "bare") if name != first.of[0]))
 
 
-@family("cover_comparison", choice=LEVELS, short_answer=EASY + MEDIUM)
+@family("cover_comparison", choice=EASY + MEDIUM, short_answer=EASY + MEDIUM)
 def most_cover(s: Setting) -> Step:
-    return p.greatest(p.share(s.surface(), _squares(s)), s.by_level(1, 2, 3))
+    return p.greatest(p.share(s.surface(), _squares(s)), s.by_level(1, 2, 0))
 
 
-@family("cover_comparison", short_answer=LEVELS)
+@family("cover_comparison", short_answer=EASY + MEDIUM)
 def order_of_cover(s: Setting) -> Step:
-    squares = s.squares(3, 0.22) if s.level == "easy" else _squares(s)
-    return p.falling(p.share(s.surface(), squares), s.by_level(3, 3, 4))
+    return p.falling(p.share(s.surface(), s.squares(*s.by_level((3, 0.22), (8, 0.12), (0, 0)))), 3)
 
 
-@family("cover_comparison", choice=MEDIUM, short_answer=MEDIUM + HARD)
+@family("cover_comparison", choice=MEDIUM, short_answer=MEDIUM)
 def most_cover_after_a_filter(s: Setting) -> Step:
     (ranked, needed), squares = _two_surfaces(s), _squares(s)
     amounts = p.among(p.share(ranked, squares), p.over(p.share(needed, squares), s.one_of(10, 25)))
-    return p.greatest(amounts) if s.level == "medium" else p.falling(amounts, s.one_of(2, 3))
+    return p.greatest(amounts)
+
+
+def _more_of_one(s: Setting) -> Step:
+    squares = _squares(s)
+    return p.more(*(p.share(one, squares) for one in _two_surfaces(s)))
+
+
+@family("cover_comparison", short_answer=MEDIUM + HARD)
+def which_squares_have_more_of_one(s: Setting) -> Step:
+    return p.which(_more_of_one(s))
+
+
+@family("cover_comparison", short_answer=HARD)
+def squares_with_more_of_one(s: Setting) -> Step:
+    return p.count(_more_of_one(s))
 
 
 @family("area_estimation", choice=EASY, short_answer=EASY)
@@ -76,15 +94,19 @@ def area_in_outline(s: Setting) -> Step:
     return p.how_much(p.area(s.surface(), s.rectangles(1, 0.2, 0.45)), 25)
 
 
-@family("area_estimation", choice=HARD, short_answer=HARD)
+def _over_an_area(s: Setting) -> Step:
+    areas = p.area(s.surface(), s.rectangles(*s.by_level((0, 0, 0), (8, 0.06, 0.2), (63, 0.025, 0.075))))
+    return p.over(areas, s.square_metres(s.by_level(0, 0.005, s.one_of(0.0007, 0.001)) * s.side**2))
+
+
+@family("area_estimation", choice=MEDIUM + HARD, short_answer=HARD)
 def outlines_over_an_area(s: Setting) -> Step:
-    areas = p.area(s.surface(), s.rectangles(18, 0.04, 0.14))
-    return p.count(p.over(areas, s.square_metres(s.one_of(0.002, 0.003) * s.side**2)))
+    return p.count(_over_an_area(s))
 
 
-@family("area_estimation", short_answer=HARD)
+@family("area_estimation", short_answer=MEDIUM + HARD)
 def which_outlines_are_over_an_area(s: Setting) -> Step:
-    return p.which(outlines_over_an_area(s).of[0])
+    return p.which(_over_an_area(s))
 
 
 @family("distance_estimation", choice=EASY, short_answer=EASY)
@@ -104,18 +126,17 @@ def farthest_point_and_how_far(s: Setting) -> Step:
 
 
 def _near(s: Setting, dots: Marks) -> Step:
-    return p.at_most(p.distance(_sizeable(s), dots), s.metres(s.side * s.one_of(0.03, 0.045)))
+    return p.at_most(p.distance(_sizeable(s), dots), s.metres(s.side * s.by_level(0, 0.05, s.one_of(0.022, 0.03))))
 
 
 @family("distance_estimation", short_answer=MEDIUM + HARD)
 def which_points_are_near(s: Setting) -> Step:
-    return p.which(_near(s, s.dots(s.by_level(0, 8, 24))))
+    return p.which(_near(s, s.dots(s.by_level(0, 12, _crowd(s)))))
 
 
-@family("distance_estimation", choice=HARD, short_answer=HARD)
-def points_in_a_belt(s: Setting) -> Step:
-    distances, reach = p.distance(_sizeable(s), s.dots(24)), s.side * s.one_of(0.05, 0.07)
-    return p.count(p.both(p.over(distances, s.metres(reach / 4)), p.at_most(distances, s.metres(reach))))
+@family("distance_estimation", short_answer=HARD)
+def points_that_are_near(s: Setting) -> Step:
+    return p.count(_near(s, s.dots(_crowd(s))))
 
 
 def _crossings(s: Setting, lines: Marks) -> Step:
@@ -127,21 +148,21 @@ def order_of_surfaces(s: Setting) -> Step:
     return p.surfaces_along(*map(p.surface, ("water", "vegetation", "bare")), s.lines(1, 0.3))
 
 
-@family("route_tracing", choice=LEVELS, short_answer=LEVELS)
+@family("route_tracing", choice=EASY + MEDIUM, short_answer=EASY + MEDIUM)
 def crossings_of_a_route(s: Setting) -> Step:
-    route = s.lines(1, 0.6) if s.level == "easy" else s.route(s.by_level(0, 2, 4))
-    return p.how_many(_crossings(s, route), s.by_level(0, 2, 5))
+    route = s.lines(1, 0.6) if s.level == "easy" else s.route(s.one_of(2, 3, 4))
+    return p.how_many(_crossings(s, route), s.by_level(0, 2, 0))
 
 
 @family("route_tracing", short_answer=MEDIUM + HARD)
 def which_lines_cross(s: Setting) -> Step:
-    lines = s.lines(*s.by_level((0, 0), (6, 0.25), (18, 0.12)))
-    return p.which(p.over(_crossings(s, lines), s.by_level(0, 0, s.one_of(0, 1, 1))))
+    lines = s.lines(*s.by_level((0, 0), (8, 0.2), (54, 0.07)))
+    return p.which(p.at_least(_crossings(s, lines), s.one_of(1, 2)))
 
 
-@family("route_tracing", choice=HARD, short_answer=HARD)
+@family("route_tracing", short_answer=HARD)
 def lines_that_cross(s: Setting) -> Step:
-    return p.count(p.over(_crossings(s, s.lines(18, 0.12)), s.one_of(0, 1)))
+    return p.count(p.at_least(_crossings(s, s.lines(63, 0.06)), 1))
 
 
 def _joined(s: Setting, count: int) -> Step:
@@ -161,12 +182,12 @@ def which_point_is_joined(s: Setting) -> Step:
 
 @family("connectivity", short_answer=MEDIUM + HARD)
 def which_points_are_joined(s: Setting) -> Step:
-    return p.which(_joined(s, s.by_level(0, 8, 20)))
+    return p.which(_joined(s, s.by_level(0, 10, _crowd(s))))
 
 
-@family("connectivity", choice=HARD, short_answer=HARD)
+@family("connectivity", short_answer=HARD)
 def points_that_are_joined(s: Setting) -> Step:
-    return p.count(_joined(s, 20))
+    return p.count(_joined(s, _crowd(s)))
 
 
 @family("connectivity", choice=MEDIUM, short_answer=MEDIUM)
@@ -200,16 +221,16 @@ def which_squares_hold_two_surfaces(s: Setting) -> Step:
     return p.which(p.both(*(p.over(p.share(one, squares), s.one_of(10, 25)) for one in _two_surfaces(s))))
 
 
-@family("region_counting", choice=HARD, short_answer=HARD)
+@family("region_counting", short_answer=HARD)
 def points_on_one_surface_near_another(s: Setting) -> Step:
-    dots = s.dots(24)
+    dots = s.dots(_crowd(s))
     near = _near(s, dots)
     under = s.surface(*(name for name in ("water", "vegetation", "bare") if p.surface(name) not in walk(near)))
     return p.count(p.both(p.on(under, dots), near))
 
 
 def _grid(s: Setting) -> Marks:
-    return s.grid(s.by_level(2, 4 if s.side < 384 else 5, 8 if s.side < 640 else 10))
+    return s.grid(s.by_level(2, 4 if s.side < 384 else 5, 8 if s.side < 560 else 10 if s.side < 768 else 12))
 
 
 @family("patch_location", choice=EASY + MEDIUM, short_answer=LEVELS, widest=True)
@@ -217,7 +238,7 @@ def patch_of_the_view(s: Setting) -> Step:
     return p.patch_cell(_grid(s), turned=s.level != "easy")
 
 
-@family("patch_location", choice=MEDIUM + HARD, short_answer=MEDIUM + HARD, widest=True)
+@family("patch_location", choice=MEDIUM, short_answer=MEDIUM + HARD, widest=True)
 def patch_in_other_bands(s: Setting) -> Step:
     return p.patch_cell(_grid(s), turned=s.level == "hard", false_colour=True)
 
@@ -229,13 +250,13 @@ def patch_of_another_date(s: Setting) -> Step:
 
 def _small_squares(s: Setting) -> Marks:
     """Change is often small, and would be lost in a large square."""
-    count, side = s.by_level((4, 0.18), (8, 0.1), (24, 0.065))
-    return s.squares(count, side * s.one_of(1, 0.7))
+    count, side = s.by_level((4, 0.18), (8, 0.1), (0, 0))
+    return s.squares(count, side * s.one_of(1, 0.7)) if count else _squares(s)
 
 
-@family("change_location", choice=LEVELS, short_answer=EASY + MEDIUM, dates=2)
+@family("change_location", choice=EASY + MEDIUM, short_answer=EASY + MEDIUM, dates=2)
 def most_change(s: Setting) -> Step:
-    return p.greatest(p.share(s.change(), _small_squares(s)), s.by_level(1, 1, 2))
+    return p.greatest(p.share(s.change(), _small_squares(s)))
 
 
 @family("change_location", short_answer=MEDIUM + HARD, dates=2)
@@ -243,7 +264,7 @@ def which_squares_changed(s: Setting) -> Step:
     return p.which(p.over(p.share(s.change(), _squares(s)), s.one_of(10, 25)))
 
 
-@family("change_location", short_answer=HARD, dates=2)
+@family("change_location", short_answer=MEDIUM, dates=2)
 def order_of_change(s: Setting) -> Step:
     return p.falling(p.share(s.change(), _small_squares(s)), 3)
 
