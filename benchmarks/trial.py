@@ -55,7 +55,9 @@ def mark(release: geoexam.Release, folder: Path, files: list[Path]) -> None:
         asked.update(groups)
         right.update(groups * is_correct)
         if not is_correct:
-            print(f"{number} {question.id} {question.level} {question.city} {family}: {reply}; key {question.answer}")
+            given, key = (set(str(one).split(", ")) for one in (reply, question.answer))
+            fault = f"gave {sorted(given - key)} in place of {sorted(key - given)}"
+            print(number, question.id, question.level, question.city, family, fault)
     for group in sorted(asked):
         print(f"{group[0]:7}{group[1] or 'all':21}{right[group]:3} of {asked[group]}")
 

@@ -28,6 +28,8 @@ _MODULES = {
     "settings.scoring": ("ScoringSettings",),
     "qc.audit": ("audit_benchmark",),
     "builders": ("task",),
+    "builders.programs.families": ("family",),
+    "builders.programs.setting": ("Setting",),
     "qc": ("check",),
     "facts": ("Drop", "Facts", "Truth"),
     "records": ("Question",),

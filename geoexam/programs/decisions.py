@@ -1,6 +1,7 @@
-"""Steps that end a program. Each gives a key only where no mask between the sure and the possible would give another."""
+"""Steps that end a program. Each gives a key only where every mask between the sure and the possible agrees."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ def _ranking(amounts: Amounts, greatest: bool, places: range) -> tuple[np.ndarra
     is_in = np.ones(low.shape, bool) if amounts.among is None else amounts.among.possible
     order = np.argsort(np.where(is_in, -low if greatest else high, np.inf), axis=1, kind="stable")
     low, high, is_in = (np.take_along_axis(one, order, axis=1) for one in (low, high, is_in))
-    is_clear = np.ones(len(order), bool)
+    is_clear: Any = np.ones(len(order), bool)
     if amounts.among is not None:
         is_clear = np.take_along_axis(amounts.among.sure, order, axis=1)[:, : places.stop].all(axis=1)
     for cut in range(max(1, places.start), min(places.stop + 1, low.shape[1])):

@@ -64,7 +64,8 @@ class Page:
             radius = 3 * self.type_px
             y, x = np.ogrid[-radius - width : radius + width + 1, -radius - width : radius + width + 1]
             ring = (x**2 + y**2 >= radius**2) & (x**2 + y**2 < (radius + width) ** 2)
-            _stamp(image, ring, *(self._placed(points[:2], 0.5)[0] - radius - width), ink)
+            left, top = self._placed(points[:2], 0.5)[0] - radius - width
+            _stamp(image, ring, left, top, ink)
         if marks.shape == "line":
             bends = self._placed(points, 0.5)
             corner = bends.min(axis=0)
@@ -73,7 +74,7 @@ class Page:
                 x, y = np.rint(np.linspace(start, end, np.abs(end - start).max() + 1)).astype(int).T
                 for down, across in np.ndindex(width, width):
                     stroke[y + down, x + across] = True
-            _stamp(image, stroke, *(corner - width // 2), ink)
+            _stamp(image, stroke, corner[0] - width // 2, corner[1] - width // 2, ink)
         elif marks.shape in ("square", "rectangle", "cell"):
             (left, top), (right, bottom) = self._placed(points)
             outside = width // 2 if marks.shape == "cell" else width
@@ -93,7 +94,7 @@ class Page:
         elif marks.shape == "line" and name:
             across, down = (at[1] - at[0]) / np.hypot(*(at[1] - at[0]))
             beside = (at[0] + at[1]) / 2 + clear * np.array([down, -across])  # At an end, it would seem part of it.
-            self._write(image, name, *np.rint(beside).astype(int), ink)
+            self._write(image, name, round(beside[0]), round(beside[1]), ink)
         elif marks.shape == "dot" and name:
             self._write(image, name, x + clear + 4, y, ink)
         elif name:

@@ -1,4 +1,4 @@
-"""Water, vegetation and burn, read from one date's pixels or from two. The thresholds are part of the tasks' version."""
+"""Water, vegetation and burn, read from one date's pixels or from two. To change a threshold is to change keys."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -167,7 +167,9 @@ class Surfaces:
         muddy = (ndvi < -0.12) & (red > 0.09) & (ndwi > -0.04) & (dryness < 80)
         # A flooded marsh is mostly water, with a speckle of reeds. The gaps between the speckles are marsh too.
         reeds = (dryness < 32) & (self.greenness > -10) & ~clear
-        sure = (clear | muddy) & ~closed(reeds, max(3, round(90 / self.gsd_m)))
+        speckled = closed(reeds, max(3, round(90 / self.gsd_m)))
+        marsh = closed(at_least_wide(speckled, max(5, round(130 / self.gsd_m))), round(400 / self.gsd_m))
+        sure = (clear | muddy) & ~speckled & ~marsh
         possible = ((ndwi > -0.02) & (dryness < 70)) | (ndvi < -0.03) | ((dryness < 32) & (self.greenness < 55))
         # The thickest mud has the spectrum of soil, and is known only by the water that it runs into.
         silt = muddy | ((ndvi < 0.1) & (red > 0.09) & (dryness < 110))

@@ -1,4 +1,4 @@
-"""Steps that follow a line or a connection. Two masks can agree on a count by chance, so parts must match one to one."""
+"""Steps that follow a line or a connection. Masks can agree on a count by chance, so parts must match one to one."""
 
 from collections.abc import Sequence
 from itertools import groupby, pairwise
@@ -58,7 +58,7 @@ def crossings(run: Run, surface: Mask, marks: Marks, metres: float) -> Amounts:
     could_be_more = (in_each(_starts(sure)) > 1) | (in_each(_starts(_lasting(possible & ~sure, round(least) + 4))) > 0)
     low, doubts = (np.bincount(stretches // length, one, len(rows)) for one in (counts, could_be_more))
     high = np.where(doubts > 0, np.inf, np.bincount(stretches // length, minlength=len(rows)))
-    return Amounts(marks, *(one.reshape(len(run.placements), -1) for one in (low, high)), None)
+    return Amounts(marks, low.reshape(len(run.placements), -1), high.reshape(len(run.placements), -1), None)
 
 
 @operation()
@@ -95,7 +95,7 @@ def joined(run: Run, surface: Mask, origin: Marks, marks: Marks) -> Flags:
             left, top = placements.x[number] + frame, placements.y[number] + frame
             view = layer[top : top + side - 2 * frame, left : left + side - 2 * frame].astype(np.uint8)
             seed = int(columns[number, 0] - left), int(rows[number, 0] - top)
-            cv2.floodFill(view, None, seed, (2,), flags=neighbours)  # type: ignore[call-overload]
+            cv2.floodFill(view, None, seed, (2,), flags=neighbours)
             found[number] = view[near[0][number] - top, near[1][number] - left] == 2
     # A dot on the shore could be read as on either side of it.
     is_on, is_near = firm.firm.sure[near], firm.firm.possible[near]

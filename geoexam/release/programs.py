@@ -33,7 +33,7 @@ def fault_in_program(release: Release, question: Question, facts: Facts) -> str 
         return f"its evidence does not rule out the option {rivals[0]!r}"
     drawn = reading.overlay()
     with Image.open(release.path(overlay_name(question)), formats=["PNG"]) as stored:
-        is_same = stored.size == drawn.shape[::-1] and np.array_equal(stored, drawn)
+        is_same = stored.size == drawn.shape[::-1] and np.array_equal(np.asarray(stored), drawn)
     return None if is_same else f"{overlay_name(question)} is not the overlay that its program gives"
 
 

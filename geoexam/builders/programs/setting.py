@@ -129,7 +129,8 @@ class Setting:
         touching: dict[int, np.ndarray] = {}
 
         def take(order: np.ndarray) -> list[int]:
-            taken, is_out = [], blocked.copy()
+            taken: list[int] = []
+            is_out = blocked.copy()
             for place in order.tolist():
                 if len(taken) == count:
                     break

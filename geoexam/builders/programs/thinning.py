@@ -1,4 +1,4 @@
-"""Dozens of marks are never all clear by luck. So far more are laid, and those that are clear in every sibling are kept."""
+"""Dozens of marks are never all clear by luck. So many more are laid, and those clear in every sibling are kept."""
 
 from collections.abc import Iterator
 
