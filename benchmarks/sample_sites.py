@@ -13,19 +13,15 @@ SAMPLES = Path(__file__).parents[2] / "shared" / "samples"
 BGRN = ("blue", "green", "red", "nir")
 SENTINEL_2 = {"sensor": "sentinel-2", "scale": 1e-4}
 LEVEL_1 = {"sensor": "landsat-8", "scale": 2e-5, "offset": -0.1}
-SPAIN = ("-", "blue", "green", "red", "-", "-", "-", "nir", "-", "-", "-", "swir16", "swir22")
 SITES: dict[str, tuple[str, dict]] = {
-    "virginia": ("virginia-coast-s2/s2_10m.tif", {"bands": BGRN, **SENTINEL_2}),
+    "virginia": ("virginia-coast-s2/*.tif", {}),
     "zion": ("zion-landsat8/landsat8_*.tif", {"bands": BGRN, **LEVEL_1}),
     "bolzano": ("bolzano-s2/*.tif", {"bands": ("red", "green", "blue", "nir", "scl"), **SENTINEL_2}),
     "ciudad-del-este": ("ciudad-del-este-landsat8/*.tif", {"bands": BGRN[:3], **LEVEL_1}),
-    "spain": ("licence-unclear/spain-flood-s1-s2/*S2Hand.tif", {"bands": SPAIN, **SENTINEL_2}),
+    "spain": ("licence-unclear/spain-flood-s1-s2/*S2Hand.tif", {}),
     "beirut": ("licence-unclear/beirut-oscd/s2_*.tif", {"bands": BGRN, **SENTINEL_2}),
-    "corumba": ("corumba-fire-landsat8/*.tif", {"bands": (*BGRN, "swir16", "swir22"), **LEVEL_1}),
-    "brumadinho": (
-        "brumadinho-landsat8/*.tif",
-        {"bands": (*BGRN, "swir16", "swir22"), "sensor": "landsat-8", "scale": 2.75e-5, "offset": -0.2},
-    ),
+    "corumba": ("corumba-fire-landsat8/*.tif", {}),
+    "brumadinho": ("brumadinho-landsat8/*.tif", {}),
     "pilbara": ("pilbara-fire-s2/*.tif", {"bands": (*BGRN, "swir16"), "sensor": "sentinel-2", "scale": 1 / 65535}),
     "betsiboka": ("betsiboka-landsat8/*.tif", {"bands": BGRN, "sensor": "landsat-8", "scale": 1 / 65535}),
     "dakota": ("dakota-lakes-naip/*.tif", {"bands": ("red", "green", "blue", "nir"), "sensor": "naip"}),

@@ -55,7 +55,7 @@ def mark(release: geoexam.Release, folder: Path, files: list[Path]) -> None:
         asked.update(groups)
         right.update(groups * is_correct)
         if not is_correct:
-            given, key = (set(str(one).split(", ")) for one in (reply, question.answer))
+            given, key = (set(str(one).replace(", ", ",").split(",")) for one in (reply, question.answer))
             fault = f"gave {sorted(given - key)} in place of {sorted(key - given)}"
             print(number, question.id, question.level, question.city, family, fault)
     for group in sorted(asked):

@@ -11,8 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from geoexam import ground
 from geoexam.facts import Drop, Facts, Truth
 from geoexam.programs.drawing import Page
-from geoexam.programs.interpreter import Run, kind_of, marks_in, walk
-from geoexam.programs.masks import Mask
+from geoexam.programs.interpreter import Run, marks_in, measured_in, walk
 from geoexam.programs.stage import Date, Placements, Stage, unoriented
 from geoexam.programs.values import Answer, are_alike, number_in
 from geoexam.programs.wording import Phrases, Speaker
@@ -61,10 +60,8 @@ class Reading:
         size = self.facts.evidence.views[0].size_px
         page, codes = Page(self.steps, size, self.facts.side), np.zeros((size, size), np.uint8)
         hatching = sliding_window_view(np.arange(2 * size - 1) % 6 < 2, size)
-        measured = (one for step in walk(self.steps) if kind_of(step) is not Mask for one in step.of)
-        masks = list(dict.fromkeys(one for one in measured if isinstance(one, Step) and kind_of(one) is Mask))
         for layer in ("possible", "sure"):
-            for step in masks:
+            for step in measured_in(self.steps):
                 view = np.ascontiguousarray(self.run.placements.view(0, getattr(self.run(step), layer)))
                 shown = cv2.resize(view.view(np.uint8), (size, size), interpolation=cv2.INTER_NEAREST_EXACT).view(bool)
                 np.copyto(codes, _tint_of(step), where=shown & hatching if layer == "possible" else shown)

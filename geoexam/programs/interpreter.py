@@ -73,6 +73,12 @@ def marks_in(step: Step) -> list[Marks]:
     return list(dict.fromkeys(one for inner in walk(step) for one in inner.of if isinstance(one, Marks)))
 
 
+def measured_in(step: Step) -> list[Step]:
+    """The masks that are measured, without those that only go into other masks."""
+    given = (one for inner in walk(step) if kind_of(inner) is not Mask for one in inner.of)
+    return list(dict.fromkeys(one for one in given if isinstance(one, Step) and kind_of(one) is Mask))
+
+
 def swapped(step: Step, old: Step | Marks, new: Step | Marks) -> Step:
     parts = (new if one == old else swapped(one, old, new) if isinstance(one, Step) else one for one in step.of)
     return Step(op=step.op, of=tuple(parts))

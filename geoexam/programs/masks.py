@@ -6,6 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+SPOT_STEP_PX = 4
 FAR = np.iinfo(np.uint16).max
 
 
@@ -77,6 +78,11 @@ class Mask:
     def distances(self) -> tuple[np.ndarray, np.ndarray]:
         """Whole pixels to the nearest pixel of `possible`, and of `sure`; `FAR` where there is none."""
         return _distances(self.possible), _distances(self.sure)
+
+    @cached_property
+    def spots(self) -> np.ndarray:
+        """The rows and columns of an even sample of `sure`."""
+        return SPOT_STEP_PX * np.argwhere(self.sure[::SPOT_STEP_PX, ::SPOT_STEP_PX])
 
     @cached_property
     def firm(self) -> "Mask":

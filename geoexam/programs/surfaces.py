@@ -14,10 +14,10 @@ from geoexam.programs.masks import Mask, at_least_wide, closed, grown, parts_wit
 from geoexam.records import Chip, Stretch
 
 SURFACES = ("water", "vegetation", "bare", "land")
-_HAZE_BESIDE_BLUE = {"blue": 1.0, "green": 0.72, "red": 0.5, "nir": 0.28}
+_HAZE_BESIDE_BLUE = {"blue": 1.0, "green": 0.8, "red": 0.62, "nir": 0.42}
 """The most haze that a band can have, as a share of the blue band's: air scatters short waves most."""
 _DARKEST_GROUND = {"blue": 0.012, "green": 0.022, "red": 0.012, "nir": 0.005}
-_LEAST_WATER_M = 50
+_LEAST_WATER_M, _WIDEST_ROAD_M, _WIDEST_RUNWAY_M = 50, 24, 80
 _LEAST_FIRE_M2 = 1.5e6
 """A dark ploughed field has the spectrum of a burn, but not the size."""
 _NIR_GAIN = 1.83
@@ -145,12 +145,16 @@ class Surfaces:
         sure, possible = self._water_in_reflectance() if self.is_calibrated else self._water_in_a_picture()
         # Shadows of trees, towers and cliffs are dark too, but narrow or rough. Water has a wide, smooth middle.
         across = max(3, round(_LEAST_WATER_M / self.gsd_m) | 1)
+        if self.gsd_m < 4:  # Asphalt is resolved, and as dark and smooth as water.
+            sure = at_least_wide(sure, round(_WIDEST_ROAD_M / self.gsd_m))
+            across = round(_WIDEST_RUNWAY_M / self.gsd_m) | 1
         smooth = _most_around(dryness, 3) - _least_around(dryness, 3) <= 10
         likely, sure = sure, parts_with(sure, at_least_wide(sure & smooth, across), 2 * across**2)
         # A channel under a pixel wide is only a dark line.
         beside = _least_around(_most_around(dryness, 5), 5)
         possible |= likely | ((dryness < 0.55 * beside) & (dryness < 55) & (self.greenness < 55))
         # The shadows of a town's streets are small, and nowhere wide or much like water.
+        across = min(across, 7)
         seeds = at_least_wide(possible, across) | at_least_wide(likely, 3)
         possible = parts_with(possible, seeds) | parts_with(possible, possible, 6 * across**2)
         if "water" in self.labels:
@@ -162,18 +166,20 @@ class Surfaces:
         green, red, nir = (self._band(role) for role in ("green", "red", "nir"))
         ndwi, ndvi, dryness = _contrast(green, nir), _contrast(nir, red), self.dryness
         # Haze is left in, since it is most of the signal of clear water. It lifts shadows too, hence the higher bar.
-        clear = (ndwi > 0.16 + 2 * self.haze["green"]) & (dryness < 36)
-        clear &= (self.greenness < -10) | ((dryness < 8) & (self.haze["blue"] < 0.03 if self.has("blue") else False))
-        muddy = (ndvi < -0.12) & (red > 0.09) & (ndwi > -0.04) & (dryness < 80)
+        is_hazy = self.haze["green"] > 0.005
+        clear = (ndwi > (0.26 if is_hazy else 0.16)) & (dryness < 36)
+        clear &= (self.greenness < -10) | (dryness < (5 if is_hazy else 8))
+        muddy = (ndvi < -0.12) & (red > 0.09) & (ndwi > -0.04) & (dryness < 64)
         # A flooded marsh is mostly water, with a speckle of reeds. The gaps between the speckles are marsh too.
         reeds = (dryness < 32) & (self.greenness > -10) & ~clear
         speckled = closed(reeds, max(3, round(90 / self.gsd_m)))
         marsh = closed(at_least_wide(speckled, max(5, round(130 / self.gsd_m))), round(400 / self.gsd_m))
         sure = (clear | muddy) & ~speckled & ~marsh
-        possible = ((ndwi > -0.02) & (dryness < 70)) | (ndvi < -0.03) | ((dryness < 32) & (self.greenness < 55))
+        possible = (_contrast(self._clear("green"), self._clear("nir")) > -0.1) & (dryness < 70)
+        possible |= (self.greenness < -3) | ((dryness < 32) & (self.greenness < 55))
         # The thickest mud has the spectrum of soil, and is known only by the water that it runs into.
-        silt = muddy | ((ndvi < 0.1) & (red > 0.09) & (dryness < 110))
-        possible |= parts_with(silt, at_least_wide(muddy, 5), 4e5 / self.gsd_m**2) if muddy.any() else False
+        silt = (ndvi < 0.1) & (red > 0.09) & (red > green) & (dryness < 110)
+        possible |= parts_with(silt, at_least_wide(muddy & silt, 5), 4e5 / self.gsd_m**2) if muddy.any() else False
         if swir := self._swir:
             sure &= self._band(swir) < 0.07
             possible &= self._band(swir) < 0.14

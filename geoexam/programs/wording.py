@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from geoexam.programs.interpreter import Run, arguments_of, kind_of, marks_in, needs_scale, walk
-from geoexam.programs.masks import Mask
+from geoexam.programs.interpreter import Run, arguments_of, kind_of, marks_in, measured_in, needs_scale, walk
 from geoexam.programs.values import Amounts, Answer, Flags, area_unit, in_words, length_in_words
 from geoexam.prompts.wording import filled
 from geoexam.records import ShortAnswer, Step
@@ -55,7 +54,7 @@ class Speaker:
         shown = "two_dates" if len(self.run.stage.dates) > 1 else "false_colour"
         surfaces = [name for step in steps if (name := arguments_of(step).get("name"))]
         sentences = [
-            self._say(shown if any(kind_of(step) is Mask for step in steps) else "photograph"),
+            self._say(shown if measured_in(self.program) else "photograph"),
             *(self._say(f"{name}_note") for name in (self.marks.shape, *surfaces)),
             *(self.words(step, "_note") for step in steps),
             self._say("scale_bar") if needs_scale(self.program) else "",

@@ -22,8 +22,7 @@ from geoexam.builders.site import Site
 from geoexam.errors import InputError
 from geoexam.facts import Drop, Facts, Truth
 from geoexam.programs.evidence import Reading, deciding_ground, shares_too_much
-from geoexam.programs.interpreter import arguments_of, kind_of, marks_in, walk
-from geoexam.programs.masks import Mask
+from geoexam.programs.interpreter import arguments_of, kind_of, marks_in, measured_in
 from geoexam.programs.matching import bands_of
 from geoexam.programs.stage import Placements, Stage
 from geoexam.programs.values import Answer, are_alike
@@ -130,7 +129,7 @@ class _Writer:
         built = form.family.build(setting)
         if kind_of(built) is not Answer:
             raise InputError(f"The family {form.family.name} has to return a step that decides, such as `which`.")
-        steps, placements, answer = slide(staged.stage, free, setting, built)
+        steps, placements, answer = slide(views, free, setting, built)
         if form.format == "short_answer" and answer.rule is None:
             raise InputError(f"{steps.op} needs options. List the levels of {form.family.name} under `choice` alone.")
         siblings = self._siblings(staged, form, steps, placements, answer, rng)
@@ -191,7 +190,7 @@ class _Writer:
         split, too_wide = ground.split_of_view(self.site.city, patches, self.recipe.dev_share)
         if split is None or (others and split != others[0].split):
             raise Drop("on_both_splits")
-        labelled = [(chip, one) for chip, one in enumerate(staged.sources) if one.cover and _has_masks(steps)]
+        labelled = [(chip, one) for chip, one in enumerate(staged.sources) if one.cover and measured_in(steps)]
         covers = [(one.cover[0].model_copy(update={"chip": chip}), one.cover[1]) for chip, one in labelled if one.cover]
         own = {
             "views": views,
@@ -250,10 +249,6 @@ class _Writer:
         return tuple(sorted(questions, key=lambda question: question.id))
 
 
-def _has_masks(steps: Step) -> bool:
-    return any(kind_of(step) is Mask for step in walk(steps))
-
-
 def _views(stage: Stage, steps: Step, level: Level, placed: Placements) -> tuple[View, ...]:
     """A view of each date, stretched alike; or, where a patch is sought, one view and the patch."""
     dates = [stage.part(number)[0] for number in range(len(stage.dates))]
@@ -264,7 +259,7 @@ def _views(stage: Stage, steps: Step, level: Level, placed: Placements) -> tuple
 
     side, orientation = placed.side, int(placed.orientation[0])
     size = max(side, _LEAST_SHOWN_PX[level])
-    if _has_masks(steps):
+    if measured_in(steps):
         return tuple(
             View(size_px=size, panels=panel(date, bands.FALSE_COLOUR), orientation=orientation)
             for date in range(len(dates))

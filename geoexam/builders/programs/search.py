@@ -10,8 +10,8 @@ from geoexam.builders.programs.stages import LEAST_SIDE_PX
 from geoexam.builders.programs.thinning import thinned
 from geoexam.facts import Drop
 from geoexam.programs.inputs import on_one_date
-from geoexam.programs.interpreter import Run, kind_of, marks_in
-from geoexam.programs.masks import Mask
+from geoexam.programs.interpreter import Run, kind_of, marks_in, mask_of, measured_in
+from geoexam.programs.masks import SPOT_STEP_PX, Mask
 from geoexam.programs.stage import Placements, Stage
 from geoexam.programs.values import Answer, Flags, are_alike
 from geoexam.records import Level, Rules, Step
@@ -19,6 +19,7 @@ from geoexam.records import Level, Rules, Step
 _SIDES: dict[Level, tuple[int, int]] = {"easy": (256, LEAST_SIDE_PX), "medium": (512, 256), "hard": (1024, 448)}
 """In source pixels: the side of a view, and the least where the scene is smaller."""
 _WIDEST_PX = 2048
+_RARE_SHARE = 0.05
 _SAMPLES, _FOR_LINES, _FOR_A_POOL = 3000, 500, 96
 
 
@@ -46,25 +47,47 @@ class Views:
     def _free(self, side: int) -> Placements | None:
         rng = np.random.RandomState(side)
         y, x = (rng.randint(0, extent - side + 1, 2 * _SAMPLES) for extent in self.stage.shape)
-        is_free, most = np.ones(len(x), bool), self.rules.max_obscured_share * side**2
+        free = self.are_free(found := Placements(side, x, y, x * 0, x * 0))
+        return found[free] if len(free) > 0.02 * len(x) else None
+
+    def are_free(self, placements: Placements) -> np.ndarray:
+        """The numbers of those that lie on the stage, and clear of cloud."""
+        side, (height, width) = placements.side, self.stage.shape
+        x, y = placements.x.clip(0, width - side), placements.y.clip(0, height - side)
+        is_free, most = (x == placements.x) & (y == placements.y), self.rules.max_obscured_share * side**2
         for mask in self._obscured:
             for sums, limit in zip(mask.sums, (most / 10, most), strict=True):
                 is_free &= sums[y + side, x + side] - sums[y, x + side] - sums[y + side, x] + sums[y, x] <= limit
-        return Placements(side, x, y, x * 0, x * 0)[np.flatnonzero(is_free)] if is_free.mean() > 0.02 else None
+        return np.flatnonzero(is_free)
+
+    def drawn(self, free: Placements, count: int, rng: np.random.RandomState, program: Step) -> Placements:
+        """At random; but where a mask is rare, half are moved so that one of the marks falls on it."""
+        some = free[rng.randint(0, len(free), count)]
+        some = replace(some, orientation=rng.randint(0, 8, count), patch=rng.randint(0, 8 * 3600, count))
+        masks = [mask_of(self.stage, step) for step in measured_in(program)]
+        rarest = min((mask.spots for mask in masks), key=len, default=np.empty((0, 2)))
+        if not 0 < len(rarest) < _RARE_SHARE * np.prod(self.stage.shape) / SPOT_STEP_PX**2:
+            return some
+        centres = np.array([np.reshape(one, (-1, 2)).mean(axis=0) for one in marks_in(program)[0].points], int)
+        rows, columns = some.on_stage(*centres.T)
+        mark, spots = (
+            (np.arange(count), rng.randint(0, len(centres), count)),
+            rarest[rng.randint(0, len(rarest), count)],
+        )
+        aimed = replace(some, x=some.x + spots[:, 1] - columns[mark], y=some.y + spots[:, 0] - rows[mark])
+        moved = self.are_free(aimed)[: count // 2]
+        some.x[moved], some.y[moved] = aimed.x[moved], aimed.y[moved]
+        return some
 
 
-def _drawn(free: Placements, count: int, rng: np.random.RandomState) -> Placements:
-    some = free[rng.randint(0, len(free), count)]
-    return replace(some, orientation=rng.randint(0, 8, count), patch=rng.randint(0, 8 * 3600, count))
-
-
-def slide(stage: Stage, free: Placements, setting: Setting, program: Step) -> tuple[Step, Placements, Answer]:
+def slide(views: Views, free: Placements, setting: Setting, program: Step) -> tuple[Step, Placements, Answer]:
     """The program with its marks settled, and its answers on many views, less those that are not worth asking."""
-    marks, condition = marks_in(program)[-1], program.of[0]
+    stage, marks, condition = views.stage, marks_in(program)[-1], program.of[0]
     if isinstance(condition, Step) and kind_of(condition) is Flags and marks in setting.pools:
-        program, placements = thinned(Run(stage, _drawn(free, _FOR_A_POOL, setting.rng)), setting, program, marks)
+        run = Run(stage, views.drawn(free, _FOR_A_POOL, setting.rng, program))
+        program, placements = thinned(run, setting, program, marks)
     else:
-        placements = _drawn(free, _FOR_LINES if marks.shape == "line" else _SAMPLES, setting.rng)
+        placements = views.drawn(free, _FOR_LINES if marks.shape == "line" else _SAMPLES, setting.rng, program)
     answer: Answer = Run(stage, placements)(program)
     if not answer.keys:
         raise Drop("no_clear_answer")

@@ -13,6 +13,7 @@ from geoexam.errors import InputError
 from geoexam.facts import Drop
 from geoexam.programs.drawing import round_number
 from geoexam.programs.interpreter import mask_of, walk
+from geoexam.programs.masks import SPOT_STEP_PX
 from geoexam.programs.stage import Stage
 from geoexam.records import Level, Marks, Step
 
@@ -167,7 +168,7 @@ def _pool(count: int) -> int:
 def _absence(stage: Stage, step: Step) -> str | None:
     """Why nothing can be asked about a mask, in the words that the build's funnel gives."""
     try:
-        if np.count_nonzero(mask_of(stage, step).sure[::2, ::2]) >= _LEAST_PRESENT_PX / 4:
+        if len(mask_of(stage, step).spots) * SPOT_STEP_PX**2 >= _LEAST_PRESENT_PX:
             return None
     except Drop as drop:
         return drop.reason

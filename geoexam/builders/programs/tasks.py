@@ -28,7 +28,7 @@ for _name, _asks, _group, _needs in (
 
 
 def _crowd(s: Setting) -> int:
-    return 81 if s.side >= 600 else 63
+    return 99 if s.side >= 600 else 72
 
 
 def _squares(s: Setting) -> Marks:
@@ -84,9 +84,9 @@ def share_in_outline(s: Setting) -> Step:
     return p.how_much(p.share(s.surface(), s.rectangles(1, 0.25, 0.45)), 12)
 
 
-@family("area_estimation", choice=MEDIUM, short_answer=MEDIUM)
+@family("area_estimation", choice=EASY, short_answer=EASY)
 def share_of_view(s: Setting) -> Step:
-    return p.how_much(p.share(s.surface(), s.view()), 8)
+    return p.how_much(p.share(s.surface(), s.view()), 12)
 
 
 @family("area_estimation", choice=MEDIUM, short_answer=MEDIUM)
@@ -95,8 +95,10 @@ def area_in_outline(s: Setting) -> Step:
 
 
 def _over_an_area(s: Setting) -> Step:
-    areas = p.area(s.surface(), s.rectangles(*s.by_level((0, 0, 0), (8, 0.06, 0.2), (63, 0.025, 0.075))))
-    return p.over(areas, s.square_metres(s.by_level(0, 0.005, s.one_of(0.0007, 0.001)) * s.side**2))
+    areas = p.area(s.surface(), s.rectangles(*s.by_level((0, 0, 0), (8, 0.06, 0.2), (81, 0.025, 0.068))))
+    least = s.by_level(0, 0.005, s.one_of(0.0003, 0.0004)) * s.side**2
+    is_over = p.over(areas, s.square_metres(least))
+    return p.both(is_over, p.at_most(areas, s.square_metres(5 * least))) if s.level == "hard" else is_over
 
 
 @family("area_estimation", choice=MEDIUM + HARD, short_answer=HARD)
@@ -135,12 +137,19 @@ def which_points_are_near(s: Setting) -> Step:
 
 
 @family("distance_estimation", short_answer=HARD)
-def points_that_are_near(s: Setting) -> Step:
-    return p.count(_near(s, s.dots(_crowd(s))))
+def points_in_a_belt(s: Setting) -> Step:
+    distances, reach = p.distance(_sizeable(s), s.dots(_crowd(s))), s.side * s.one_of(0.035, 0.045)
+    return p.count(p.both(p.over(distances, s.metres(reach / 3.5)), p.at_most(distances, s.metres(reach))))
 
 
 def _crossings(s: Setting, lines: Marks) -> Step:
     return p.crossings(s.surface("water"), lines, s.metres(5))
+
+
+def _cross_water_and_land(s: Setting) -> Step:
+    lines = s.lines(81, 0.05)
+    ashore = p.crossings(s.surface("land", "vegetation"), lines, s.metres(5))
+    return p.both(p.at_least(_crossings(s, lines), 1), p.at_least(ashore, 1))
 
 
 @family("route_tracing", choice=EASY)
@@ -156,18 +165,23 @@ def crossings_of_a_route(s: Setting) -> Step:
 
 @family("route_tracing", short_answer=MEDIUM + HARD)
 def which_lines_cross(s: Setting) -> Step:
-    lines = s.lines(*s.by_level((0, 0), (8, 0.2), (54, 0.07)))
-    return p.which(p.at_least(_crossings(s, lines), s.one_of(1, 2)))
+    if s.level == "hard":
+        return p.which(_cross_water_and_land(s))
+    return p.which(p.at_least(_crossings(s, s.lines(8, 0.2)), s.one_of(1, 2)))
 
 
 @family("route_tracing", short_answer=HARD)
 def lines_that_cross(s: Setting) -> Step:
-    return p.count(p.at_least(_crossings(s, s.lines(63, 0.06)), 1))
+    return p.count(_cross_water_and_land(s))
 
 
 def _joined(s: Setting, count: int) -> Step:
-    origin = s.dots(1, "cyan", margin=0.2)
-    return p.joined(s.surface("water", "water", "land", "vegetation"), origin, s.dots(count))
+    surface, origin, dots = s.surface("water", "water", "land"), s.dots(1, "cyan", margin=0.2), s.dots(count)
+    is_joined = p.joined(surface, origin, dots)
+    if s.level != "hard":
+        return is_joined
+    beyond = p.wide(p.surface("land" if surface.of[0] == "water" else "water"), s.metres(8))
+    return p.both(is_joined, p.over(p.distance(beyond, dots), s.metres(0.02 * s.side)))
 
 
 @family("connectivity", choice=EASY)
