@@ -95,6 +95,8 @@ def cut_ciudad_del_este(packages: Packages, root: Path) -> Site:
         "license": "public-domain",
         "credit": USGS,
         "sensor": "landsat-8",
+        "scale": 2e-5,
+        "offset": -0.1,
     }
     return Site("Ciudad del Este", "Paraguay", [imagery])
 
