@@ -48,19 +48,20 @@ class Batches:
         self.vocabulary = load_vocabulary(workspace.root)
         self.writing = Writing(workspace)
         settings = workspace.settings
+        self._build = settings.build.of_city(inputs.city.id)
         self._shared = digest(
             inputs.model_dump(mode="json", exclude={"city": {"reason"}}),
             self.vocabulary,
             self.catalogue.fingerprint,
             settings.rules,
-            settings.build,
+            self._build,
             None if inputs.city.split else settings.benchmark.dev_share,
         )
 
     def recipe(self, task: Task) -> Recipe:
         settings = self.workspace.settings
         wording = load_wording(self.workspace.root, task.wording, task.stems)
-        return Recipe(task, wording, self.catalogue.checks, settings.build.sets_per_task, settings.benchmark.dev_share)
+        return Recipe(task, wording, self.catalogue.checks, self._build.sets_per_task, settings.benchmark.dev_share)
 
     def is_assisted(self, task: Task) -> bool:
         return assists(self.workspace.settings.sam, task, self.inputs)

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from geoexam.bundle import bundled
-from geoexam.cities import add_city
+from geoexam.cities import add_city, list_cities
 from geoexam.errors import GeoexamError, InputError
 from geoexam.flows.build import build
 from geoexam.flows.outcomes import BuildResult
@@ -22,7 +22,9 @@ log = logging.getLogger(__name__)
 VERSION = "0.1.0"
 _SETTINGS = {
     '# name = "geoexam benchmark"': 'name = "geoexam demo"',
-    "# sets_per_task = 25": "sets_per_task = 10",
+    "# sets_per_task = 25": "sets_per_task = 5",
+    "# sets_in_city = {}": "sets_in_city = {virginia-coast = 12, ciudad-del-este = 9, atlanta = 3, rotterdam = 3}",
+    "# object_counting = 500": "image_quality = 40\nimage_modality = 20",
     "# assist = true": "assist = false",  # The demo is the same whatever extras are installed.
 }
 _DEV_CITIES = ("Rotterdam", "Netherlands", "Ciudad del Este")
@@ -33,7 +35,8 @@ def run_demo(folder: str | Path) -> tuple[Workspace, BuildResult, Release]:
     """Does what is left of making, building and releasing the demo."""
     workspace = demo_workspace(folder)
     with in_use(workspace.root, "demo"), workspace.locked("demo"):
-        result = build(workspace)
+        sets = {city.id: workspace.settings.build.of_city(city.id).sets_per_task for city in list_cities(workspace)}
+        result = build(workspace, sorted(sets, key=lambda city: -sets[city]))  # Or one core finishes the longest alone.
         if result.failed:
             raise GeoexamError("; ".join(f"{city.city}: {city.error}" for city in result.cities if city.error))
         home = workspace.releases / VERSION

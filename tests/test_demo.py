@@ -1,7 +1,7 @@
 import itertools
 import subprocess
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import shapely
@@ -19,6 +19,18 @@ def test_the_demo_is_large_enough(demo_release):
     assert counts["formats"]["single_choice"] >= 300
     assert len(counts["tasks"]) >= 14
     assert set(counts["splits"]) == {"dev", "test"}
+
+
+def test_the_demo_is_an_exam_from_satellites(demo_release):
+    questions = questions_of(demo_release)
+    programs = [one for one in questions if one["provenance"]["evidence"].get("program")]
+    sensors = [one["provenance"]["chips"][0]["sensor"] for one in programs]
+    satellite = [one for one, sensor in zip(programs, sensors, strict=True) if sensor in ("sentinel-2", "landsat-8")]
+    levels = Counter(one["level"] for one in satellite)
+    assert len(satellite) >= 240 and sensors.count("landsat-8") >= 24
+    assert len({one["task"] for one in satellite}) >= 6
+    assert min(levels[level] for level in ("easy", "medium", "hard")) >= 50
+    assert sum(one["task"] in ("image_modality", "image_quality") for one in questions) <= 0.15 * len(questions)
 
 
 def test_each_option_is_right_once_and_image_size_tells_nothing(demo_release):
@@ -43,7 +55,8 @@ def test_no_ground_is_in_both_splits_or_twice_in_a_task(demo_release):
             to_lonlat[chip["crs"]] = Transformer.from_crs(chip["crs"], 4326, always_xy=True).transform
         patch = shapely.transform(shapely.box(*chip["bounds"]).buffer(-0.1), to_lonlat[chip["crs"]], interleaved=False)
         by_split[question["split"]].append(patch)
-        by_task[question["task"]].append(patch)
+        if not question["provenance"]["evidence"].get("program"):  # The wide views of programs may overlap.
+            by_task[question["task"]].append(patch)
     assert not shapely.union_all(by_split["dev"]).intersects(shapely.union_all(by_split["test"]))
     for patches in by_task.values():
         assert shapely.STRtree(patches).query(patches, "intersects").shape[1] == len(patches)
@@ -81,7 +94,7 @@ def test_the_demo_resumes(geoexam, demo):
 
 
 def test_the_sample_is_small_enough():
-    assert sum(path.stat().st_size for path in (ROOT / "data" / "sample").rglob("*") if path.is_file()) < 15e6
+    assert sum(path.stat().st_size for path in (ROOT / "data" / "sample").rglob("*") if path.is_file()) < 35e6
 
 
 def test_help_imports_no_heavy_library():

@@ -169,16 +169,20 @@ def _summary(result: "BuildResult") -> list[str]:
     from geoexam.text import counted
 
     rows = []
+    skipped: dict[str | None, list[str]] = {}
     for name, outcomes in result.by_task().items():
+        if not (ran := [outcome for outcome in outcomes if not outcome.skipped]):
+            skipped.setdefault(outcomes[-1].skipped, []).append(name)
+            continue
         funnel = sum((outcome.funnel for outcome in outcomes), Funnel())
-        ran = [outcome for outcome in outcomes if not outcome.skipped]
-        note = f"dropped: {main_reasons(funnel)}" if ran else f"skipped: {outcomes[-1].skipped}"
+        note = f"dropped: {main_reasons(funnel)}"
         rows.append((name, funnel.kept, sum(one.sets for one in ran), sum(one.sets > 0 for one in ran), note))
     ran = [outcome for city in result.cities for outcome in city.tasks.values() if not outcome.skipped]
     reused = sum(outcome.funnel.kept for outcome in ran if outcome.reused)
     idle = [city for city in result.cities if city.tasks and all(outcome.skipped for outcome in city.tasks.values())]
     return [
         *([table(("task", "questions", "sets", "cities", ""), rows)] if rows else []),
+        *(f"Skipped {', '.join(names)}:\n  {why}" for why, names in skipped.items()),
         f"{counted(result.questions, 'candidate question')}, {reused:,} of them reused from an earlier build.",
         *([f"Skipped {counted(len(idle), 'city', 'cities')} with no data for these tasks."] if idle else []),
         *([_not_fetched(result.not_fetched)] if result.not_fetched else []),

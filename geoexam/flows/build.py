@@ -46,6 +46,8 @@ def build(
     """
     chosen = _tasks(workspace, tasks)
     places = _places(workspace, cities, locked, refresh)
+    for unknown in sorted(workspace.settings.build.sets_in_city.keys() - {city.id for city in list_cities(workspace)}):
+        log.warning("sets_in_city under [build] names %s, which is not an id in `geoexam cities list`.", unknown)
     left_out = (
         [] if cities or yes or locked else _not_agreed(workspace, [city for city, _ in places], chosen, refresh, ask)
     )

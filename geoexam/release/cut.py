@@ -100,7 +100,7 @@ def _cut_into(
         splits_by_city=any(inputs.city.split for inputs in cities),
         counts=counts,
         funnel=funnels,
-        shortfalls=summary.shortfalls(batches, quotas, funnels, workspace.settings.build.sets_per_task),
+        shortfalls=summary.shortfalls(batches, quotas, funnels, workspace.settings.build),
         gates={name: gate for screen in screens for name, gate in screen.gates(questions).items()},
         licences=summary.licences(questions),
         review=review_figures(cut.mender.policy, cut.mender.questions, questions),

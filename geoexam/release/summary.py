@@ -9,6 +9,7 @@ from geoexam.records import Batch, Funnel, Level, Question
 from geoexam.release.folder import sibling_sets
 from geoexam.release.manifest import Counts, Licence, Shortfall
 from geoexam.release.select import Selection
+from geoexam.settings.general import BuildSettings
 
 
 def count(questions: Sequence[Question]) -> Counts:
@@ -41,26 +42,29 @@ def funnels(batches: Sequence[Batch], selection: Selection, counts: Counts) -> d
 
 
 def shortfalls(
-    batches: Sequence[Batch], quotas: Mapping[str, int], by_task: Mapping[str, Funnel], sets_per_task: int
+    batches: Sequence[Batch], quotas: Mapping[str, int], by_task: Mapping[str, Funnel], build: BuildSettings
 ) -> dict[str, Shortfall]:
     result = {}
     for task, quota in sorted(quotas.items()):
         funnel = by_task.get(task, Funnel())
         if funnel.kept < quota and "over_quota" not in funnel.dropped:
             own = [batch for batch in batches if batch.task == task and batch.city != ALL_CITIES]
-            result[task] = Shortfall(quota=quota, released=funnel.kept, cause=_cause(own, funnel, sets_per_task))
+            result[task] = Shortfall(quota=quota, released=funnel.kept, cause=_cause(own, funnel, build))
     return result
 
 
-def _cause(batches: list[Batch], funnel: Funnel, sets_per_task: int) -> str:
+def _cause(batches: list[Batch], funnel: Funnel, build: BuildSettings) -> str:
     if not batches:
         return "not built"
-    causes = []
-    if capped := sum(len(batch.sets) >= sets_per_task for batch in batches):
-        causes.append(f"{capped} of {len(batches)} cities reached build.sets_per_task = {sets_per_task}")
+    capped = Counter(
+        "sets_in_city" if batch.city in build.sets_in_city else f"sets_per_task = {build.sets_per_task}"
+        for batch in batches
+        if len(batch.sets) >= build.of_city(batch.city).sets_per_task
+    )
+    causes = [f"{number} of {len(batches)} cities reached build.{limit}" for limit, number in capped.items()]
     if skipped := Counter(batch.skipped for batch in batches if batch.skipped):
         causes.append(f"skipped in {skipped.total()} of {len(batches)} cities, where it {skipped.most_common(1)[0][0]}")
-    if capped + skipped.total() < len(batches):
+    if capped.total() + skipped.total() < len(batches):
         causes.append(f"material ran out ({main_reasons(funnel)})")
     return "; ".join(causes)
 

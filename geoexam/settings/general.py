@@ -1,8 +1,9 @@
 """The settings of the benchmark as a whole."""
 
-from pydantic import Field
+from pydantic import Field, PositiveInt, field_validator
 
 from geoexam.records import Record
+from geoexam.text import slug
 
 
 class BenchmarkSettings(Record):
@@ -12,5 +13,16 @@ class BenchmarkSettings(Record):
 
 class BuildSettings(Record):
     sets_per_task: int = Field(25, ge=1)
+    sets_in_city: dict[str, PositiveInt] = {}
     sets_per_level: int = Field(4, ge=1)
     max_sheets: int = Field(12, ge=1)
+
+    @field_validator("sets_in_city")
+    @classmethod
+    def _by_id(cls, sets: dict[str, int]) -> dict[str, int]:
+        return {slug(city): number for city, number in sets.items()}
+
+    def of_city(self, city_id: str) -> "BuildSettings":
+        """As they hold in one city, so that another city's number changes nothing there."""
+        sets = self.sets_in_city.get(city_id, self.sets_per_task)
+        return self.model_copy(update={"sets_per_task": sets, "sets_in_city": {}})

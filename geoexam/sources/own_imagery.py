@@ -6,6 +6,7 @@ import math
 import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -127,52 +128,58 @@ def _refuse_loose_bands(groups: list[Group], roles: list[str] | None) -> None:
 
 def _copy(group: Group, product: Product | None, scratch: Path, options: ImageryOptions) -> tuple[str, dict[str, Any]]:
     """Copies the rasters of one scene into `scratch`, and returns the name and content of its STAC item."""
-    with open_raster(group.path) as raster:
+    with open_raster(group.path) as first:  # Kept open, so that what `_identity` decodes is not decoded again.
+
+        def opened(path: Path) -> AbstractContextManager[DatasetReader]:
+            return nullcontext(first) if path == group.path else open_raster(path)
+
         # Name, place and size identify a raster, so that adding it again with other options replaces it.
-        marks = digest(crs_name(raster), tuple(raster.transform), raster.shape, _identity(raster))
+        marks = digest(crs_name(first), tuple(first.transform), first.shape, _identity(first))
         name = f"{slug(group.name)[:60]}-{marks[:8]}"
         if product is None or (options.bands and len(group.files) == 1):
-            listed = enumerate(roles_of(raster, options), start=1)
+            listed = enumerate(roles_of(first, options), start=1)
             places = {role: (group.files[0], index) for index, role in listed if role != bands.SKIP}
             product = product or Product(places, dates.from_name(group.path.name))
-    _require_picture(list(product.places))
-    used: dict[Path, dict[int, str]] = defaultdict(dict)
-    for role, (file, index) in sorted(product.places.items(), key=lambda place: place[1][1]):
-        used[file.path][index] = role
-    assets = [_asset(path, roles, product.factors, scratch, options) for path, roles in used.items()]
-    measured = (file for role, (file, _) in product.places.items() if role in bands.MEASURED)
-    finest = min(measured, key=lambda file: file.pixel_m)
+        _require_picture(list(product.places))
+        used: dict[Path, dict[int, str]] = defaultdict(dict)
+        for role, (file, index) in sorted(product.places.items(), key=lambda place: place[1][1]):
+            used[file.path][index] = role
+        assets = []
+        for path, roles in used.items():
+            with opened(path) as raster:
+                assets.append(_asset(raster, roles, product.factors, scratch, options))
+        measured = (file for role, (file, _) in product.places.items() if role in bands.MEASURED)
+        finest = min(measured, key=lambda file: file.pixel_m)
+        with opened(finest.path) as raster:
+            crs, transform, shape = crs_name(raster), tuple(raster.transform)[:6], raster.shape
     when = dates.parse(options.date) if options.date else product.day
     credit, outline = options.credit or product.credit(when), ground.wrap(finest.outline)
-    with open_raster(finest.path) as raster:
-        crs = crs_name(raster)
-        return name, {
-            "type": "Feature",
-            "stac_version": "1.0.0",
-            "stac_extensions": _EXTENSIONS,
-            "id": name,
-            "geometry": ground.to_geojson(outline),
-            "bbox": outline.bounds,
-            "properties": {
-                **time_properties(when),
-                "platform": (product.sensor or "unknown") if options.sensor == "unknown" else options.sensor,
-                "license": product.license if options.license == "unknown" else options.license,
-                "providers": [{"name": credit}] if credit else [],
-                "proj:code" if crs.startswith("EPSG:") else "proj:wkt2": crs,
-                "proj:transform": tuple(raster.transform)[:6],
-                "proj:shape": raster.shape,
-            },
-            "links": [],
-            "assets": {f"image{number or ''}": asset for number, asset in enumerate(assets)},
-        }
+    return name, {
+        "type": "Feature",
+        "stac_version": "1.0.0",
+        "stac_extensions": _EXTENSIONS,
+        "id": name,
+        "geometry": ground.to_geojson(outline),
+        "bbox": outline.bounds,
+        "properties": {
+            **time_properties(when),
+            "platform": (product.sensor or "unknown") if options.sensor == "unknown" else options.sensor,
+            "license": product.license if options.license == "unknown" else options.license,
+            "providers": [{"name": credit}] if credit else [],
+            "proj:code" if crs.startswith("EPSG:") else "proj:wkt2": crs,
+            "proj:transform": transform,
+            "proj:shape": shape,
+        },
+        "links": [],
+        "assets": {f"image{number or ''}": asset for number, asset in enumerate(assets)},
+    }
 
 
 def _asset(
-    path: Path, roles: dict[int, str], factors: dict[str, Factors], scratch: Path, options: ImageryOptions
+    raster: DatasetReader, roles: dict[int, str], factors: dict[str, Factors], scratch: Path, options: ImageryOptions
 ) -> dict[str, Any]:
-    with open_raster(path) as raster:
-        calibrations = [_calibration(raster, index, role, options, factors.get(role)) for index, role in roles.items()]
-        content = copy_bands(raster, list(roles), scratch / "copy.tif")
+    calibrations = [_calibration(raster, index, role, options, factors.get(role)) for index, role in roles.items()]
+    content = copy_bands(raster, list(roles), scratch / "copy.tif")
     (scratch / "copy.tif").replace(scratch / f"{content}.tif")
     return {
         "href": f"{content}.tif",
