@@ -128,5 +128,5 @@ def test_audit_a_question(guide, demo, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(demo, tmp_path / "demo"))
     with guide("docs/audit.md") as page:
         *_, changes = page.follow("1.", "2.", "3.", "4.", "5.")
-    assert Path("trace-4d1a230e3b6abc31.html").is_file()
-    assert "4d1a230e3b6abc31" in changes and "withdrawn: roofs cannot be told apart" in changes
+    assert Path("trace-15621200e173581f.html").is_file()
+    assert "15621200e173581f" in changes and "withdrawn: roofs cannot be told apart" in changes
