@@ -95,6 +95,9 @@ def test_bolzano_from_sentinel_2(run, shared, tmp_path):
     gpd.GeoSeries(houses, crs=4326).to_file(tmp_path / "houses.geojson")
     run("sources", "add-labels", tmp_path / "houses.geojson", "--city", "site", "--class", "building", "--complete")
     questions = release(run, tmp_path)
+    programs = {question["task"] for question in questions if question["provenance"]["evidence"].get("program")}
+    assert "patch_location" in programs
+    questions = [question for question in questions if question["task"] not in programs]
     assert {question["task"] for question in questions} == {
         "image_modality",
         "image_quality",

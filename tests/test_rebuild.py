@@ -345,3 +345,16 @@ def test_an_export_needs_the_labels_that_the_release_used(geoexam, home, tmp_pat
     next(home.glob("data/sources/town/labels/*.geojson")).unlink()
     refused = geoexam("export", "0.1.0", "-C", home, "--format", "rebuild", "--out", tmp_path / "out", expect=2)
     assert "no longer has the labels" in refused.err and not (tmp_path / "out").exists()
+
+
+def test_programs_repeat_with_a_citys_own_number_of_sets(geoexam, tmp_path):
+    settings = '[build]\nsets_per_task = 1\nsets_in_city = {"Old Town" = 2, nowhere = 3}\n'
+    workspace = drawn.empty_workspace(tmp_path, settings)
+    drawn.add_town(workspace, tmp_path, "old-town", labels=False)
+    assert "names nowhere" in geoexam("build", "-C", workspace.root, "--task", "patch_location").err
+    geoexam("release", "0.1.0", "--draft", "-C", workspace.root)
+    original = workspace.releases / "0.1.0"
+    assert manifest_of(original)["counts"]["sets"] == 2
+    assert "reached build.sets_in_city" in manifest_of(original)["shortfalls"]["patch_location"]["cause"]
+    assert not any("wording" in note for note in export(geoexam, workspace.root, "0.1.0", tmp_path / "export"))
+    assert_same(rebuild(geoexam, tmp_path / "export", tmp_path / "again", "--task", "patch_location"), original)

@@ -129,11 +129,11 @@ def test_explanations_are_exported_and_held_back_with_the_keys(geoexam, release,
     assert held.count("relative") == whole.count("relative") >= 2 * len(KEYS)
 
 
-def test_an_export_picks_levels(geoexam, release, town, tmp_path):
+def test_an_export_picks_levels(geoexam, release, without_levels, tmp_path):
     def export(source, format, *options, expect=0):
         return geoexam("export", source, "--format", format, "--out", tmp_path / "out", *options, expect=expect)
 
-    assert "no levels" in export(town / "releases" / "0.1.0", "hf", "--level=easy", expect=2).err
+    assert "no levels" in export(without_levels, "hf", "--level=easy", expect=2).err
     assert "Leave out --level" in export(release, "rebuild", "--level=easy", expect=2).err
     assert "Only the easy questions" in export(release, "hf", "--level=easy").out
     (row,) = pq.read_table(tmp_path / "out" / "data" / "test.parquet").to_pylist()
@@ -258,6 +258,13 @@ def built(geoexam, tmp_path_factory):
     return workspace.root
 
 
+@pytest.fixture(scope="module")
+def without_levels(geoexam, built, tmp_path_factory):
+    folder = shutil.copytree(built, tmp_path_factory.mktemp("plain") / "workspace")
+    geoexam("release", "0.1.0", "--draft", "-C", folder)
+    return folder / "releases" / "0.1.0"
+
+
 @pytest.fixture
 def home(built, tmp_path, monkeypatch):
     ask_counts_openly(monkeypatch)
@@ -270,7 +277,7 @@ def with_a_spare(folder):
     return next(one for one, spares in zip(lineage.now, lineage.spares, strict=True) if spares), lineage.now
 
 
-def test_a_release_counts_and_picks_levels(geoexam, home, town):
+def test_a_release_counts_and_picks_levels(geoexam, home, without_levels):
     assert "no medium question" in geoexam("release", "0.1.0", "--draft", "--level=medium", "-C", home, expect=2).err
     geoexam("release", "0.1.0", "--draft", "-C", home)
     assert "Levels:" in geoexam("release", "0.2.0", "--draft", "--level", "hard", "-C", home).out
@@ -283,7 +290,7 @@ def test_a_release_counts_and_picks_levels(geoexam, home, town):
     question = hard.questions[0]
     shown = geoexam("trace", question.id, "-C", home, expect=1).out  # The task itself computes a choice.
     assert f"{question.answer}, within 0.4" in shown and f"Explanation: {STEP.format(question.answer)}" in shown
-    assert "levels" not in manifest_of(town / "releases" / "0.1.0")["counts"]
+    assert "levels" not in manifest_of(without_levels)["counts"]
 
 
 def test_diff_reports_a_new_level_rule_or_explanation(geoexam, release, tmp_path):
