@@ -14,6 +14,7 @@ from geoexam.store import sha256_file
 from tests.support import town as drawn
 from tests.support.catalogue import Catalogue, Tile
 from tests.support.guides import Guide
+from tests.support.landscape import add_landscape
 from tests.support.releases import assert_full_sets, key_text, manifest_of, questions_of
 from tests.support.reviews import accept_all
 
@@ -121,6 +122,16 @@ def test_add_a_task(geoexam, guide, counted):
         assert (key_text(question) == "Light") == (drawn.boxed_house(question).colour == "white")
     assert any("yellow line surround" in one["question"] for one in questions_of(release, "object_counting"))
     assert "not installed" in geoexam("verify", release, "-C", counted.parent, expect=1).out
+
+
+def test_add_a_family(guide, tmp_path, monkeypatch):
+    workspace = drawn.empty_workspace(tmp_path, "[build]\nsets_per_level = 1\n")
+    add_landscape(workspace, tmp_path)
+    monkeypatch.chdir(workspace.root)
+    guide("docs/extending.md").follow("A family of question programs")
+    questions = questions_of(Path("releases/0.3.0"), "riverside_vegetation")
+    assert {one["level"] for one in questions} == {"easy", "medium"}
+    assert all("vegetation that is also ground within 300 m of water" in one["question"] for one in questions)
 
 
 @pytest.mark.heavy

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from geoexam.chips import Whole
+from geoexam.errors import InputError
 from geoexam.grids import Cells
 from geoexam.programs.surfaces import Part, Surfaces
 from geoexam.records import Chip, Grid
@@ -79,6 +80,8 @@ class Stage:
         return rows.stop - rows.start, columns.stop - columns.start
 
     def part(self, date: int) -> Part:
+        if not 0 <= date < len(self.dates):
+            raise InputError(f"A step needs {date + 1} dates, and its family has {len(self.dates)}. Set its `dates`.")
         return _surfaces(self.dates[date]), self.slices[date]
 
 
