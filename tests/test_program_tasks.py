@@ -37,7 +37,7 @@ def release(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
-    workspace = workspace_in(tmp_path_factory.mktemp("small"), "[build]\nsets_per_task = 3\n")
+    workspace = workspace_in(tmp_path_factory.mktemp("small"), "[build]\nsets_per_task = 3\n[leakage]\nwaive = true\n")
     api.build(workspace, tasks=["cover_comparison"])
     api.cut_release(workspace, "0.1.0", draft=True)
     return workspace.root

@@ -15,7 +15,20 @@ from geoexam.programs.decisions import (
 )
 from geoexam.programs.inputs import burnt, gained, lost, other_than, overlap, surface, union, wide, within
 from geoexam.programs.matching import patch_cell
-from geoexam.programs.measures import among, area, at_least, at_most, both, distance, either, more, on, over, share
+from geoexam.programs.measures import (
+    among,
+    area,
+    at_least,
+    at_most,
+    between,
+    both,
+    distance,
+    either,
+    more,
+    on,
+    over,
+    share,
+)
 from geoexam.programs.topology import crossings, joined, parts, surfaces_along
 from geoexam.records import Marks, Step
 
@@ -26,6 +39,7 @@ __all__ = [
     "area",
     "at_least",
     "at_most",
+    "between",
     "both",
     "burnt",
     "count",

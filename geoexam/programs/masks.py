@@ -92,7 +92,7 @@ class Mask:
     @cached_property
     def depth(self) -> np.ndarray:
         """0 well clear of the surface, 1 where it may be or is near, 2 on it, and 3 well inside it."""
-        return self.firm.possible.view(np.uint8) + self.sure.view(np.uint8) + self.firm.sure.view(np.uint8)
+        return self.firm.possible.view(np.uint8) + self.sure.view(np.uint8) + shrunk(self.sure, 2).view(np.uint8)
 
 
 def _distances(mask: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from geoexam.records import Marks, ShortAnswer
 _THUMBNAIL_PX = 16
 _LEAST_CONTRAST = 11
 """In display steps, of the thumbnail: a patch needs shapes larger than its texture for the eye to search by."""
+_FEW_CELLS, _PATCHES_TRIED = 25, 80
 _LEAST_LIKENESS, _LEAST_LEAD = 0.7, 0.25
 
 
@@ -49,13 +50,18 @@ def patch_cell(run: Run, marks: Marks, turned: int = 0, false_colour: int = 0, d
     cells, placements = points_of(marks, "cell"), run.placements
     with MEASURING:
         shown, source = _brightness(run.stage, 0, False), _brightness(run.stage, date, bool(false_colour))
-    keys, scores = {}, {}
-    for number in run.one_by_one(np.ones(len(placements), bool)):
-        cell = placements.patch[number] // 8 % len(cells)
-        (patch,) = _thumbnails(placements.view(number, source), cells[cell : cell + 1])
-        if patch.std() < _LEAST_CONTRAST:
-            continue
-        in_view = _unit(_thumbnails(np.ascontiguousarray(placements.view(number, shown)), cells))
+    keys, scores, dull = {}, {}, set()
+    sought = placements.patch[:_PATCHES_TRIED] // 8 % len(cells)
+    patches = np.vstack(
+        [_thumbnails(placements.view(place, source), cells[[cell]]) for place, cell in enumerate(sought)]
+    )
+    for number in run.one_by_one(patches.std(axis=(1, 2)) >= _LEAST_CONTRAST):
+        cell, patch = sought[number], patches[number]
+        thumbnails = _thumbnails(np.ascontiguousarray(placements.view(number, shown)), cells)
+        in_view, contrasts = _unit(thumbnails), thumbnails.std(axis=(1, 2))
+        # In a large grid, the boldest shapes catch the eye with no search.
+        if len(cells) > _FEW_CELLS and (contrasts > contrasts[cell]).sum() < (contrasts > _LEAST_CONTRAST).sum() / 2:
+            dull.add(number)
         likeness = (in_view @ _unit(np.array([oriented(patch, one) for one in range(8 if turned else 1)])).T).max(
             axis=1
         )
@@ -72,7 +78,7 @@ def patch_cell(run: Run, marks: Marks, turned: int = 0, false_colour: int = 0, d
             f"and with no other cell's above {rival:.2f}."
         )
 
-    return Answer(keys, ShortAnswer(kind="name", names=marks.names), why, lambda number: [keys[number]])
+    return Answer(keys, ShortAnswer(kind="name", names=marks.names), why, lambda number: [keys[number]], dull)
 
 
 _TURNS = (

@@ -107,6 +107,13 @@ def at_most(run: Run, amounts: Amounts, limit: float) -> Flags:
     return replace(is_over, sure=~is_over.possible, possible=~is_over.sure)
 
 
+@operation()
+def between(run: Run, amounts: Amounts, least: float, most: float) -> Flags:
+    low, high = _against(run, amounts, least), _against(run, amounts, most)
+    demanding = low.demanding | high.demanding
+    return Flags(amounts.marks, low.sure & ~high.possible, low.possible & ~high.sure, demanding=demanding)
+
+
 def require_same_marks(one: Amounts | Flags, other: Amounts | Flags) -> None:
     if one.marks != other.marks:
         raise InputError("Two steps that are combined have to be about the same marks.")

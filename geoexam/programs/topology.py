@@ -53,8 +53,8 @@ def crossings(run: Run, surface: Mask, marks: Marks, metres: float) -> Amounts:
     def in_each(starts: np.ndarray) -> np.ndarray:
         return np.bincount(np.searchsorted(stretches, starts, "right") - 1, minlength=len(stretches))
 
-    # A stretch counts if it is surely long, and somewhere more than a graze of the shore.
-    counts = in_each(_starts(_lasting(sure, round(1.3 * least)) & (depth > 2))) > 0
+    # A line hides what it lies on, so a stretch counts only if the surface shows on both sides of it.
+    counts = in_each(_starts(_lasting(possible & (depth > 2), round(least)))) > 0
     could_be_more = (in_each(_starts(sure)) > 1) | (in_each(_starts(_lasting(possible & ~sure, round(least) + 4))) > 0)
     low, doubts = (np.bincount(stretches // length, one, len(rows)) for one in (counts, could_be_more))
     high = np.where(doubts > 0, np.inf, np.bincount(stretches // length, minlength=len(rows)))

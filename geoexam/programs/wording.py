@@ -45,8 +45,9 @@ class Speaker:
             "place": lambda: f"{_ORDINALS[value - 1]} " if value > 1 else "",
             "metres": lambda: length_in_words(value),
             "square_metres": lambda: in_words(value, area_unit(self.run.view_m)),
-            "limit": lambda: in_words(value, self.run(step.of[0]).unit),  # type: ignore[arg-type]
         }
+        if name in ("limit", "least", "most") and kind_of(step) is Flags:
+            return in_words(value, self.run(arguments_of(step)["amounts"]).unit)
         return forms[name]() if name in forms else str(value)
 
     def stem(self, is_open: bool) -> str:

@@ -152,7 +152,13 @@ class Setting:
         name = self.side / (54 if is_crowd else 30)
         if marks.shape == "line":
             lines = shapely.linestrings(points.reshape(len(points), -1, 2))
-            return shapely.buffer(lines, name * (1.1 if is_crowd else 0.75), quad_segs=1)
+            across, down = (points[:, 2:4] - points[:, :2]).T
+            beside = (
+                np.column_stack([down, -across]) * name * (1.1 if is_crowd else 0.6) / np.hypot(across, down)[:, None]
+            )
+            label = np.tile((points[:, :2] + points[:, 2:4]) / 2 + beside, 2) + np.array([-0.6, -0.4, 0.6, 0.4]) * name
+            both = shapely.geometrycollections(np.column_stack([lines, shapely.box(*label.T)]))
+            return shapely.buffer(shapely.convex_hull(both), 0.4 * name, quad_segs=1)
         if marks.shape == "dot":
             return shapely.box(*(np.tile(points, 2) + np.array([-1, -1, 2.4 if is_crowd else 1.6, 1]) * name).T)
         return shapely.box(*(points + np.array([-0.3, -1.2, 0.3, 0.3]) * name).T)

@@ -94,21 +94,22 @@ def area_in_outline(s: Setting) -> Step:
     return p.how_much(p.area(s.surface(), s.rectangles(1, 0.2, 0.45)), 25)
 
 
-def _over_an_area(s: Setting) -> Step:
+def _of_an_area(s: Setting) -> Step:
     areas = p.area(s.surface(), s.rectangles(*s.by_level((0, 0, 0), (8, 0.06, 0.2), (81, 0.025, 0.068))))
-    least = s.by_level(0, 0.005, s.one_of(0.0003, 0.0004)) * s.side**2
-    is_over = p.over(areas, s.square_metres(least))
-    return p.both(is_over, p.at_most(areas, s.square_metres(5 * least))) if s.level == "hard" else is_over
+    if s.level == "medium":
+        return p.over(areas, s.square_metres(0.005 * s.side**2))
+    least = s.one_of(0.0003, 0.0004) * s.side**2
+    return p.between(areas, s.square_metres(least), s.square_metres(5 * least))
 
 
 @family("area_estimation", choice=MEDIUM + HARD, short_answer=HARD)
-def outlines_over_an_area(s: Setting) -> Step:
-    return p.count(_over_an_area(s))
+def outlines_of_an_area(s: Setting) -> Step:
+    return p.count(_of_an_area(s))
 
 
 @family("area_estimation", short_answer=MEDIUM + HARD)
-def which_outlines_are_over_an_area(s: Setting) -> Step:
-    return p.which(_over_an_area(s))
+def which_outlines_have_an_area(s: Setting) -> Step:
+    return p.which(_of_an_area(s))
 
 
 @family("distance_estimation", choice=EASY, short_answer=EASY)
@@ -131,15 +132,24 @@ def _near(s: Setting, dots: Marks) -> Step:
     return p.at_most(p.distance(_sizeable(s), dots), s.metres(s.side * s.by_level(0, 0.05, s.one_of(0.022, 0.03))))
 
 
-@family("distance_estimation", short_answer=MEDIUM + HARD)
+@family("distance_estimation", short_answer=MEDIUM)
 def which_points_are_near(s: Setting) -> Step:
-    return p.which(_near(s, s.dots(s.by_level(0, 12, _crowd(s)))))
+    return p.which(_near(s, s.dots(12)))
+
+
+def _in_a_belt(s: Setting) -> Step:
+    reach = s.side * s.one_of(0.03, 0.04)
+    return p.between(p.distance(_sizeable(s), s.dots(_crowd(s))), s.metres(reach / 3), s.metres(reach))
+
+
+@family("distance_estimation", short_answer=HARD)
+def which_points_are_in_a_belt(s: Setting) -> Step:
+    return p.which(_in_a_belt(s))
 
 
 @family("distance_estimation", short_answer=HARD)
 def points_in_a_belt(s: Setting) -> Step:
-    distances, reach = p.distance(_sizeable(s), s.dots(_crowd(s))), s.side * s.one_of(0.035, 0.045)
-    return p.count(p.both(p.over(distances, s.metres(reach / 3.5)), p.at_most(distances, s.metres(reach))))
+    return p.count(_in_a_belt(s))
 
 
 def _crossings(s: Setting, lines: Marks) -> Step:
@@ -147,7 +157,7 @@ def _crossings(s: Setting, lines: Marks) -> Step:
 
 
 def _cross_water_and_land(s: Setting) -> Step:
-    lines = s.lines(81, 0.05)
+    lines = s.lines(81, 0.055)
     ashore = p.crossings(s.surface("land", "vegetation"), lines, s.metres(5))
     return p.both(p.at_least(_crossings(s, lines), 1), p.at_least(ashore, 1))
 
@@ -244,7 +254,7 @@ def points_on_one_surface_near_another(s: Setting) -> Step:
 
 
 def _grid(s: Setting) -> Marks:
-    return s.grid(s.by_level(2, 4 if s.side < 384 else 5, 8 if s.side < 560 else 10 if s.side < 768 else 12))
+    return s.grid(s.by_level(2, 4 if s.side < 384 else 5, min(16, s.side // 56)))
 
 
 @family("patch_location", choice=EASY + MEDIUM, short_answer=LEVELS, widest=True)
