@@ -15,7 +15,7 @@ from string import ascii_uppercase
 import geoexam
 from geoexam.scoring.short_answers import is_right
 
-WANTED = {"easy": 36, "medium": 36, "hard": 45}
+WANTED = {"easy": 30, "medium": 30, "hard": 45}
 
 
 def draw(release: geoexam.Release, folder: Path, seed: int) -> None:

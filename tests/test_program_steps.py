@@ -1,4 +1,4 @@
-"""The interpreter, against plain sums over each view. A key has to hold for any mask between the sure and the possible."""
+"""The interpreter, against plain sums. A key has to hold for any mask between the sure and the possible."""
 
 from itertools import groupby
 
