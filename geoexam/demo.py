@@ -9,13 +9,14 @@ from geoexam.errors import GeoexamError, InputError
 from geoexam.flows.build import build
 from geoexam.flows.outcomes import BuildResult
 from geoexam.locks import in_use, take_turn
+from geoexam.records import Split
 from geoexam.release.cut import cut_release
 from geoexam.release.folder import Release
 from geoexam.settings import default_settings
 from geoexam.sources.own_imagery import ImageryOptions, add_imagery
 from geoexam.sources.own_labels import LabelOptions, add_labels
 from geoexam.store import write_atomic
-from geoexam.text import locate, read_toml
+from geoexam.text import locate, read_toml, slug
 from geoexam.workspace import CITIES_FILE, SETTINGS_FILE, Workspace, init_workspace, open_workspace
 
 log = logging.getLogger(__name__)
@@ -23,12 +24,12 @@ VERSION = "0.1.0"
 _SETTINGS = {
     '# name = "geoexam benchmark"': 'name = "geoexam demo"',
     "# sets_per_task = 25": "sets_per_task = 5",
-    "# sets_in_city = {}": "sets_in_city = {virginia-coast = 12, ciudad-del-este = 9, atlanta = 3, rotterdam = 3}",
+    "# sets_in_city = {}": "sets_in_city = {virginia-coast = 11, ciudad-del-este = 9, rotterdam = 3}",
     "# object_counting = 500": "image_quality = 40\nimage_modality = 20",
     "# assist = true": "assist = false",  # The demo is the same whatever extras are installed.
 }
-_DEV_CITIES = ("Rotterdam", "Netherlands", "Ciudad del Este")
-"""Named, since a hash could leave so few cities all in one split. The first two overlap."""
+_SPLITS: dict[str, Split] = {"banepa": "test", "rotterdam": "dev", "ciudad-del-este": "dev", "virginia-coast": "test"}
+"""The sample's cities that repay their time. A hash could leave so few all in one split."""
 
 
 def run_demo(folder: str | Path) -> tuple[Workspace, BuildResult, Release]:
@@ -70,16 +71,16 @@ def demo_workspace(folder: str | Path) -> Workspace:
 
 def _add_sample(workspace: Workspace, sample: Path) -> None:
     contents = read_toml(sample / "sample.toml")
-    for city in contents["city"]:
-        split = "dev" if city["name"] in _DEV_CITIES else "test"
-        add_city(workspace, city["name"], city["bbox"], city["country"], split if workspace.splits_by_city else None)
-    for entry in contents["imagery"]:
+    for city in (city for city in contents["city"] if slug(city["name"]) in _SPLITS):
+        split = _SPLITS[slug(city["name"])] if workspace.splits_by_city else None
+        add_city(workspace, city["name"], city["bbox"], city["country"], split)
+    for entry in (entry for entry in contents["imagery"] if entry["city"] in _SPLITS):
         city_id, paths = (
             entry.pop("city"),
             [path for pattern in entry.pop("paths") for path in sorted(sample.glob(pattern))],
         )
         add_imagery(workspace, city_id, paths, ImageryOptions(**entry))
-    for entry in contents["labels"]:
+    for entry in (entry for entry in contents["labels"] if entry["city"] in _SPLITS):
         city_id, path = entry.pop("city"), sample / entry.pop("path")
         if "area" in entry:
             entry.update(area=sample / entry["area"], complete_by=entry.pop("declared_by"))

@@ -157,7 +157,8 @@ def _prompts(job: Job, workspace: Workspace) -> Files:
             yield name, path
     tasks = load_catalogue(None).tasks
     for task in sorted({row.task for row in job.rows if row.method != "gpt_collaboration"} & set(tasks)):
-        if load_wording(workspace.root, tasks[task].wording, tasks[task].stems).reference not in job.release.lock.prompts:
+        wording = load_wording(workspace.root, tasks[task].wording, tasks[task].stems)
+        if wording.reference not in job.release.lock.prompts:
             job.notes.append(f"The wording of {task} has changed since its questions were built. They may not repeat.")
 
 
