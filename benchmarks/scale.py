@@ -1,6 +1,6 @@
 """Builds and releases all 50 cities from COGs on loopback, at CHOICE's size and at ten times that.
 
-    python benchmarks/scale.py [--times 1 10] [--cities 50] [--folder DIR]
+    python benchmarks/scale.py [--times 1 10] [--cities 50] [--without-programs] [--folder DIR]
 
 It needs ../shared/samples, Chromium for the report, and 25 GB of disk, or 70 GB for ten times. The pixels are real, but
 are not of these cities: see placed_samples.py. The server shares the cores. Placing the samples is not timed.
@@ -67,11 +67,11 @@ def quotas_for(built: dict, wanted: int) -> dict[str, int]:
     raise SystemExit(f"The build made only {made.total():,} of {wanted:,} questions. Raise SETS_PER_TASK.")
 
 
-def run(prepared: Path, home: Path, times: int, wanted: int) -> None:
+def run(prepared: Path, home: Path, times: int, wanted: int, tasks: list[str]) -> None:
     shutil.copytree(prepared, home)
     settings = home / "geoexam.toml"
     settings.write_text(f"[build]\nsets_per_task = {SETS_PER_TASK[times]}\n{settings.read_text()}")
-    build = [*GEOEXAM, "build", "--yes", "--json", "-C", str(home)]
+    build = [*GEOEXAM, "build", "--yes", "--json", "--task", ",".join(tasks), "-C", str(home)]
     built = measure(build)
     result = json.loads(built.output)
     print(f"{'build':12}{built}   {result['questions']:,} candidates, {len(result['cities'])} cities", flush=True)
@@ -135,7 +135,10 @@ def main() -> None:
     parser.add_argument("--times", type=int, nargs="+", choices=SETS_PER_TASK, default=[1, 10])
     parser.add_argument("--cities", type=int, default=50)
     parser.add_argument("--folder", type=Path, help="Work here, and keep the last workspace.")
+    parser.add_argument("--without-programs", action="store_true", help="Leave out the tasks of question programs.")
     chosen = parser.parse_args()
+    known = load_catalogue(None).tasks
+    tasks = [name for name in known if not (chosen.without_programs and known[name].format == "program")]
     with tempfile.TemporaryDirectory() as temporary:
         folder = (chosen.folder or Path(temporary)).resolve()
         with Catalogue(folder / "served") as catalogue:
@@ -146,7 +149,7 @@ def main() -> None:
                 search_by_place(catalogue)
                 print(f"{times} times the full size", flush=True)
                 shutil.rmtree(home := folder / "exam", ignore_errors=True)
-                run(folder / "prepared", home, times, math.ceil(times * chosen.cities * QUESTIONS_A_CITY))
+                run(folder / "prepared", home, times, math.ceil(times * chosen.cities * QUESTIONS_A_CITY), tasks)
                 if times == 1:
                     print(f"{'peer':12}{peer(catalogue.folder, home / 'releases' / '0.1.0'):7.1f} s", flush=True)
 

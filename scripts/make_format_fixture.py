@@ -18,6 +18,7 @@ import geoexam
 from geoexam.qc.leakage.register import add_training_set
 from geoexam.review.settling import settle
 from tests.support import town
+from tests.support.landscape import add_landscape
 from tests.support.models import ModelServer
 from tests.support.reviews import accept_all, record
 from tests.support.writers import Honest
@@ -28,6 +29,7 @@ TASKS = (
     "visual_grounding",
     "referring_expression_segmentation",
     "causal_reasoning",
+    "cover_comparison",
 )
 KEY_VARIABLE = "GEOEXAM_FIXTURE_KEY"
 CLOSED_PORT = "http://127.0.0.1:9"
@@ -36,6 +38,7 @@ name = "Format fixture: drawn pixels, scripted reviews"
 
 [build]
 sets_per_task = 1
+sets_in_city = {lakes = 2}
 
 [sam]
 assist = false
@@ -63,7 +66,9 @@ def make(files: Path) -> Path:
     with ModelServer(Honest()) as server:
         workspace = town.empty_workspace(files, SETTINGS + server.table(api_key_env=KEY_VARIABLE))
         add_plain_town(workspace, files)
-        assert not geoexam.build(workspace, tasks=TASKS).failed
+        add_landscape(workspace, files)
+        assert not geoexam.build(workspace, ["lakes"], TASKS[-1:]).failed
+        assert not geoexam.build(workspace, ["town"], TASKS[:-1]).failed
         settings = workspace.root / "geoexam.toml"
         settings.write_text(settings.read_text().replace(server.url, CLOSED_PORT))
     add_training_set(workspace, "Elsewhere", town.write_geojson(files / "seen.geojson", [shapely.box(0, 0, 1, 1)]))

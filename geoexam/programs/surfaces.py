@@ -18,6 +18,7 @@ _HAZE_BESIDE_BLUE = {"blue": 1.0, "green": 0.8, "red": 0.62, "nir": 0.42}
 """The most haze that a band can have, as a share of the blue band's: air scatters short waves most."""
 _DARKEST_GROUND = {"blue": 0.012, "green": 0.022, "red": 0.012, "nir": 0.005}
 _LEAST_WATER_M, _WIDEST_ROAD_M, _WIDEST_RUNWAY_M = 50, 24, 80
+_LONGEST_SHADOW_M = 1500
 _LEAST_FIRE_M2 = 1.5e6
 """A dark ploughed field has the spectrum of a burn, but not the size."""
 _NIR_GAIN = 1.83
@@ -101,20 +102,35 @@ class Surfaces:
     @cached_property
     def hidden(self) -> np.ndarray:
         """Cloud, smoke, snow and gaps. Quality bands miss smoke, and many files have none, so the pixels count too."""
-        hidden = self.whole.quality != quality.CLEAR
-        if not (self.is_calibrated and self.has(*bands.TRUE_COLOUR)):
-            return hidden
-        blue, red = self._clear("blue"), self._clear("red")
-        # A veil lifts even the darkest pixel of a neighbourhood, which roofs and roads, with their shadows, do not.
+        flagged = self.whole.quality != quality.CLEAR
+        if not self.has("green", "red"):
+            return flagged
         across = max(5, round(110 / self.gsd_m) | 1)
-        usual = self._percentiles("blue", 50)[0] - self.haze["blue"], self._percentiles("red", 50)[0] - self.haze["red"]
-        bluest = min(0.68, max(0.5, usual[0] / max(usual[1], 0.01) + 0.1))
-        veiled = _least_around(blue - np.float32(bluest) * red, across) > 0.01
-        veiled &= _least_around(blue, across) > min(0.075, max(0.05, usual[0] + 0.01))
-        veiled |= at_least_wide((blue > max(0.2, 2.5 * usual[0])) & (blue > 0.85 * red), max(3, across * 2 // 3))
-        if self.has("nir"):
-            veiled &= self._clear("nir") > 0.9 * red  # Not water, which is blue too.
-        return hidden | grown(veiled, across)
+        return flagged | (self._veiled(across) if self.is_calibrated else self._clouded_in_a_picture(across))
+
+    def _veiled(self, across: int) -> np.ndarray:
+        shortest = "blue" if self.has("blue") else "green"
+        blue, red = self._clear(shortest), self._clear("red")
+        usual_blue, usual_red = (self._percentiles(role, 50)[0] - self.haze[role] for role in (shortest, "red"))
+        veiled = at_least_wide((blue > max(0.2, 2.5 * usual_blue)) & (blue > 0.85 * red), max(3, across * 2 // 3))
+        if self.has("blue"):
+            # A veil lifts even the darkest pixel around, which roofs and roads, with their shadows, do not.
+            bluest = min(0.68, max(0.5, usual_blue / max(usual_red, 0.01) + 0.1))
+            is_blue = _least_around(blue - np.float32(bluest) * red, across) > 0.01
+            veiled |= is_blue & (_least_around(blue, across) > min(0.075, max(0.05, usual_blue + 0.01)))
+        if self.has("nir"):  # Water is blue too, but darker in near infrared than cloud or snow.
+            veiled &= self._clear("nir") > np.minimum(0.9 * red, 0.25)
+        return grown(veiled, across)
+
+    def _clouded_in_a_picture(self, across: int) -> np.ndarray:
+        """Without reflectance, a cloud's shadow cannot be told from water, so all dark ground near one is in doubt."""
+        is_picture = self.whole.values.dtype == np.uint8
+        roles = [role for role in bands.TRUE_COLOUR if self.has(role)]
+        whites = [self._band(role) > (210 if is_picture else 2 * self._percentiles(role, 50)[0]) for role in roles]
+        cloud = at_least_wide(np.all(whites, axis=0), across * 3 // 2)
+        if not (cloud.any() and self.has("nir")):
+            return grown(cloud, across)
+        return grown(cloud, across) | (grown(cloud, round(_LONGEST_SHADOW_M / self.gsd_m)) & grown(self.dryness < 60))
 
     def _seen(self, sure: np.ndarray, possible: np.ndarray) -> Mask:
         return Mask(sure & ~self.hidden, grown(possible | sure) | self.hidden)
