@@ -131,7 +131,7 @@ def test_add_a_family(guide, tmp_path, monkeypatch):
     guide("docs/extending.md").follow("A family of question programs")
     questions = questions_of(Path("releases/0.3.0"), "riverside_vegetation")
     assert {one["level"] for one in questions} == {"easy", "medium"}
-    assert all("vegetation that is also ground within 300 m of water" in one["question"] for one in questions)
+    assert all("vegetation that is also (ground within 300 m of water)" in one["question"] for one in questions)
 
 
 @pytest.mark.heavy

@@ -1,6 +1,7 @@
 """The interpreter, against plain sums. A key has to hold for any mask between the sure and the possible."""
 
 from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ from geoexam import InputError, Setting
 from geoexam import programs as p
 from geoexam.programs.interpreter import Run, mask_of
 from geoexam.programs.values import number_in
+from geoexam.programs.wording import Speaker
+from geoexam.prompts import load_wording
 from tests.support import landscape as drawn
 
 SIDE = 256
@@ -139,6 +142,21 @@ def test_a_patch_that_matches_two_cells_is_not_asked(setting):
     assert Run(drawn.stage_of(tiled), placed)(program).keys == {} != Run(STAGE, placed)(program).keys
 
 
+def test_a_stem_says_what_is_computed(setting):
+    def stem(program):
+        stems = load_wording(Path("absent"), "programs").stems
+        run = Run(STAGE, drawn.placements(1, SIDE))
+        return Speaker(run, program, lambda name: stems[name][0] if name in stems else None).stem(True)
+
+    a, b, c = (p.over(p.area(WATER, setting.view()), limit) for limit in (125_000, 20_000, 30_000))
+    assert "that (either the area of water is more than 12.5 ha or" in stem(p.count(p.both(p.either(a, b), c)))
+    assert "or (the area of water is more than 2 ha and" in stem(p.count(p.either(a, p.both(b, c))))
+    origin, dots = setting.dots(1, "cyan"), setting.dots(2)
+    far = p.over(p.distance(p.wide(WATER, 80), dots), 200)
+    text = stem(p.count(p.both(p.joined(p.surface("land"), origin, dots), far)))
+    assert "nearest broad water" in text and "Ignore" not in text, "narrow water still parts the land"
+
+
 @pytest.mark.parametrize(
     ("build", "message"),
     [
@@ -149,6 +167,9 @@ def test_a_patch_that_matches_two_cells_is_not_asked(setting):
         (lambda s: p.greatest(p.share(WATER, s.squares(2, 0.1)), 3), "2 marks, which have no place 3"),
         (lambda s: p.how_much(p.share(WATER, s.squares(2, 0.1)), 10), "about one mark, and was given 2"),
         (lambda s: p.how_much(p.share(p.lost("water"), s.view()), 10), "needs 2 dates"),
+        (lambda s: p.over(p.among(one := p.share(WATER, s.view()), p.over(one, 9)), 9), "filters a ranking"),
+        (lambda s: p.count(p.at_least(p.area(WATER, s.view()), 500)), "at_least takes a count"),
+        (lambda s: p.count(p.over(p.parts(WATER, s.squares(2, 0.2), 9), 1)), "about one mark, and was given 2"),
         (lambda s: s.dots(500), "1 to 100 marks"),
     ],
 )

@@ -240,6 +240,13 @@ def test_a_scene_without_water_gets_no_question_on_it_and_the_build_says_why(tmp
     )
 
 
+def test_a_larger_least_chip_gives_wider_easy_views(tmp_path):
+    workspace = workspace_in(tmp_path, "[build]\nsets_per_level = 1\n[rules]\nmin_chip_px = 300\n")
+    api.build(workspace, tasks=["patch_location"])
+    easy = api.cut_release(workspace, "0.1.0", draft=True, level="easy").questions
+    assert {one.provenance.chips[0].side_px for one in easy} == {320}
+
+
 def test_a_family_is_under_thirty_lines():
     families = [one for name in PROGRAM_TASKS for one in TASKS[name].families]
     assert len(families) > 27 and max(len(inspect.getsourcelines(one.build)[0]) for one in families) < 30

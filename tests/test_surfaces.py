@@ -133,6 +133,22 @@ def test_cloud_is_possible_for_everything_with_or_without_a_quality_band(flagged
         assert mask.possible[cloud].all() and not mask.sure[cloud].any()
 
 
+@pytest.mark.parametrize("kind", ["eight bits", "unscaled", "no blue", "snow"])
+def test_unflagged_cloud_and_snow_are_no_change(kind):
+    before = drawn.pixels(drawn.classes())
+    after = before.copy()
+    after[:, 100:200, 200:320] = np.array([8500, 8400, 8200, 7000])[:, None, None] if kind == "snow" else 6000
+    described = {"scale": None} if kind in ("eight bits", "unscaled") else {}
+    if described:
+        after[:, 220:300, 240:340] //= 5  # Its shadow.
+    dates = [(one // 24).clip(1, 255).astype(np.uint8) if kind == "eight bits" else one for one in (before, after)]
+    if kind == "no blue":
+        dates, described = [one[1:] for one in dates], {"bands": BANDS[1:]}
+    stage = stage_of(*dates, **described)
+    assert mask_of(stage, VEGETATION).sure[100:200, 200:320].any()
+    assert not any(mask_of(stage, one).sure.any() for one in CHANGES)
+
+
 def test_labels_that_disagree_put_ground_in_doubt():
     values, truth = drawn.pixels(drawn.classes()), drawn.classes() == drawn.WATER
     codes = np.where(truth, 1, 2).astype(np.float32)

@@ -7,7 +7,7 @@ import numpy as np
 
 from geoexam.errors import InputError
 from geoexam.programs.interpreter import Run, operation
-from geoexam.programs.measures import require_same_marks
+from geoexam.programs.measures import require_one, require_same_marks
 from geoexam.programs.values import Amounts, Answer, Flags, in_words, listed, number_in
 from geoexam.records import ShortAnswer
 
@@ -61,24 +61,24 @@ def _ranked(amounts: Amounts, greatest: bool, places: range) -> Answer:
     return Answer({number: listed(chosen(number)) for number in _rows(is_clear)}, rule, why, chosen, set(_rows(dull)))
 
 
-@operation()
+@operation(ranks=True)
 def greatest(run: Run, amounts: Amounts, place: int = 1) -> Answer:
     """The mark with the greatest amount, or the second greatest, and so on."""
     return _ranked(amounts, True, range(place - 1, place))
 
 
-@operation()
+@operation(ranks=True)
 def smallest(run: Run, amounts: Amounts, place: int = 1) -> Answer:
     return _ranked(amounts, False, range(place - 1, place))
 
 
-@operation()
+@operation(ranks=True)
 def falling(run: Run, amounts: Amounts, first: int) -> Answer:
     """The first few marks in order, from the greatest amount down."""
     return _ranked(amounts, True, range(first))
 
 
-@operation()
+@operation(ranks=True)
 def rising(run: Run, amounts: Amounts, first: int) -> Answer:
     return _ranked(amounts, False, range(first))
 
@@ -121,15 +121,10 @@ def which_one(run: Run, condition: Flags) -> Answer:
     return replace(found, keys=keys, rule=rule, dull=set(_rows(is_tempted == 0)))
 
 
-def _only(values: Amounts | Flags) -> None:
-    if len(values.marks.names) != 1:
-        raise InputError(f"This step is about one mark, and was given {len(values.marks.names)}.")
-
-
 @operation()
 def whether(run: Run, condition: Flags) -> Answer:
     """Yes or no, of a single mark."""
-    _only(condition)
+    require_one(condition.marks)
     keys = {number: "Yes" if condition.sure[number, 0] else "No" for number in _rows(condition.clear[:, 0])}
     dull = set() if condition.tempting is None else set(_rows(~(condition.sure | condition.tempting)[:, 0]))
     return Answer(keys, None, lambda number: f"So the answer is {keys[number].lower()}.", dull=dull, fewest_options=2)
@@ -138,7 +133,9 @@ def whether(run: Run, condition: Flags) -> Answer:
 @operation()
 def how_many(run: Run, amounts: Amounts, least: int = 0) -> Answer:
     """A count at a single mark. Those under `least` are not worth asking for."""
-    _only(amounts)
+    require_one(amounts.marks)
+    if amounts.unit:
+        raise InputError("how_many takes a count. Ask for any other amount with how_much.")
     low = amounts.low[:, 0]
     keys = {number: str(int(low[number])) for number in _rows(low == amounts.high[:, 0])}
     why = "The sure and the possible parts match one to one, so the count is {}."
@@ -171,7 +168,7 @@ def _estimate(amounts: Amounts, low: np.ndarray, high: np.ndarray, tolerance: fl
 @operation()
 def how_much(run: Run, amounts: Amounts, tolerance: float) -> Answer:
     """The amount at a single mark, to within `tolerance`: points of a share, or percent of any other amount."""
-    _only(amounts)
+    require_one(amounts.marks)
     return _estimate(amounts, amounts.low[:, 0], amounts.high[:, 0], tolerance)
 
 

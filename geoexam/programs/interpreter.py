@@ -28,7 +28,7 @@ class Operation:
 OPERATIONS: dict[str, Operation] = {}
 
 
-def operation(needs_scale: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Step]]:
+def operation(needs_scale: bool = False, ranks: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Step]]:
     """Registers a function, and gives in its place one that builds a step with the same arguments."""
 
     def register(compute: Callable[..., Any]) -> Callable[..., Step]:
@@ -44,6 +44,8 @@ def operation(needs_scale: bool = False) -> Callable[[Callable[..., Any]], Calla
                 wanted, found = signature.parameters[parameter].annotation, kind_of(given)
                 if not (issubclass(found, wanted) or (wanted, found) == (float, int)):
                     raise InputError(f"{name} takes {wanted.__name__} as `{parameter}`, not {found.__name__}.")
+            if not ranks and any(isinstance(one, Step) and one.op == "among" for one in bound.arguments.values()):
+                raise InputError(f"`among` filters a ranking, and {name} is none. Join conditions with `both`.")
             return Step(
                 op=name, of=tuple(int(one) if isinstance(one, bool) else one for one in bound.arguments.values())
             )

@@ -20,6 +20,11 @@ def require_shape(marks: Marks, *shapes: str) -> None:
         raise InputError(f"This step measures at marks of shape {' or '.join(shapes)}, and was given a {marks.shape}.")
 
 
+def require_one(marks: Marks) -> None:
+    if len(marks.names) != 1:
+        raise InputError(f"This step is about one mark, and was given {len(marks.names)}.")
+
+
 def points_of(marks: Marks, *shapes: str) -> np.ndarray:
     require_shape(marks, *shapes)
     return np.array(marks.points, np.int32)
@@ -98,6 +103,8 @@ def over(run: Run, amounts: Amounts, limit: float) -> Flags:
 @operation()
 def at_least(run: Run, amounts: Amounts, number: int) -> Flags:
     """Of a count."""
+    if amounts.unit:
+        raise InputError("at_least takes a count. For any other amount, use `over`.")
     return _against(run, amounts, number - 1)
 
 

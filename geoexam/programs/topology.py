@@ -8,7 +8,7 @@ import numpy as np
 
 from geoexam.programs.interpreter import Run, operation
 from geoexam.programs.masks import Mask, grown, parts_of
-from geoexam.programs.measures import by_an_edge, points_of, require_shape
+from geoexam.programs.measures import by_an_edge, points_of, require_one, require_shape
 from geoexam.programs.values import Amounts, Answer, Flags
 from geoexam.records import Marks
 
@@ -64,7 +64,8 @@ def crossings(run: Run, surface: Mask, marks: Marks, metres: float) -> Amounts:
 @operation()
 def surfaces_along(run: Run, water: Mask, vegetation: Mask, bare: Mask, marks: Marks) -> Answer:
     """The surfaces under a line, from its start to its end."""
-    where = _along(run, points_of(marks, "line")[:1].tolist())
+    require_one(marks)
+    where = _along(run, points_of(marks, "line").tolist())
     kinds = [one.sure[where] for one in (water, vegetation, bare)]
     lasting = [_lasting(one, _STRETCH_PX) for one in kinds]
     known = np.any(lasting, axis=0)
@@ -86,6 +87,7 @@ def surfaces_along(run: Run, water: Mask, vegetation: Mask, bare: Mask, marks: M
 @operation()
 def joined(run: Run, surface: Mask, origin: Marks, marks: Marks) -> Flags:
     """Whether each dot can be reached from another without leaving a surface, or the view."""
+    require_one(origin)
     (start,), dots = points_of(origin, "dot"), points_of(marks, "dot")
     placements, firm, side = run.placements, surface.firm, run.placements.side
     sure, possible = np.zeros((len(placements), len(dots)), bool), np.ones((len(placements), len(dots)), bool)
@@ -105,6 +107,7 @@ def joined(run: Run, surface: Mask, origin: Marks, marks: Marks) -> Flags:
 @operation(needs_scale=True)
 def parts(run: Run, surface: Mask, marks: Marks, square_metres: float) -> Amounts:
     """How many separate parts of a surface have at least an area inside a box."""
+    require_one(marks)
     ((left, top, right, bottom),) = points_of(marks, "square", "rectangle", "view")
     least = square_metres / run.stage.gsd_m**2
     low, high = np.zeros((len(run.placements), 1)), np.full((len(run.placements), 1), np.inf)

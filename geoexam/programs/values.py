@@ -16,12 +16,12 @@ _SIZES: dict[Unit | None, float] = {"km": 1e3, "ha": 1e4, "km²": 1e6}
 def in_words(value: float, unit: Unit | None, digits: int = 2) -> str:
     """`value` is in metres, square metres or percent."""
     if unit in (None, "%"):
-        return f"{round(value)}{unit or ''}"
+        return f"{round(value, digits - 2):g}{unit or ''}"
     return f"{np.format_float_positional(value / _SIZES.get(unit, 1), digits, fractional=False, trim='-')} {unit}"
 
 
 def length_in_words(metres: float) -> str:
-    return in_words(metres, "km" if metres >= 1000 else "m")
+    return in_words(metres, "km" if metres >= 1000 else "m", 9)
 
 
 def area_unit(view_m: float) -> Unit:

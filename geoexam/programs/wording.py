@@ -10,6 +10,9 @@ from geoexam.records import ShortAnswer, Step
 
 WORDING = "programs"
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth")
+_COMPOUND = ("both", "either", "overlap", "union", "other_than", "within")
+_EXACT = 9
+"""Digits, for a number that the key rests on."""
 Phrases = Callable[[str], str | None]
 """Gives the phrasing of a step or a note, or None if it has none."""
 
@@ -38,16 +41,17 @@ class Speaker:
 
     def _value(self, name: str, value: Any, step: Step) -> str:
         if isinstance(value, Step):
-            return self.words(value)
+            is_ambiguous = value.op in _COMPOUND and kind_of(value) is kind_of(step)
+            return f"({self.words(value)})" if is_ambiguous else self.words(value)
         forms: dict[str, Callable[[], str]] = {
             "name": lambda: self._say(value),
             "date": lambda: _ORDINALS[value],
             "place": lambda: f"{_ORDINALS[value - 1]} " if value > 1 else "",
             "metres": lambda: length_in_words(value),
-            "square_metres": lambda: in_words(value, area_unit(self.run.view_m)),
+            "square_metres": lambda: in_words(value, area_unit(self.run.view_m), _EXACT),
         }
         if name in ("limit", "least", "most") and kind_of(step) is Flags:
-            return in_words(value, self.run(arguments_of(step)["amounts"]).unit)
+            return in_words(value, self.run(arguments_of(step)["amounts"]).unit, _EXACT)
         return forms[name]() if name in forms else str(value)
 
     def stem(self, is_open: bool) -> str:

@@ -37,7 +37,7 @@ class Views:
     def at(self, level: Level, widest: bool) -> Placements | None:
         """Of the largest side that the level wants and the stage has room for."""
         if (level, widest) not in self._found:
-            wanted, least = _SIDES[level]
+            wanted, least = (max(side, -(-self.rules.min_chip_px // 32) * 32) for side in _SIDES[level])
             # A view nearly as large as the stage could hardly be moved.
             room = max(int(0.94 * min(self.stage.shape)), least if min(self.stage.shape) >= least else 0)
             sides = range(min(_WIDEST_PX if widest and level == "hard" else wanted, room) // 32 * 32, least - 1, -32)
