@@ -110,6 +110,12 @@ def test_a_fire_is_found_without_its_old_scar_and_smoke_is_unsure(read):
     )
 
 
+def test_the_shadow_of_smoke_is_not_a_burn(read):
+    dates = read("pilbara-fire-s2/*pre.tif"), read("pilbara-fire-s2/*post.tif")
+    burnt = mask_of(stage_of(*dates, bands=(*BANDS, "swir16"), scale=1 / 65535), p.burnt())
+    assert burnt.sure[460:, 60:205].mean() < 0.005 and burnt.sure[150:260, 130:240].mean() > 0.8
+
+
 def test_a_mud_flow_is_lost_vegetation_and_no_fire(read):
     before, after = read("brumadinho-landsat8/*_20190114_*.tif"), read("brumadinho-landsat8/*_20190130_*.tif")
     described = {"bands": (*BANDS, "swir16", "swir22"), "scale": 2.75e-5, "offset": -0.2, "gsd_m": 30}

@@ -1,6 +1,7 @@
 """Draws a program's views: the ground as it is turned, the marks on it, and a scale bar and names beside it."""
 
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 import cv2
@@ -17,6 +18,7 @@ from geoexam.records import Marks, Step, View
 
 INKS = {"yellow": (255, 255, 0), "cyan": (0, 255, 255), "magenta": (255, 0, 255)}
 _BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
+_UNTOUCHED = 1
 Colour = tuple[int, int, int]
 
 
@@ -149,9 +151,20 @@ def render(program: Step, views: Sequence[View], view: View, cutouts: Sequence[C
         pixels = cv2.resize(pixels, (view.size_px,) * 2, interpolation=cv2.INTER_LINEAR_EXACT)
     if view.crop:
         return pixels
-    page = Page(program, view.size_px, cutout.side)
+    page, places, inks = _ink(program, view.size_px, cutout.side, cutout.chip.gsd_m)
     image = page.around(pixels)
+    image.reshape(-1, 3)[places] = inks
+    return image
+
+
+@lru_cache(maxsize=8)
+def _ink(program: Step, size_px: int, side_px: int, gsd_m: float) -> tuple[Page, np.ndarray, np.ndarray]:
+    """Which pixels are drawn on, and in what colour. Siblings share it."""
+    page = Page(program, size_px, side_px)
+    image = page.around(np.empty((size_px, size_px, 3), np.uint8))
+    image[:] = _UNTOUCHED
     page.draw_marks(image)
     if page.foot:
-        page.draw_scale_bar(image, cutout.chip.gsd_m / page.zoom)
-    return image
+        page.draw_scale_bar(image, gsd_m / page.zoom)
+    places = np.flatnonzero(image[..., 0] != _UNTOUCHED)
+    return page, places, image.reshape(-1, 3)[places]

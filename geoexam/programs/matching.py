@@ -1,5 +1,6 @@
 """The step that finds a patch in a grid, by how alike they look."""
 
+import math
 from functools import lru_cache
 
 import cv2
@@ -9,14 +10,14 @@ from geoexam import bands
 from geoexam.facts import Drop
 from geoexam.programs.interpreter import Run, operation
 from geoexam.programs.measures import points_of
-from geoexam.programs.stage import MEASURING, Stage, oriented
+from geoexam.programs.stage import MEASURING, Placements, Stage, oriented
 from geoexam.programs.values import Answer
 from geoexam.records import Marks, ShortAnswer
 
 _THUMBNAIL_PX = 16
 _LEAST_CONTRAST = 11
 """In display steps, of the thumbnail: a patch needs shapes larger than its texture for the eye to search by."""
-_FEW_CELLS, _PATCHES_TRIED = 25, 80
+_FEW_CELLS, _VIEWS_TRIED, _ENOUGH = 25, 48, 12
 _LEAST_LIKENESS, _LEAST_LEAD = 0.7, 0.25
 
 
@@ -34,9 +35,12 @@ def _brightness(stage: Stage, date: int, false_colour: bool) -> np.ndarray:
     return surfaces.brightness(bands_of(stage, date, false_colour))[where]
 
 
-def _thumbnails(view: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    crops = (np.ascontiguousarray(view[top:bottom, left:right]) for left, top, right, bottom in boxes)
-    return np.array([cv2.resize(crop, (_THUMBNAIL_PX,) * 2, interpolation=cv2.INTER_AREA) for crop in crops], float)
+def _thumbnails(placements: Placements, number: int, layer: np.ndarray, across: int) -> np.ndarray:
+    """Of each cell of a placement's grid, in reading order."""
+    x, y, side, size = placements.x[number], placements.y[number], placements.side, across * _THUMBNAIL_PX
+    small = cv2.resize(layer[y : y + side, x : x + side], (size, size), interpolation=cv2.INTER_AREA)
+    cells = oriented(small, int(placements.orientation[number])).reshape(across, _THUMBNAIL_PX, across, _THUMBNAIL_PX)
+    return cells.swapaxes(1, 2).reshape(-1, _THUMBNAIL_PX, _THUMBNAIL_PX).astype(float)
 
 
 def _unit(thumbnails: np.ndarray) -> np.ndarray:
@@ -51,13 +55,17 @@ def patch_cell(run: Run, marks: Marks, turned: int = 0, false_colour: int = 0, d
     with MEASURING:
         shown, source = _brightness(run.stage, 0, False), _brightness(run.stage, date, bool(false_colour))
     keys, scores, dull = {}, {}, set()
-    sought = placements.patch[:_PATCHES_TRIED] // 8 % len(cells)
-    patches = np.vstack(
-        [_thumbnails(placements.view(place, source), cells[[cell]]) for place, cell in enumerate(sought)]
-    )
-    for number in run.one_by_one(patches.std(axis=(1, 2)) >= _LEAST_CONTRAST):
-        cell, patch = sought[number], patches[number]
-        thumbnails = _thumbnails(np.ascontiguousarray(placements.view(number, shown)), cells)
+    across = math.isqrt(len(cells))
+    for number in range(min(len(placements), _VIEWS_TRIED)):
+        if len(keys.keys() - dull) >= (_ENOUGH if len(cells) <= _FEW_CELLS else _ENOUGH // 2):
+            break
+        cell = placements.patch[number] // 8 % len(cells)
+        left, top, right, bottom = cells[cell]
+        crop = np.ascontiguousarray(placements.view(number, source)[top:bottom, left:right])
+        patch = cv2.resize(crop, (_THUMBNAIL_PX,) * 2, interpolation=cv2.INTER_AREA).astype(float)
+        if patch.std() < _LEAST_CONTRAST:
+            continue
+        thumbnails = _thumbnails(placements, number, shown, across)
         in_view, contrasts = _unit(thumbnails), thumbnails.std(axis=(1, 2))
         # In a large grid, the boldest shapes catch the eye with no search.
         if len(cells) > _FEW_CELLS and (contrasts > contrasts[cell]).sum() < (contrasts > _LEAST_CONTRAST).sum() / 2:

@@ -35,8 +35,11 @@ def _shares(run: Run, mask: Mask, boxes: np.ndarray) -> tuple[np.ndarray, np.nda
     corners = run.placements.on_stage(boxes[:, 0], boxes[:, 1]), run.placements.on_stage(*(boxes[:, 2:] - 1).T)
     (top, bottom), (left, right) = ((np.minimum(*axis), np.maximum(*axis) + 1) for axis in zip(*corners, strict=True))
     pixels = np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
+    stride = mask.sums[0].shape[1]
+    top, bottom = top * stride, bottom * stride
     low, high = (
-        (one[bottom, right] - one[top, right] - one[bottom, left] + one[top, left]) / pixels for one in mask.sums
+        (one.take(bottom + right) - one.take(top + right) - one.take(bottom + left) + one.take(top + left)) / pixels
+        for one in mask.sums
     )
     is_judged = np.minimum(boxes[:, :2], run.placements.side - boxes[:, 2:]).min(axis=1) >= mask.reach_px
     return np.where(is_judged, low, 0), np.where(is_judged, high, 1)

@@ -73,8 +73,7 @@ class Surfaces:
             for role, value in dark.items()
         }
 
-    def _clear(self, role: str) -> np.ndarray:
-        """Reflectance without haze."""
+    def without_haze(self, role: str) -> np.ndarray:
         return np.maximum(self._band(role) - np.float32(self.haze.get(role, 0)), np.float32(0.001))
 
     @cached_property
@@ -110,7 +109,7 @@ class Surfaces:
 
     def _veiled(self, across: int) -> np.ndarray:
         shortest = "blue" if self.has("blue") else "green"
-        blue, red = self._clear(shortest), self._clear("red")
+        blue, red = self.without_haze(shortest), self.without_haze("red")
         usual_blue, usual_red = (self._percentiles(role, 50)[0] - self.haze[role] for role in (shortest, "red"))
         veiled = at_least_wide((blue > max(0.2, 2.5 * usual_blue)) & (blue > 0.85 * red), max(3, across * 2 // 3))
         if self.has("blue"):
@@ -119,7 +118,7 @@ class Surfaces:
             is_blue = _least_around(blue - np.float32(bluest) * red, across) > 0.01
             veiled |= is_blue & (_least_around(blue, across) > min(0.075, max(0.05, usual_blue + 0.01)))
         if self.has("nir"):  # Water is blue too, but darker in near infrared than cloud or snow.
-            veiled &= self._clear("nir") > np.minimum(0.9 * red, 0.25)
+            veiled &= self.without_haze("nir") > np.minimum(0.9 * red, 0.25)
         return grown(veiled, across)
 
     def _clouded_in_a_picture(self, across: int) -> np.ndarray:
@@ -143,7 +142,7 @@ class Surfaces:
     def greenness(self) -> np.ndarray:
         """NDVI in hundredths."""
         self._require_near_infrared()
-        return np.rint(100 * _contrast(self._clear("nir"), self._clear("red"))).astype(np.int8)
+        return np.rint(100 * _contrast(self.without_haze("nir"), self.without_haze("red"))).astype(np.int8)
 
     @cached_property
     def dryness(self) -> np.ndarray:
@@ -153,7 +152,9 @@ class Surfaces:
             dark, light = 0.0, 0.25
         else:
             dark, light = self._percentiles("nir", 0.5, 80)
-        return np.clip((self._clear("nir") - np.float32(dark)) * (100 / max(light - dark, 1e-6)), 0, 255).astype("u1")
+        return np.clip((self.without_haze("nir") - np.float32(dark)) * (100 / max(light - dark, 1e-6)), 0, 255).astype(
+            "u1"
+        )
 
     @cached_property
     def water(self) -> Mask:
@@ -191,7 +192,7 @@ class Surfaces:
         speckled = closed(reeds, max(3, round(90 / self.gsd_m)))
         marsh = closed(at_least_wide(speckled, max(5, round(130 / self.gsd_m))), round(400 / self.gsd_m))
         sure = (clear | muddy) & ~speckled & ~marsh
-        possible = (_contrast(self._clear("green"), self._clear("nir")) > -0.1) & (dryness < 70)
+        possible = (_contrast(self.without_haze("green"), self.without_haze("nir")) > -0.1) & (dryness < 70)
         possible |= (self.greenness < -3) | ((dryness < 32) & (self.greenness < 55))
         # The thickest mud has the spectrum of soil, and is known only by the water that it runs into.
         silt = (ndvi < 0.1) & (red > 0.09) & (red > green) & (dryness < 110)
@@ -242,9 +243,6 @@ class Surfaces:
     def _swir(self) -> str | None:
         return next((role for role in ("swir16", "swir22") if self.has(role)), None)
 
-    def burn_bands(self, swir: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return self._clear("red"), self._clear("nir"), self._clear(swir)
-
 
 Part = tuple[Surfaces, tuple[slice, slice]]
 """A date's surfaces, and the rows and columns that it shares with the other dates."""
@@ -268,13 +266,16 @@ def burnt(before: Part, after: Part) -> Mask:
     if swir is None or not all(one.is_calibrated and one.has(*bands.FALSE_COLOUR) for one in dates):
         raise Drop("burn_needs_shortwave_reflectance")
     (old_red, old_nir, old_swir), (red, nir, new_swir) = (
-        [band[where] for band in surfaces.burn_bands(swir)] for surfaces, where in (before, after)
+        [surfaces.without_haze(role)[where] for role in ("red", "nir", swir)] for surfaces, where in (before, after)
     )
     light = np.float32(min(1, np.percentile((nir / old_nir)[::4, ::4], 75, method="lower")))  # Smoke dims everything.
     # Fire darkens the near infrared more than the short-wave; shadow and flood do the reverse. Mud is redder.
     fall, kept = _contrast(old_nir, old_swir) - _contrast(nir, new_swir), nir / (light * old_nir)
     hidden = before[0].hidden[before[1]] | after[0].hidden[after[1]]
     is_charred = (kept < 0.66) & (nir < 0.125) & (new_swir > 0.045) & (red < old_red + 0.015)
+    if all(one.has("blue") for one in dates):  # The shadow of smoke dims the blue most, and char the near infrared.
+        old_blue, blue = (surfaces.without_haze("blue")[where] for surfaces, where in (before, after))
+        is_charred &= blue / old_blue > 1.1 * nir / old_nir
     sure = at_least_wide(is_charred & (fall > (0.15 if swir == "swir22" else 0.06)) & ~hidden, 3)
     if not parts_with(sure, sure, _LEAST_FIRE_M2 / after[0].gsd_m ** 2).any():
         raise Drop("no_large_fire")

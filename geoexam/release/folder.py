@@ -147,7 +147,8 @@ def by_shared_evidence(questions: Iterable[Question]) -> list[Question]:
     """Those whose chips are parts of the same files come together, so that each file is read and measured once."""
 
     def shared(question: Question) -> list[str]:
-        return [chip.pixels for chip in question.provenance.chips if chip.part_of]
+        files = [chip.pixels for chip in question.provenance.chips if chip.part_of]
+        return [*files, "", question.task, question.siblings or ""] if files else []
 
     return sorted(questions, key=shared)
 

@@ -20,7 +20,7 @@ _SIDES: dict[Level, tuple[int, int]] = {"easy": (256, LEAST_SIDE_PX), "medium": 
 """In source pixels: the side of a view, and the least where the scene is smaller."""
 _WIDEST_PX = 2048
 _RARE_SHARE = 0.05
-_SAMPLES, _FOR_LINES, _FOR_A_POOL = 3000, 500, 96
+_SAMPLES, _FOR_LINES, _FOR_A_POOL = 2000, 400, 56
 
 
 class Views:

@@ -24,7 +24,7 @@ _NAMES = "ABCDEFGHJKLMNPQRSTUVWXYZ"
 CROWD = len(_NAMES) + 1
 """From so many marks on, each is named by a letter and a digit, and drawn smaller."""
 _IN_A_ROW = 9
-_MOST_MARKS, _LEAST_POOL, _POOL_FOR_A_MARK = 100, 500, 28
+_MOST_MARKS, _LEAST_POOL, _POOL_FOR_A_MARK = 100, 500, 22
 _LEAST_PRESENT_PX = 100
 
 

@@ -13,7 +13,7 @@ from geoexam.programs.values import Flags
 from geoexam.records import Marks, Step
 
 SIBLINGS = 4
-_SELECTIONS_TRIED = 12
+_SELECTIONS_TRIED = 8
 _LEAST_OF_A_CROWD = 0.7
 
 
