@@ -60,6 +60,7 @@ def key_of(question):
     return key_text(question) if question["options"] else question["answer"]
 
 
+@pytest.mark.heavy
 def test_every_task_has_every_level_and_every_level_both_formats(release):
     questions = questions_of(release)
     assert len(PROGRAM_TASKS) == 9 and len({(one["task"], one["level"]) for one in questions}) == 27
@@ -69,19 +70,23 @@ def test_every_task_has_every_level_and_every_level_both_formats(release):
     assert manifest_of(release)["gates"]["blind_audit"]["passed"]
 
 
+@pytest.mark.parametrize("built", ["demo_release", pytest.param("release", marks=pytest.mark.heavy)])
+def test_siblings_have_the_same_marks_pixel_for_pixel_and_different_keys(request, built):
+    folder = request.getfixturevalue(built)
+    sets = sets_of([one for one in questions_of(folder) if "program" in evidence(one)])
+    for siblings in sets[:: 3 if built == "demo_release" else 1]:
+        inked = [[ink_in(image) for image in pictures(folder, one)] for one in siblings]
+        assert all(np.array_equal(one, other) for own in inked[1:] for one, other in zip(own, inked[0], strict=True))
+        assert np.any(inked[0][0]) or evidence(siblings[0])["variant"] == "share_of_view"
+        assert len({one["answer"] for one in siblings}) == len(siblings)
+    assert len(sets) > 40
+
+
 def ink_in(image):
     """The colour of each pixel of pure yellow, cyan or magenta, as one number; 0 elsewhere."""
     red, green, blue = (image[..., channel].astype(np.uint32) for channel in range(3))
     colour = red << 16 | green << 8 | blue
     return colour * ((colour == 0xFFFF00) | (colour == 0x00FFFF) | (colour == 0xFF00FF))
-
-
-def test_siblings_have_the_same_marks_pixel_for_pixel_and_different_keys(release):
-    for siblings in sets_of(questions_of(release)):
-        inked = [[ink_in(image) for image in pictures(release, one)] for one in siblings]
-        assert all(np.array_equal(one, other) for own in inked[1:] for one, other in zip(own, inked[0], strict=True))
-        assert np.any(inked[0][0]) or evidence(siblings[0])["variant"] == "share_of_view"
-        assert len({one["answer"] for one in siblings}) == len(siblings)
 
 
 def kinds_in(image):
@@ -91,6 +96,7 @@ def kinds_in(image):
     return np.select([is_mark, red < 0.7 * blue, red > 1.3 * green], [-1, drawn.WATER, drawn.VEGETATION], drawn.BARE)
 
 
+@pytest.mark.heavy
 def test_keys_on_shares_can_be_read_from_the_released_pictures(release):
     codes, checked = {"water": drawn.WATER, "vegetation": drawn.VEGETATION, "bare": drawn.BARE}, Counter()
     for question in questions_of(release):
@@ -117,6 +123,7 @@ def test_keys_on_shares_can_be_read_from_the_released_pictures(release):
     assert len(checked) >= 4 and checked.total() >= 40
 
 
+@pytest.mark.heavy
 def test_a_patch_is_the_cell_of_its_key(release):
     questions = [one for one in questions_of(release, "patch_location") if "patch_of_the_view" in str(evidence(one))]
     assert questions
@@ -131,6 +138,7 @@ def test_a_patch_is_the_cell_of_its_key(release):
         assert min(np.abs(one - cell)[3:-3, 3:-3].mean() for one in turned) < 6
 
 
+@pytest.mark.heavy
 def test_questions_of_a_task_and_level_share_at_most_half_of_their_ground(release):
     grounds = defaultdict(list)
     for question in api.open_release(release).questions:
@@ -139,6 +147,7 @@ def test_questions_of_a_task_and_level_share_at_most_half_of_their_ground(releas
         assert one.intersection(other).area <= 0.501 * min(one.area, other.area)
 
 
+@pytest.mark.heavy
 def test_a_scale_bar_is_there_when_the_stem_needs_one_and_is_as_long_as_it_says(release):
     for question in questions_of(release):
         image, size = pictures(release, question)[0], evidence(question)["views"][0]["size_px"]
@@ -150,6 +159,7 @@ def test_a_scale_bar_is_there_when_the_stem_needs_one_and_is_as_long_as_it_says(
             assert min(abs(metres / one - 1) for one in (200, 500, 1000, 2000)) < 0.01
 
 
+@pytest.mark.heavy
 def test_the_release_verifies_and_its_keys_score_in_full(geoexam, release, tmp_path):
     questions = questions_of(release)
     assert geoexam("verify", release, "--json").json["recomputed"] == len(questions)
