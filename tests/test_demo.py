@@ -4,6 +4,7 @@ import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
+import pytest
 import shapely
 from PIL import Image
 from pyproj import Transformer
@@ -62,6 +63,7 @@ def test_no_ground_is_in_both_splits_or_twice_in_a_task(demo_release):
         assert shapely.STRtree(patches).query(patches, "intersects").shape[1] == len(patches)
 
 
+@pytest.mark.heavy
 def test_every_answer_follows_from_its_evidence(geoexam, demo_release):
     result = geoexam("verify", demo_release, "--json").json
     assert result["recomputed"] == len(questions_of(demo_release))

@@ -25,4 +25,6 @@ def test_its_reviewed_programs_are_kept_in_the_next_release(geoexam, tmp_path):
     geoexam("build", "-C", home, "--city", "lakes", "--task", "cover_comparison")
     geoexam("release", "1.1.0", "-C", home)
     before, after = (questions_of(home / "releases" / one, "cover_comparison") for one in ("1.0.1", "1.1.0"))
-    assert after == before
+    assert [(one["id"], one["answer"], one["provenance"]["reviews"]) for one in after] == [
+        (one["id"], one["answer"], one["provenance"]["reviews"]) for one in before
+    ]

@@ -47,6 +47,7 @@ def recount(question, labels):
 
 
 @pytest.mark.parametrize("crs", [None, "EPSG:3857"])
+@pytest.mark.heavy
 def test_banepa_from_a_drone(run, shared, tmp_path, crs):
     folder = shared / "samples" / "banepa-drone"
     image, labels = folder / "mosaic.vrt", gpd.read_file(folder / "osm_buildings.geojson")
@@ -71,6 +72,7 @@ def test_banepa_from_a_drone(run, shared, tmp_path, crs):
             assert float(key_text(question).split()[1].replace(",", "")) == pytest.approx(area, rel=0.05)
 
 
+@pytest.mark.heavy
 def test_trees_of_several_years_from_naip(run, shared, tmp_path):
     images = sorted((shared / "samples" / "california-naip" / "claremont").glob("*.tif"))
     add_city(run, *images)
@@ -87,6 +89,7 @@ def test_trees_of_several_years_from_naip(run, shared, tmp_path):
         assert question["provenance"]["evidence"]["labels"][0]["gap_days"] == 0
 
 
+@pytest.mark.heavy
 def test_bolzano_from_sentinel_2(run, shared, tmp_path):
     image = shared / "samples" / "bolzano-s2" / "s2_l2a_20220612.tif"
     add_city(run, image)

@@ -62,6 +62,7 @@ def test_qwen_scores_315_of_420_and_8_boxes(geoexam, shared):
     assert (result["unparsed"], result["missing"], len(result["tasks"])) == (0, 20, 23)
 
 
+@pytest.mark.heavy
 def test_the_keys_of_a_real_release_score_one(geoexam, town, tmp_path):
     release = open_release("0.1.0", town)
     shutil.copytree(release.folder / "masks", tmp_path / "masks")

@@ -175,6 +175,7 @@ def test_verify_finds_a_question_in_the_wrong_split(town, of_format):
     assert "not in geoexam.lock" in fault_in(release, question.model_copy(update={"city": "nowhere"}), catalogue)
 
 
+@pytest.mark.heavy
 def test_the_demo_has_both_splits_and_no_city_in_both(demo_release):
     pairs = {(one["city"], one["split"]) for one in questions_of(demo_release)}
     assert {split for _, split in pairs} == {"dev", "test"} and len(pairs) == len(dict(pairs))
