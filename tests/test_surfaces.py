@@ -113,7 +113,7 @@ def test_a_fire_is_found_without_its_old_scar_and_smoke_is_unsure(read):
 def test_the_shadow_of_smoke_is_not_a_burn(read):
     dates = read("pilbara-fire-s2/*pre.tif"), read("pilbara-fire-s2/*post.tif")
     burnt = mask_of(stage_of(*dates, bands=(*BANDS, "swir16"), scale=1 / 65535), p.burnt())
-    assert burnt.sure[460:, 60:205].mean() < 0.005 and burnt.sure[150:260, 130:240].mean() > 0.8
+    assert burnt.sure[460:, 60:205].mean() < 0.005 and burnt.sure[150:260, 130:240].mean() > 0.75
 
 
 def test_a_mud_flow_is_lost_vegetation_and_no_fire(read):

@@ -275,7 +275,7 @@ def burnt(before: Part, after: Part) -> Mask:
     is_charred = (kept < 0.66) & (nir < 0.125) & (new_swir > 0.045) & (red < old_red + 0.015)
     if all(one.has("blue") for one in dates):  # The shadow of smoke dims the blue most, and char the near infrared.
         old_blue, blue = (surfaces.without_haze("blue")[where] for surfaces, where in (before, after))
-        is_charred &= blue / old_blue > 1.1 * nir / old_nir
+        is_charred &= blue / old_blue > 1.25 * nir / old_nir
     by_smoke = grown(hidden, round(200 / after[0].gsd_m))  # There, its shadow is seen through its thin edge.
     sure = at_least_wide(is_charred & (fall > (0.15 if swir == "swir22" else 0.06)) & ~by_smoke, 3)
     if not parts_with(sure, sure, _LEAST_FIRE_M2 / after[0].gsd_m ** 2).any():
