@@ -23,9 +23,9 @@ log = logging.getLogger(__name__)
 VERSION = "0.1.0"
 _SETTINGS = {
     '# name = "geoexam benchmark"': 'name = "geoexam demo"',
-    "# sets_per_task = 25": "sets_per_task = 4",
-    "# sets_in_city = {}": "sets_in_city = {virginia-coast = 12, ciudad-del-este = 9, rotterdam = 6}",
-    "# object_counting = 500": "image_quality = 48\nimage_modality = 24",
+    "# sets_per_task = 25": "sets_per_task = 5",
+    "# sets_in_city = {}": "sets_in_city = {virginia-coast = 12, ciudad-del-este = 9, rotterdam = 3}",
+    "# object_counting = 500": "image_quality = 40\nimage_modality = 20",
     "# assist = true": "assist = false",  # The demo is the same whatever extras are installed.
 }
 _SPLITS: dict[str, Split] = {"banepa": "test", "rotterdam": "dev", "ciudad-del-este": "dev", "virginia-coast": "test"}
