@@ -54,7 +54,9 @@ def patch_cell(run: Run, marks: Marks, turned: int = 0, false_colour: int = 0, d
     cells, placements = points_of(marks, "cell"), run.placements
     with MEASURING:
         shown, source = _brightness(run.stage, 0, False), _brightness(run.stage, date, bool(false_colour))
-    keys, scores, dull = {}, {}, set()
+    keys: dict[int, str] = {}
+    dull: set[int] = set()
+    scores = {}
     across = math.isqrt(len(cells))
     for number in range(min(len(placements), _VIEWS_TRIED)):
         if len(keys.keys() - dull) >= (_ENOUGH if len(cells) <= _FEW_CELLS else _ENOUGH // 2):
