@@ -20,9 +20,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
+from geoexam.answers.items import Item
 from geoexam.qc.audit import audit
 from geoexam.qc.audit.gate import screen_items
-from geoexam.scoring.items import Item
 
 TARGETS_S = {600: 2.0, 10_000: 30.0}
 WORDS = [f"word{number}" for number in range(2000)]

@@ -34,12 +34,12 @@ from odc.geo.geobox import GeoBox
 from rasterio.windows import Window
 from shapely.geometry import mapping
 
-from geoexam import ground
-from geoexam.bundle import bundled
+from geoexam.geo import ground
+from geoexam.io.bundle import bundled
 from geoexam.records import Band, Scene
-from geoexam.sources.reader import read_sheets
-from geoexam.sources.scene_files import SceneFiles
-from geoexam.sources.sheets import Sheet
+from geoexam.sources.mosaic.planning import MosaicPlan
+from geoexam.sources.mosaic.reader import read_mosaics
+from geoexam.sources.mosaic.scene_files import SceneFiles
 
 ROLES = ("red", "green", "blue", "nir")
 CRS, GRID = "EPSG:32621", Affine(10, 0, 700_000, 0, -10, 7_200_000)
@@ -104,13 +104,13 @@ def geoexam_chips(base: str, windows: list[Window]) -> list[np.ndarray]:
     names = dict.fromkeys(("id", "provider", "collection", "sensor", "license"), "benchmark")
     bands = {role: Band(href=f"{base}/{role}.tif") for role in ROLES}
     scene = Scene(**names, datetime=None, footprint=mapping(FOOTPRINT), crs=CRS, transform=GRID[:6], bands=bands)
-    sheets = [
-        Sheet(scenes=(scene,), crs=CRS, left=left, top=top, gsd_m=GRID.a, width=window.width, height=window.height)
+    plans = [
+        MosaicPlan(scenes=(scene,), crs=CRS, left=left, top=top, gsd_m=GRID.a, width=window.width, height=window.height)
         for window in windows
         for left, top in [GRID * (window.col_off, window.row_off)]
     ]
     with SceneFiles(lambda _, href: href) as files:
-        return [pixels.values for pixels in read_sheets(sheets, files)]
+        return [pixels.values for pixels in read_mosaics(plans, files)]
 
 
 def odc_window(base: str, window: Window, threads: int | None = None) -> np.ndarray:

@@ -22,7 +22,7 @@ import numpy as np
 import shapely
 from PIL import Image
 
-from geoexam.qc.leakage.compare import Comparison
+from geoexam.qc.leakage.compare import LeakageComparison
 from geoexam.qc.leakage.index import ImageIndex
 from geoexam.qc.leakage.register import THREADS, add_training_set
 from geoexam.qc.leakage.training_sets import PIXELS, folder_of
@@ -55,7 +55,7 @@ def by_ground(workspace: Workspace, folder: Path) -> bool:
     chips = [Chip(**names, **fields, bounds=bounds) for bounds in patches.bounds.to_numpy().tolist()]
 
     made, adding = timed(add_training_set, workspace, "ground", folder / "set.parquet")
-    comparison = Comparison(workspace, [made], Path)
+    comparison = LeakageComparison(workspace, [made], Path)
     _, comparing = timed(comparison.add, chips)
     joined, joining = timed(lambda: patches.to_crs(4326).to_frame().sjoin(gpd.read_parquet(folder / "set.parquet")))
     print(f"| {CHIPS:,} chips, {FOOTPRINTS:,} footprints | Time | Chips matched |\n|---|---|---|")

@@ -17,8 +17,8 @@ from pathlib import Path
 
 import shapely
 
-from geoexam import limits
-from geoexam.limits import GB, MB, Limit
+from geoexam.io import limits
+from geoexam.io.limits import GB, MB, Limit
 from tests.support import town as drawn
 from tests.support.catalogue import Catalogue
 from tests.support.oversized import blank_raster, boastful_zip, sparse_file

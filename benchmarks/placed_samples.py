@@ -20,8 +20,8 @@ from rasterio.merge import merge
 from scipy import ndimage
 
 import geoexam as api
-from geoexam import ground
-from geoexam.bundle import bundled
+from geoexam.geo import ground
+from geoexam.io.bundle import bundled
 from geoexam.records import City
 from tests.support.catalogue import COG, Catalogue, Tile
 from tests.support.server import Request

@@ -22,13 +22,13 @@ import psutil
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from geoexam import build
-from geoexam.release.verdicts.correcting import worded
-from geoexam.review.pull import fetch
-from geoexam.review.push import send
 from geoexam.review.queue import Queue, make_queue
-from geoexam.review.screens import template
-from geoexam.review.server import serve
-from geoexam.review.studio import Studio, connect
+from geoexam.review.studio.client import Studio, connect
+from geoexam.review.studio.pull import fetch
+from geoexam.review.studio.push import send
+from geoexam.review.studio.screens import template
+from geoexam.review.studio.server import serve
+from geoexam.review.verdicts.correcting import worded
 from tests.support.label_studio import results
 from tests.support.processes import free_port
 from tests.support.town import make_workspace

@@ -23,7 +23,6 @@ from rasterio.warp import transform_bounds
 from shapely.affinity import translate
 
 import geoexam
-from geoexam import quality
 from geoexam.builders.model_assisted import backends
 from geoexam.builders.model_assisted.assistant import Assistant
 from geoexam.builders.model_assisted.fitting import fit_labels, iou
@@ -33,10 +32,11 @@ from geoexam.builders.model_assisted.weights import find_weights
 from geoexam.builders.objects import Objects
 from geoexam.builders.site import Site
 from geoexam.flows.stages import fetch_city
+from geoexam.geo import quality
 from geoexam.prompts import load_vocabulary
 from geoexam.settings.sam import SamSettings
-from geoexam.sources.canvas import Canvas, Window
-from geoexam.sources.sheets import plan_sheets
+from geoexam.sources.mosaic.planning import plan_mosaics
+from geoexam.sources.mosaic.windows import Mosaic, Window
 from geoexam.store import Store
 
 SHIFT_M, SHIFT_DEG = 10, 37
@@ -62,16 +62,16 @@ def open_site(folder: Path, root: Path, settings: SamSettings) -> Assistant:
         )
     workspace = geoexam.open_workspace(root)
     inputs = fetch_city(workspace, geoexam.list_cities(workspace)[0])
-    canvases = [Canvas(workspace.store, sheet) for sheet in plan_sheets(inputs, workspace.settings.build.max_sheets)]
-    site = Site(root, inputs, canvases, load_vocabulary(root), workspace.settings.rules)
+    mosaics = [Mosaic(workspace.store, plan) for plan in plan_mosaics(inputs, workspace.settings.build.max_sheets)]
+    site = Site(root, inputs, mosaics, load_vocabulary(root), workspace.settings.rules)
     return Assistant(site, find_weights(settings, Path.cwd()), settings, workspace.store)
 
 
 def chips_of(masked: Masked, share: float) -> list[Window]:
     """A plain grid of chips: those within the tiles that hold a whole building."""
-    labels, sheet, side = masked.labels, masked.canvas.sheet, round(share * masked.labels.side_for(0))
-    corners = ((x, y) for y in range(0, sheet.height - side + 1, side) for x in range(0, sheet.width - side + 1, side))
-    chips = (Window(masked.canvas, x, y, side) for x, y in corners)
+    labels, plan, side = masked.labels, masked.mosaic.plan, round(share * masked.labels.side_for(0))
+    corners = ((x, y) for y in range(0, plan.height - side + 1, side) for x in range(0, plan.width - side + 1, side))
+    chips = (Window(masked.mosaic, x, y, side) for x, y in corners)
     clear = (chip for chip in chips if (chip.quality >= quality.CLOUD).mean() <= labels.rules.max_obscured_share)
     return [chip for chip in clear if masked.covered.covers(chip.box) and whole_in(labels, chip)]
 
@@ -82,13 +82,13 @@ def whole_in(labels: Objects, chip: Window) -> list[int]:
 
 def relabelled(masked: Masked, features: list, settings: SamSettings) -> Masked:
     labels = masked.labels
-    return Masked(Objects(labels.canvas, labels.kind, features, (), None, labels.rules), masked.tiles, settings)
+    return Masked(Objects(labels.mosaic, labels.kind, features, (), None, labels.rules), masked.tiles, settings)
 
 
 def shifted(masked: Masked, settings: SamSettings) -> Masked:
     labels, angle = masked.labels, np.radians(SHIFT_DEG)
-    step = SHIFT_M / labels.canvas.sheet.gsd_m * np.array([np.cos(angle), np.sin(angle)])
-    moved = (labels.canvas.to_lonlat(translate(outline, *step)) for outline in labels.outlines)
+    step = SHIFT_M / labels.mosaic.plan.gsd_m * np.array([np.cos(angle), np.sin(angle)])
+    moved = (labels.mosaic.to_lonlat(translate(outline, *step)) for outline in labels.outlines)
     pairs = zip(labels.features, moved, strict=True)
     return relabelled(masked, [(replace(one, geometry=there), size) for (one, size), there in pairs], settings)
 

@@ -10,15 +10,15 @@ from sample_sites import SAMPLES, SENTINEL_2, SITES, sites_workspace
 
 import geoexam
 from geoexam import programs
-from geoexam.builders.programs.stages import Staged, stages_of
+from geoexam.builders.programs.staging import Staged, stages_of
 from geoexam.builders.site import Site
 from geoexam.cities import find_city
 from geoexam.flows.stages import fetch_city
 from geoexam.programs.interpreter import mask_of
 from geoexam.programs.masks import shrunk
 from geoexam.prompts import load_vocabulary
-from geoexam.sources.canvas import Canvas
-from geoexam.sources.sheets import plan_sheets
+from geoexam.sources.mosaic.planning import plan_mosaics
+from geoexam.sources.mosaic.windows import Mosaic
 
 ESRI = {"brazil-coast": 0, "tanzania-crops": 0, "chile-periurban": -0.1, "canada-snow": 0, "denmark-fields": 0}
 """With their offsets."""
@@ -32,17 +32,17 @@ LABELS = {
 
 def staged(workspace: geoexam.Workspace, city: str) -> list[Staged]:
     inputs = fetch_city(workspace, find_city(workspace, city))
-    canvases = [Canvas(workspace.store, sheet) for sheet in plan_sheets(inputs, workspace.settings.build.max_sheets)]
-    return stages_of(Site(workspace.root, inputs, canvases, load_vocabulary(workspace.root), workspace.settings.rules))
+    mosaics = [Mosaic(workspace.store, plan) for plan in plan_mosaics(inputs, workspace.settings.build.max_sheets)]
+    return stages_of(Site(workspace.root, inputs, mosaics, load_vocabulary(workspace.root), workspace.settings.rules))
 
 
 def labels_on(one: Staged, path: Path) -> np.ndarray:
-    sheet = one.sources[0].sheet
-    codes = np.full((sheet.height, sheet.width), -9, np.int16)
+    plan = one.sources[0].plan
+    codes = np.full((plan.height, plan.width), -9, np.int16)
     with rasterio.open(path) as raster:
-        grids = {"src_transform": raster.transform, "src_crs": raster.crs, "dst_transform": sheet.transform}
+        grids = {"src_transform": raster.transform, "src_crs": raster.crs, "dst_transform": plan.transform}
         values = raster.read(1).astype(np.int16)
-        reproject(values, codes, **grids, dst_crs=sheet.crs, resampling=Resampling.nearest, init_dest_nodata=False)
+        reproject(values, codes, **grids, dst_crs=plan.crs, resampling=Resampling.nearest, init_dest_nodata=False)
     return codes[one.stage.slices[0]]
 
 

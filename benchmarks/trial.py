@@ -13,7 +13,7 @@ from random import Random
 from string import ascii_uppercase
 
 import geoexam
-from geoexam.scoring.short_answers import is_right
+from geoexam.answers.short_answers import is_right
 
 WANTED = {"easy": 30, "medium": 30, "hard": 45}
 

@@ -6,6 +6,8 @@ Names are imported on first use, since the geospatial libraries behind them take
 from importlib import import_module
 from typing import Any
 
+from geoexam import compat as compat
+
 _MODULES = {
     "workspace": ("Workspace", "init_workspace", "open_workspace"),
     "cities": ("add_city", "import_cities", "list_cities"),

@@ -3,20 +3,20 @@
 import logging
 from pathlib import Path
 
-from geoexam.bundle import bundled
 from geoexam.cities import add_city, list_cities
 from geoexam.errors import GeoexamError, InputError
 from geoexam.flows.build import build
 from geoexam.flows.outcomes import BuildResult
-from geoexam.locks import in_use, take_turn
+from geoexam.io.bundle import bundled
+from geoexam.io.locks import in_use, take_turn
+from geoexam.io.text import locate, read_toml, slug
 from geoexam.records import Split
 from geoexam.release.cut import cut_release
 from geoexam.release.folder import Release
 from geoexam.settings import default_settings
-from geoexam.sources.own_imagery import ImageryOptions, add_imagery
-from geoexam.sources.own_labels import LabelOptions, add_labels
+from geoexam.sources.own.imagery import ImageryOptions, add_imagery
+from geoexam.sources.own.labels import LabelOptions, add_labels
 from geoexam.store import write_atomic
-from geoexam.text import locate, read_toml, slug
 from geoexam.workspace import CITIES_FILE, SETTINGS_FILE, Workspace, init_workspace, open_workspace
 
 log = logging.getLogger(__name__)

@@ -15,6 +15,10 @@ class GeoexamError(Exception):
     exit_code = 1
 
 
+class DamagedRelease(GeoexamError):
+    """A file of a release is missing or is not what it should be."""
+
+
 class InputError(GeoexamError):
     """A file, name or setting cannot be used as given. Nothing was changed."""
 

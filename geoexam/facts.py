@@ -12,10 +12,10 @@ import numpy as np
 import shapely
 from shapely.geometry import shape
 
-from geoexam import colours, ground
-from geoexam.chips import Cutout
-from geoexam.display import to_rgb
-from geoexam.grids import Cells
+from geoexam.geo import colours, ground
+from geoexam.geo.chips import Cutout
+from geoexam.geo.display import to_rgb
+from geoexam.geo.grids import Cells
 from geoexam.records import Evidence, GeoJSON, Rules
 from geoexam.shapes import BOX, OUTLINE_TAG, Thing, disc, raster_mask
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from geoexam.packing import SHARED, packed_when_read
+from geoexam.io.packing import SHARED, packed_when_read
 
 GeoJSON = Annotated[dict[str, Any], "a GeoJSON geometry in WGS 84 longitude and latitude"]
 When = Annotated[str | None, "ISO 8601, as precise as is known (2018, 2018-06, a day, an instant); None if unrecorded"]

@@ -5,12 +5,12 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from geoexam.bundle import bundled
 from geoexam.errors import InputError
-from geoexam.locks import take_turn
+from geoexam.io.bundle import bundled
+from geoexam.io.locks import take_turn
+from geoexam.io.text import locate, read_text
 from geoexam.settings import Settings, default_settings, load_settings
 from geoexam.store import Store, write_atomic
-from geoexam.text import locate, read_text
 
 SETTINGS_FILE = "geoexam.toml"
 CITIES_FILE = "cities.geojson"

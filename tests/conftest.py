@@ -88,7 +88,9 @@ def geoexam():
 
 @pytest.fixture(scope="session")
 def demo(geoexam, tmp_path_factory):
-    """The demo's workspace, built once for all workers. Copy it before changing it."""
+    """The demo's workspace, built once for all workers unless GEOEXAM_TEST_DEMO names one. Copy it to change it."""
+    if built := os.environ.get("GEOEXAM_TEST_DEMO"):
+        return Path(built)
     base = tmp_path_factory.getbasetemp()
     folder = (base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base) / "demo"
     with FileLock(folder.with_suffix(".lock")):

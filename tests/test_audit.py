@@ -6,13 +6,13 @@ from random import Random
 
 import pytest
 
-from geoexam.qc.audit import audit, audit_benchmark, screen
+from geoexam.answers.items import Benchmark, Item
+from geoexam.qc.audit import audit, audit_and_prune, audit_benchmark
 from geoexam.qc.audit.gate import screen_items
 from geoexam.qc.audit.page import SOLVERS
 from geoexam.qc.audit.paper import Paper
 from geoexam.qc.audit.solvers import solvers_for
 from geoexam.release.folder import open_release
-from geoexam.scoring.items import Benchmark, Item
 from geoexam.scoring.readers import read_benchmark
 from tests.support.exams import PLACES, box_at, fair, perfect_sets, write_release
 
@@ -169,7 +169,7 @@ def test_the_demo_needs_its_images(geoexam, demo_release, tmp_path):
     for task in result["tasks"]:
         if task["format"] == "single_choice":
             assert task["solvers"]["text_classifier"]["excess"] == task["solvers"]["position"]["excess"] == 0
-    verdict = screen(open_release(demo_release).questions)
+    verdict = audit_and_prune(open_release(demo_release).questions)
     assert (verdict.passed, verdict.drop) == (True, {})
 
 
@@ -188,10 +188,10 @@ def test_the_page_is_never_written_in_a_release(geoexam, town, tmp_path, monkeyp
 
 def test_a_release_drops_whole_sets(town):
     questions = open_release("0.1.0", town).questions
-    assert screen(questions).drop == {}
+    assert audit_and_prune(questions).drop == {}
     first = next(question for question in questions if question.options)
     faulty = [one.model_copy(update={"answer": "H"}) if one is first else one for one in questions]
-    verdict = screen(faulty, mask_bounds=lambda question: (0, 0, 0.1, 0.1))
+    verdict = audit_and_prune(faulty, mask_bounds=lambda question: (0, 0, 0.1, 0.1))
     assert {id for id, reason in verdict.drop.items() if reason == "key_not_offered"} == {
         one.id for one in questions if one.siblings == first.siblings
     }

@@ -8,14 +8,14 @@ import shapely
 from shapely.geometry import shape
 from typer.testing import CliRunner
 
-from geoexam import ground
 from geoexam.cities import add_city, add_place, country_code, find_city, import_cities, list_cities
 from geoexam.cities.areas import bounds_of, parse_bbox
 from geoexam.cities.gazetteer import look_up
 from geoexam.cities.listing import default_cities
-from geoexam.cities.names import also_said_of, find_country, key
+from geoexam.cities.place_names import also_said_of, find_country, key
 from geoexam.cli.cities import app
 from geoexam.errors import InputError
+from geoexam.geo import ground
 from geoexam.store import write_atomic
 from geoexam.workspace import init_workspace
 

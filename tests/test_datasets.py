@@ -7,13 +7,14 @@ import shapely
 from affine import Affine
 from shapely.affinity import affine_transform
 
-from geoexam import DatasetOptions, InputError, add_city, add_dataset, ground, init_workspace, list_cities, open_release
+from geoexam import DatasetOptions, InputError, add_city, add_dataset, init_workspace, list_cities, open_release
+from geoexam.geo import ground
 from geoexam.sources.datasets.adding import remove_dataset
 from geoexam.sources.datasets.layouts import LAYOUTS
 from geoexam.sources.datasets.palettes import colour, read_palette
 from geoexam.sources.datasets.placing import Placer
 from geoexam.sources.inputs import own_inputs
-from geoexam.sources.sheets import plan_sheets
+from geoexam.sources.mosaic.planning import plan_mosaics
 from geoexam.sources.snapshots import read_features
 from geoexam.store import digest
 from tests.support.datasets import save, tiles, write
@@ -95,7 +96,7 @@ def test_dates_of_a_place_share_its_ground_and_undated_ones_only_its_split(works
     for days, spots in ((("2015", "2019"), 2), ((), 4)):
         scenes = added(workspace, "second", dates=days).scenes
         assert len({scene.transform for scene in scenes}) == spots
-        assert len(plan_sheets(own_inputs(workspace, list_cities(workspace)[-1]), 12)) == 4
+        assert len(plan_mosaics(own_inputs(workspace, list_cities(workspace)[-1]), 12)) == 4
         for share in np.linspace(0, 1, 41):
             splits = [ground.split_of([ground.area_of(scene.footprint)], share) for scene in scenes]
             assert splits[0] == splits[1] is not None and splits[2] == splits[3] is not None

@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 from geoexam import open_release
+from geoexam.answers.items import Item
 from geoexam.models import access
-from geoexam.scoring.items import Item
 from tests.support.exams import write_release
 from tests.support.llama_cpp import llama_cpp as llama_cpp
 from tests.support.models import ModelServer, failure, out_of_quota, refusal

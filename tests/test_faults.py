@@ -19,13 +19,13 @@ from geoexam import add_city, build, cut_release, list_cities, open_workspace, s
 from geoexam.cli import app
 from geoexam.errors import DiskFull, InputError
 from geoexam.flows.stages import fetch_city
-from geoexam.locks import alone, in_use
+from geoexam.io.locks import alone, in_use
+from geoexam.io.scratch import Scratch
 from geoexam.models import Model, Outage, Request, access, batches
 from geoexam.records import Funnel
-from geoexam.release.verdicts.entries import Reopening
-from geoexam.release.verdicts.ledger import append, read_ledger
-from geoexam.review import tether
-from geoexam.scratch import Scratch
+from geoexam.review.studio import tether
+from geoexam.review.verdicts.entries import Reopening
+from geoexam.review.verdicts.ledger import append, read_ledger
 from geoexam.workspace import init_workspace
 from tests.support.catalogue import TILE, Catalogue
 from tests.support.models import ModelServer, failure
@@ -121,12 +121,12 @@ def test_release_refuses_a_damaged_file_and_build_makes_it_again(geoexam, small,
     ("kind", "damage"),
     [("values.npy", "flipped"), ("quality.npy", "cut"), ("origin.npy", "empty"), ("json", "flipped")],
 )
-def test_a_damaged_sheet_is_read_again(root, caplog, kind, damage):
-    sheets, workspace = root / "data/cache/sheets", open_workspace(root)
-    before, (file,) = files_of(sheets), sheets.glob(f"*/*.{kind}")
+def test_a_damaged_mosaic_is_read_again(root, caplog, kind, damage):
+    plans, workspace = root / "data/cache/sheets", open_workspace(root)
+    before, (file,) = files_of(plans), plans.glob(f"*/*.{kind}")
     file.write_bytes(DAMAGE[damage](file.read_bytes()))
     fetch_city(workspace, list_cities(workspace)[0])
-    assert files_of(sheets) == before and f"{file} is damaged" in caplog.text
+    assert files_of(plans) == before and f"{file} is damaged" in caplog.text
 
 
 def test_a_changed_verdict_is_refused_but_other_line_ends_are_not(tmp_path):

@@ -15,9 +15,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from rasterio.windows import Window
 
-from geoexam import InputError, dates, tables
-from geoexam.builders.gpt_collaboration.replies import Choice, item_of
+from geoexam import InputError
+from geoexam.answers import regions, replies, short_answers
+from geoexam.answers.items import Item
+from geoexam.builders.gpt_collaboration.schemas import Choice, item_of
 from geoexam.errors import GeoexamError
+from geoexam.io import dates, tables
 from geoexam.models.completions import read_completion
 from geoexam.models.errors import Outage
 from geoexam.records import ShortAnswer
@@ -26,16 +29,14 @@ from geoexam.release.export import export
 from geoexam.release.folder import Release
 from geoexam.release.trace import write_trace_page
 from geoexam.release.verify import verify
-from geoexam.review.annotations import verdict_of
-from geoexam.review.screens import Ticket
-from geoexam.scoring import regions, replies, short_answers
-from geoexam.scoring.items import Item
+from geoexam.review.studio.annotations import verdict_of
+from geoexam.review.studio.screens import Ticket
 from geoexam.scoring.readers import read_benchmark
 from geoexam.settings.models import Endpoint
-from geoexam.sources.datasets.annotations import READERS
+from geoexam.sources.datasets.label_formats import READERS
 from geoexam.sources.datasets.palettes import read_palette
 from geoexam.sources.labels import osm_elements, osm_tags
-from geoexam.sources.tiff_layout import full_size_images
+from geoexam.sources.mosaic.tiff_layout import full_size_images
 from tests.support import town as drawn
 from tests.support.models import completion
 from tests.support.releases import forge, manifest_of, questions_of

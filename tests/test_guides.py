@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import geoexam as api
-from geoexam import ground
+from geoexam.geo import ground
 from geoexam.store import sha256_file
 from tests.support import town as drawn
 from tests.support.catalogue import Catalogue, Tile

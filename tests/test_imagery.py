@@ -10,19 +10,19 @@ import pytest
 import shapely
 import tifffile
 
-from geoexam import ground, quality
 from geoexam.errors import InputError, SourceError
+from geoexam.geo import ground, quality
 from geoexam.records import City, CityInputs
 from geoexam.settings.imagery import ImagerySettings
 from geoexam.sources import http, stac_search
 from geoexam.sources.imagery import choose_scenes, patches, sentinel_hub
 from geoexam.sources.imagery.providers import source_named
 from geoexam.sources.inputs import locator
-from geoexam.sources.sheets import plan_sheets
+from geoexam.sources.mosaic.planning import plan_mosaics
 from geoexam.sources.snapshots import Feature
 from tests.support.catalogue import REFLECTANCE, TILE, Catalogue, Tile
+from tests.support.mosaics import read_mosaic
 from tests.support.server import Reply
-from tests.support.sheets import read_sheet
 from tests.support.town import empty_workspace
 
 ONE_DATE = {"seasons": False, "cloudy": False, "earlier_years": []}
@@ -56,8 +56,8 @@ def days(scenes):
 
 
 def read(workspace, scenes, city=CITY):
-    (sheet,) = plan_sheets(CityInputs(city=city, scenes=tuple(scenes)), 12)
-    return sheet, read_sheet(sheet, locator(workspace))
+    (plan,) = plan_mosaics(CityInputs(city=city, scenes=tuple(scenes)), 12)
+    return plan, read_mosaic(plan, locator(workspace))
 
 
 def physical(band, stored):
@@ -191,10 +191,10 @@ def test_a_city_on_two_tiles_is_read_whole(catalogue, workspace, lon):
         catalogue.add_sentinel2("2023-07-20", Tile.over(shapely.box(west, 45, west + 0.013, 45.008)), name=name)
     home, city = workspace(), city_in((lon - 0.011, 45, (lon + 180.011) % 360 - 180, 45.008))
     scenes = choose_scenes(home, city)
-    sheet, pixels = read(home, scenes, city)
+    plan, pixels = read(home, scenes, city)
     assert len({scene.crs for scene in scenes}) == (1 if lon == 15 else 2)
     assert set(np.unique(pixels.origin)) == {0, 1}
-    assert sheet.width < 200 and (pixels.quality[8:-8, 8:-8] == quality.CLEAR).all()
+    assert plan.width < 200 and (pixels.quality[8:-8, 8:-8] == quality.CLEAR).all()
 
 
 @pytest.mark.parametrize("baseline_of_pixels", ["03.00", "05.00"], ids=["dark pixels", "no dark pixels"])
@@ -247,7 +247,7 @@ def test_a_refused_radar_token_names_the_setting(catalogue, workspace):
 
 
 def test_naip_gives_patches_of_its_latest_year(catalogue, workspace, monkeypatch):
-    monkeypatch.setattr(patches, "SHEET_PX", 116)
+    monkeypatch.setattr(patches, "MOSAIC_PX", 116)
     tiles = [Tile(left=501_660 + 180 * step, top=5_003_190, side_m=180) for step in range(4)]
     catalogue.add_naip("2021-06-01", replace(tiles[0], top=5_003_600))
     for tile in tiles:
@@ -255,8 +255,8 @@ def test_naip_gives_patches_of_its_latest_year(catalogue, workspace, monkeypatch
     home = workspace(fine_sheets=2)
     scenes = choose_scenes(home, CITY)
     assert days(scenes) == ["2023-06-01"] * 2 and scenes[0].id.endswith("501840")
-    sheet, pixels = read(home, scenes[:1])
-    assert pixels.values.shape == (4, 100, 100) and sheet.gsd_m == 0.6 and not pixels.resampled
+    plan, pixels = read(home, scenes[:1])
+    assert pixels.values.shape == (4, 100, 100) and plan.gsd_m == 0.6 and not pixels.resampled
 
 
 def test_openaerialmap_keeps_each_uploads_licence_and_skips_what_is_no_picture(catalogue, workspace):
@@ -299,9 +299,9 @@ def test_sentinel_2_in_one_file_keeps_the_order_of_its_bands(catalogue, workspac
     described = f'name = "mine"\nurl = "{catalogue.stac}"\ncollection = "stacks"\n'
     home = workspace(f'[[imagery.catalogues]]\n{described}bands = ["red", "green", "blue", "scl"]', sentinel2="mine")
     (scene,) = choose_scenes(home, CITY)
-    sheet, pixels = read(home, [scene])
+    plan, pixels = read(home, [scene])
     found = [
-        physical(scene.bands[role], values[20, 20]) for role, values in zip(sheet.roles, pixels.values, strict=True)
+        physical(scene.bands[role], values[20, 20]) for role, values in zip(plan.roles, pixels.values, strict=True)
     ]
     assert found == pytest.approx([0.09, 0.11, 0.07])
 
@@ -395,8 +395,8 @@ def test_data_space_requests_go_to_its_host_in_pieces_and_once(hub, tmp_path, mo
     monkeypatch.setattr(sentinel_hub, "MAX_SIDE_PX", 100)
     home = data_space(hub, tmp_path)
     scenes = choose_scenes(home, CITY)
-    sheet, pixels = read(home, scenes)
-    assert (pixels.values[0, 20] == sheet.left - TILE.left + 10 * np.arange(sheet.width)).all()
+    plan, pixels = read(home, scenes)
+    assert (pixels.values[0, 20] == plan.left - TILE.left + 10 * np.arange(plan.width)).all()
     assert physical(scenes[0].bands["red"], 400) == pytest.approx(0.04)
     read(home, scenes)
     requests = hub.asked("/hub/api/v1/process")

@@ -11,8 +11,8 @@ import rasterio
 import shapely
 from affine import Affine
 
-from geoexam import ground
 from geoexam.errors import InputError, SourceError
+from geoexam.geo import ground
 from geoexam.settings import default_settings
 from geoexam.settings.labels import LabelSettings
 from geoexam.sources import labels

@@ -15,15 +15,15 @@ import pytest
 from geoexam import open_workspace
 from geoexam.builders.gpt_collaboration import accounts
 from geoexam.records import Format, ShortAnswer
-from geoexam.release.verdicts.correcting import box_iou, worded
-from geoexam.release.verdicts.entries import Verdict
-from geoexam.release.verdicts.ledger import read_ledger
-from geoexam.review.pull import pull
-from geoexam.review.push import send
 from geoexam.review.queue import Queue, make_queue
-from geoexam.review.screens import task_of
-from geoexam.review.server import installation, is_installed
-from geoexam.review.studio import Studio, connect
+from geoexam.review.studio.client import Studio, connect
+from geoexam.review.studio.pull import pull
+from geoexam.review.studio.push import send
+from geoexam.review.studio.screens import task_of
+from geoexam.review.studio.server import installation, is_installed
+from geoexam.review.verdicts.correcting import box_iou, worded
+from geoexam.review.verdicts.entries import Verdict
+from geoexam.review.verdicts.ledger import read_ledger
 from tests.support import town as drawn
 from tests.support.guides import Guide
 from tests.support.label_studio import Server, drag, logged_in, results, submit, wait_for_pictures
@@ -310,7 +310,7 @@ def test_odd_annotations_and_cut_off_commands(geoexam, server, elsewhere, tmp_pa
 KILLED_PULL = """
 import os, sys
 from geoexam import open_workspace, store
-from geoexam.review.pull import pull
+from geoexam.review.studio.pull import pull
 
 moves = iter([store.move_into_place, lambda *paths: os.kill(os.getpid(), 9)])
 store.move_into_place = lambda *paths: next(moves)(*paths)

@@ -8,16 +8,16 @@ import shapely
 from PIL import Image
 
 import geoexam as api
-from geoexam import ground
 from geoexam.builders.catalogue import load_catalogue
 from geoexam.errors import GeoexamError
+from geoexam.geo import ground
 from geoexam.qc.leakage import compare, rules
 from geoexam.qc.leakage.page import write_page
-from geoexam.qc.leakage.pictures import chip_picture
 from geoexam.qc.leakage.register import add_training_set
-from geoexam.release.screens import Cut
-from geoexam.release.screens.blind_audit import BlindAudit
-from geoexam.release.screens.leakage import Leakage
+from geoexam.qc.leakage.training_images import chip_picture
+from geoexam.release.filters import Cut
+from geoexam.release.filters.blind_audit import BlindAudit
+from geoexam.release.filters.leakage import Leakage
 from tests.support.copies import SAMPLE, dutch_chips
 from tests.support.exams import fair
 from tests.support.releases import assert_full_sets, contents, manifest_of, questions_of
@@ -193,7 +193,7 @@ def test_the_dutch_chips_are_found_in_rsvqa(released, tmp_path):
         add_training_set(workspace, "RSVQA", SAMPLE / "netherlands", footprints_only=True),
         add_training_set(workspace, "RSVQA, edited", tmp_path / "edited"),
     ]
-    comparison = compare.Comparison(workspace, sets, Path)
+    comparison = compare.LeakageComparison(workspace, sets, Path)
     comparison.add(one.provenance.chips[0] for one in questions)
     for path, (by_ground, by_pixels) in zip(paths, comparison.chips.values(), strict=True):
         assert by_ground.overlap and by_pixels.found.image == f"{path.stem}.jpg"

@@ -9,14 +9,16 @@ from pathlib import Path
 import pytest
 import shapely
 
-from geoexam import InputError, ground, limits
+from geoexam import InputError
 from geoexam.errors import SourceError
+from geoexam.geo import ground
+from geoexam.io import limits
 from geoexam.models import Model, Request
 from geoexam.models.errors import Rejected
 from geoexam.records import City
 from geoexam.sources import http
 from geoexam.sources.imagery import choose_scenes
-from geoexam.sources.mirror import Mirror
+from geoexam.sources.mosaic.mirror import Mirror
 from geoexam.sources.raster_files import open_raster
 from tests.support import town as drawn
 from tests.support.catalogue import Catalogue

@@ -10,7 +10,7 @@ from shapely.geometry import shape
 
 import geoexam as api
 from geoexam.builders.model_assisted import backends, model
-from geoexam.builders.model_assisted.plan import ASSISTED_TASKS
+from geoexam.builders.model_assisted.assisting import ASSISTED_TASKS
 from geoexam.builders.model_assisted.weights import find_weights
 from geoexam.errors import InputError, SourceError
 from geoexam.settings.sam import SamSettings

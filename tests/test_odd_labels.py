@@ -12,13 +12,14 @@ from rasterio.transform import from_origin
 from shapely import affinity
 
 import geoexam
-from geoexam import ImageryOptions, InputError, LabelOptions, ground
+from geoexam import ImageryOptions, InputError, LabelOptions
 from geoexam.builders.site import Site
-from geoexam.grids import Cells
+from geoexam.geo import ground
+from geoexam.geo.grids import Cells
 from geoexam.prompts import load_vocabulary
-from geoexam.sources.canvas import Canvas
 from geoexam.sources.inputs import own_inputs
-from geoexam.sources.sheets import plan_sheets
+from geoexam.sources.mosaic.planning import plan_mosaics
+from geoexam.sources.mosaic.windows import Mosaic
 from geoexam.sources.snapshots import read_features
 from tests.support import town as drawn
 from tests.support.releases import key_text, questions_of
@@ -53,8 +54,8 @@ def add_mask(workspace, tmp_path):
 def site_of(workspace):
     geoexam.build(workspace, tasks=["image_quality"])
     inputs = own_inputs(workspace, geoexam.cities.find_city(workspace, "town"))
-    canvases = [Canvas(workspace.store, sheet) for sheet in plan_sheets(inputs, 4)]
-    return Site(workspace.root, inputs, canvases, load_vocabulary(workspace.root), workspace.settings.rules)
+    mosaics = [Mosaic(workspace.store, plan) for plan in plan_mosaics(inputs, 4)]
+    return Site(workspace.root, inputs, mosaics, load_vocabulary(workspace.root), workspace.settings.rules)
 
 
 def counts(workspace):
@@ -225,8 +226,8 @@ def test_a_scaled_south_up_raster_gives_metres(workspace, tmp_path):
         raster.scales = (0.01,)
     geoexam.add_labels(workspace, "town", path, LabelOptions("height"))
     site = site_of(workspace)
-    sheet = site.canvases[0].sheet
-    heights = site.raster_on(site.canvases[0], "height").cells.sample(sheet.bounds, sheet.crs, 2)
+    plan = site.mosaics[0].plan
+    heights = site.raster_on(site.mosaics[0], "height").cells.sample(plan.bounds, plan.crs, 2)
     assert heights[:, 0] == pytest.approx([30, 12])
 
 
@@ -245,7 +246,7 @@ def test_labels_are_not_laid_on_undated_imagery_that_has_a_rival(tmp_path, first
         geoexam.add_imagery(workspace, "town", [image], ImageryOptions(date=date))
     labels = drawn.write_geojson(tmp_path / "b.geojson", [drawn.lonlat(one) for one in OUTLINES])
     geoexam.add_labels(workspace, "town", labels, LabelOptions("building", date="2024"))
-    assert [one.canvas.sheet.datetime for one in site_of(workspace).objects] == ([first_date] if first_date else [])
+    assert [one.mosaic.plan.datetime for one in site_of(workspace).objects] == ([first_date] if first_date else [])
 
 
 def test_absence_is_not_asked_where_the_class_could_not_be_seen(workspace, add, tmp_path):
@@ -255,7 +256,7 @@ def test_absence_is_not_asked_where_the_class_could_not_be_seen(workspace, add, 
     geoexam.add_imagery(workspace, "town", [coarse], ImageryOptions(date="2024-06-02"))
     add("roofs", OUTLINES, "building", complete=True, date="2024")
     site = site_of(workspace)
-    assert {one.canvas.sheet.gsd_m: site.can_show(one) for one in site.objects} == {0.5: True, 4: False}
+    assert {one.mosaic.plan.gsd_m: site.can_show(one) for one in site.objects} == {0.5: True, 4: False}
 
 
 @pytest.mark.parametrize(

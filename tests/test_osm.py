@@ -12,11 +12,11 @@ import pytest
 import shapely
 from shapely import wkb
 
-from geoexam.bundle import bundled
 from geoexam.errors import InputError, SourceError
+from geoexam.io.bundle import bundled
 from geoexam.sources import labels
 from geoexam.sources.labels import osm_elements, osm_extract, osm_tags, overpass
-from geoexam.sources.labels.osm_elements import Request
+from geoexam.sources.labels.osm_elements import OsmRequest
 from geoexam.sources.snapshots import read_features
 from tests.support import label_providers as fake
 from tests.support.label_providers import TOWN, city_at, features_of, scene_of
@@ -78,7 +78,7 @@ def test_monaco_has_its_landmarks_and_the_sea_on_the_right(shared, server, using
     assert {layer.date for layer in layers} == {"2023-12-26"}
     assert "stadium" in {found.label_class for found in features_of(workspace, layers, "landmarks")}
     assert "coastline" in {found.label_class for found in features_of(workspace, layers, "map")}
-    request = Request(shapely.box(*MONACO), ("natural=coastline",))
+    request = OsmRequest(shapely.box(*MONACO), ("natural=coastline",))
     coast = [element.geometry for element in osm_extract.read(workspace, request, str(path)).elements]
     shore = max(
         shapely.get_parts(shapely.line_merge(shapely.MultiLineString(coast), directed=True)), key=shapely.length
@@ -97,7 +97,7 @@ def test_buildings_equal_those_that_libosmium_assembles(using, server, monkeypat
         for area in areas
         if area.is_area() and area.num_rings()[0]
     }
-    ours = osm_extract.read(using("osm"), Request(box, ("building",)), str(HELSINKI)).elements
+    ours = osm_extract.read(using("osm"), OsmRequest(box, ("building",)), str(HELSINKI)).elements
     assert {element.id for element in ours} == {name for name, outline in theirs.items() if outline.intersects(box)}
     assert all((element.geometry ^ theirs[element.id]).area < 1e-14 for element in ours)
     assert any(shapely.get_num_interior_rings(element.geometry) for element in ours)

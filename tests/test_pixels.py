@@ -6,9 +6,9 @@ import shapely
 from PIL import Image
 from scipy import ndimage
 
-from geoexam import quality
-from geoexam.grids import Cells
-from geoexam.views import png
+from geoexam.builders.views import png
+from geoexam.geo import quality
+from geoexam.geo.grids import Cells
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (7, 3), (1, 5, 3), (384, 776, 3)])

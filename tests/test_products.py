@@ -13,14 +13,16 @@ import rasterio
 from rasterio.transform import from_origin
 
 import geoexam
-from geoexam import ImageryOptions, InputError, LabelOptions, limits, quality
-from geoexam.bundle import bundled
+from geoexam import ImageryOptions, InputError, LabelOptions
 from geoexam.cities import find_city
+from geoexam.geo import quality
+from geoexam.io import limits
+from geoexam.io.bundle import bundled
 from geoexam.sources.inputs import locator, own_inputs
-from geoexam.sources.own_imagery import own_scenes
-from geoexam.sources.reader import read_sheets
-from geoexam.sources.scene_files import SceneFiles
-from geoexam.sources.sheets import plan_sheets
+from geoexam.sources.mosaic.planning import plan_mosaics
+from geoexam.sources.mosaic.reader import read_mosaics
+from geoexam.sources.mosaic.scene_files import SceneFiles
+from geoexam.sources.own.imagery import own_scenes
 from geoexam.workspace import init_workspace
 from tests.support.samples import bounds_of
 
@@ -109,12 +111,12 @@ def add(workspace):
 
 
 def seen(workspace):
-    """The reflectance by role and the quality code in the middle of the city's only sheet, as a build reads them."""
-    (sheet,) = plan_sheets(own_inputs(workspace, find_city(workspace, "site")), 1)
+    """The reflectance by role and the quality code in the middle of the city's only mosaic, as a build reads them."""
+    (plan,) = plan_mosaics(own_inputs(workspace, find_city(workspace, "site")), 1)
     with SceneFiles(locator(workspace)) as files:
-        (pixels,) = read_sheets([sheet], files)
-    middle, described = sheet.width // 2, sheet.scenes[0].bands
-    stored = zip(sheet.roles, pixels.values[:, middle, middle].tolist(), strict=True)
+        (pixels,) = read_mosaics([plan], files)
+    middle, described = plan.width // 2, plan.scenes[0].bands
+    stored = zip(plan.roles, pixels.values[:, middle, middle].tolist(), strict=True)
     values = {role: value * described[role].scale + described[role].offset for role, value in stored}
     return pytest.approx(values, abs=0.001), pixels.quality[middle, middle]
 

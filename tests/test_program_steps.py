@@ -10,8 +10,8 @@ from scipy import ndimage
 from geoexam import InputError, Setting
 from geoexam import programs as p
 from geoexam.programs.interpreter import Run, mask_of
+from geoexam.programs.phrasing import Speaker
 from geoexam.programs.values import number_in
-from geoexam.programs.wording import Speaker
 from geoexam.prompts import load_wording
 from tests.support import landscape as drawn
 

@@ -5,9 +5,11 @@ import json
 import pytest
 
 import geoexam as api
-from geoexam.release.card import dataset_card
-from geoexam.release.manifest import Gate, Rate, ReviewFigures
-from geoexam.release.screens.licences import terms_of
+from geoexam.release.filters.licences import terms_of
+from geoexam.release.manifest import Gate
+from geoexam.release.pages.card import dataset_card
+from geoexam.review.verdicts.error_rates import Rate
+from geoexam.review.verdicts.figures import ReviewFigures
 from geoexam.settings.publishing import PublishingSettings
 from tests.support import town as drawn
 from tests.support.releases import manifest_of, questions_of

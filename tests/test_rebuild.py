@@ -9,13 +9,13 @@ from dataclasses import replace
 import pytest
 
 import geoexam as api
-from geoexam import ground
 from geoexam.builders.gpt_collaboration import accounts
 from geoexam.builders.model_assisted import backends, model
-from geoexam.models.replies import Replies, Reply
+from geoexam.geo import ground
+from geoexam.models.reply_store import Replies, Reply
 from geoexam.release.export.rebuild.settings import as_toml, portable
-from geoexam.release.verdicts.entries import Withdrawal
-from geoexam.release.verdicts.ledger import append
+from geoexam.review.verdicts.entries import Withdrawal
+from geoexam.review.verdicts.ledger import append
 from geoexam.settings import Settings
 from geoexam.sources import http, stac_search
 from geoexam.sources.labels import overpass

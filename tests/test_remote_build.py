@@ -9,8 +9,8 @@ from dataclasses import replace
 import pytest
 
 import geoexam as api
-from geoexam import ground
 from geoexam.errors import InputError
+from geoexam.geo import ground
 from geoexam.sources import http, stac_search
 from geoexam.sources.labels import overpass
 from tests.support.catalogue import SECRET, TILE, Catalogue, Tile

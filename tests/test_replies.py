@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from geoexam.scoring.items import Item, bounds_of, prompt_of
-from geoexam.scoring.predictions import read_predictions
-from geoexam.scoring.regions import box_in
-from geoexam.scoring.replies import blanks, chosen
+from geoexam.answers.items import Item, bounds_of, prompt_of
+from geoexam.answers.predictions import read_predictions
+from geoexam.answers.regions import box_in
+from geoexam.answers.replies import blanks, chosen
 
 OPTIONS = ("A lake", "Top left", "No", "storage_tanks")
 SINGLE = Item("1", "task", "single_choice", "Which?", OPTIONS)

@@ -10,18 +10,18 @@ from geoexam import Drop, open_release, open_workspace
 from geoexam.builders.across_cities import dealt_before
 from geoexam.records import Batch, Single, Spare
 from geoexam.release.cut import preview
-from geoexam.release.verdicts.correcting import option_of, with_stem, worded
-from geoexam.release.verdicts.entries import Correction, Lot, Verdict, content_of
-from geoexam.release.verdicts.ledger import Ledger, public_files, read_ledger
-from geoexam.release.verdicts.mending import Mender
-from geoexam.release.verdicts.policy import Policy
-from geoexam.release.verdicts.statistics import error_rate, krippendorff_alpha
-from geoexam.review.annotations import verdict_of
 from geoexam.review.retracting import reopen
-from geoexam.review.screens import Ticket
 from geoexam.review.settling import settle
 from geoexam.review.status import status
-from geoexam.review.studio import Studio
+from geoexam.review.studio.annotations import verdict_of
+from geoexam.review.studio.client import Studio
+from geoexam.review.studio.screens import Ticket
+from geoexam.review.verdicts.correcting import option_of, with_stem, worded
+from geoexam.review.verdicts.entries import Correction, Lot, Verdict, content_of
+from geoexam.review.verdicts.error_rates import error_rate, krippendorff_alpha
+from geoexam.review.verdicts.ledger import Ledger, public_files, read_ledger
+from geoexam.review.verdicts.mending import Mender
+from geoexam.review.verdicts.policy import Policy
 from geoexam.settings.review import ReviewSettings
 from tests.support import town as drawn
 from tests.support.label_studio import results

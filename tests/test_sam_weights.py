@@ -43,16 +43,16 @@ import geoexam
 from geoexam.builders.model_assisted.fitting import fit_labels, iou
 from geoexam.builders.model_assisted.model import Tile
 from geoexam.builders.site import Site
-from geoexam.built import Batches
+from geoexam.builders.candidates import CandidateStore
 from geoexam.flows.stages import fetch_city
-from geoexam.sources.canvas import Canvas, Window
-from geoexam.sources.sheets import plan_sheets
+from geoexam.sources.mosaic.windows import Mosaic, Window
+from geoexam.sources.mosaic.planning import plan_mosaics
 
 workspace = geoexam.open_workspace(sys.argv[1])
 inputs = fetch_city(workspace, geoexam.list_cities(workspace)[0])
-batches, canvas = Batches(workspace, inputs), Canvas(workspace.store, plan_sheets(inputs, 1)[0])
-footprints, points = Site(workspace.root, inputs, [canvas], batches.vocabulary, workspace.settings.rules).objects
-tile = Tile(Window(canvas, 0, 0, min(canvas.quality.shape)), batches.weights, "auto", workspace.store)
+batches, mosaic = CandidateStore(workspace, inputs), Mosaic(workspace.store, plan_mosaics(inputs, 1)[0])
+footprints, points = Site(workspace.root, inputs, [mosaic], batches.vocabulary, workspace.settings.rules).objects
+tile = Tile(Window(mosaic, 0, 0, min(mosaic.quality.shape)), batches.weights, "auto", workspace.store)
 boxes = [fit.agreement for fit in fit_labels(footprints, [tile]).values()]
 accepted = [fit.outline for fit in fit_labels(points, [tile]).values() if fit.agreement]
 from_points = [max(iou(mask, outline) for outline in footprints.outlines) for mask in accepted]

@@ -11,20 +11,21 @@ import pytest
 import shapely
 from shapely.geometry import mapping, shape
 
-from geoexam import LabelOptions, add_labels, dates
+from geoexam import LabelOptions, add_labels
+from geoexam.answers.predictions import read_predictions
 from geoexam.cities import add_city, import_cities, list_cities
-from geoexam.cities.proposals import check_position
+from geoexam.cities.new_city import check_position
 from geoexam.errors import InputError
+from geoexam.geo.vectors import read_vector
+from geoexam.io import dates
+from geoexam.io.text import parse_json, read_text
 from geoexam.prompts import load_vocabulary, load_wording
-from geoexam.scoring.predictions import read_predictions
 from geoexam.scoring.readers import read_benchmark
 from geoexam.settings import load_settings
-from geoexam.sources.datasets.annotations import READERS
+from geoexam.sources.datasets.label_formats import READERS
 from geoexam.sources.datasets.palettes import colour, read_palette
-from geoexam.sources.label_files import vector_features
-from geoexam.sources.legends import read_legend
-from geoexam.text import parse_json, read_text
-from geoexam.vectors import read_vector
+from geoexam.sources.own.label_files import vector_features
+from geoexam.sources.own.legends import read_legend
 from tests.support.town import empty_workspace
 
 SITE = shapely.box(3.3, 6.4, 3.4, 6.5)

@@ -9,9 +9,10 @@ from rasterio.features import rasterize
 from rasterio.transform import from_origin
 
 import geoexam
-from geoexam import dates, ground, indices
 from geoexam.builders.street_map import WATER
-from geoexam.grids import Cells
+from geoexam.geo import ground, indices
+from geoexam.geo.grids import Cells
+from geoexam.io import dates
 from tests.support import samples
 from tests.support import town as drawn
 from tests.support.releases import assert_full_sets, key_text, questions_of

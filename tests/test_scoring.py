@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from geoexam import limits
+from geoexam.answers.items import GROUPS, Item, item_of
+from geoexam.answers.predictions import read_predictions
+from geoexam.answers.similarity import Similarity, model_files
 from geoexam.builders.catalogue import load_catalogue
 from geoexam.errors import InputError
+from geoexam.io import limits
 from geoexam.release.folder import open_release
 from geoexam.scoring import statistics
-from geoexam.scoring.items import GROUPS, Item, item_of
-from geoexam.scoring.predictions import read_predictions
 from geoexam.scoring.readers import read_benchmark
-from geoexam.scoring.similarity import Similarity, model_files
 from geoexam.settings.scoring import ScoringSettings
 from tests.support.exams import box_at, fair, perfect_sets, right_reply, with_options, write_release, write_replies
 

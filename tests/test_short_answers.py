@@ -16,20 +16,20 @@ import pytest
 from PIL import Image
 
 from geoexam import open_release, open_workspace, read_benchmark
+from geoexam.answers.formats import format_named
+from geoexam.answers.items import Benchmark, Item
+from geoexam.builders.views import png
 from geoexam.qc.audit import audit, audit_benchmark
 from geoexam.qc.audit.gate import screen_items
 from geoexam.qc.audit.page import SOLVERS
 from geoexam.records import Format, ShortAnswer
 from geoexam.release import summary
 from geoexam.release.cut import preview
-from geoexam.review.annotations import verdict_of
-from geoexam.review.push import inline
-from geoexam.review.screens import Ticket, task_of, template
 from geoexam.review.settling import settle
 from geoexam.review.status import status
-from geoexam.scoring.formats import format_named
-from geoexam.scoring.items import Benchmark, Item
-from geoexam.views import png
+from geoexam.review.studio.annotations import verdict_of
+from geoexam.review.studio.push import inline
+from geoexam.review.studio.screens import Ticket, task_of, template
 from tests.support import town as drawn
 from tests.support.releases import contents, forge, manifest_of, questions_of
 from tests.support.reviews import ACCOUNTS, accept_all, record, waiting

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from geoexam.answers.items import Item, prompt_of
+from geoexam.answers.short_answers import is_right, keys_overlap, value_in, written
 from geoexam.records import ShortAnswer
-from geoexam.scoring.items import Item, prompt_of
-from geoexam.scoring.short_answers import is_right, keys_overlap, value_in, written
 
 CELLS = tuple(f"{letter}{number}" for letter in "ABCDEFGHIJ" for number in range(1, 11))
 COUNT = ShortAnswer(kind="count")

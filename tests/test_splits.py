@@ -6,19 +6,11 @@ import shutil
 import pytest
 import shapely
 
-from geoexam import (
-    InputError,
-    add_city,
-    ground,
-    import_cities,
-    init_workspace,
-    list_cities,
-    open_release,
-    open_workspace,
-)
+from geoexam import InputError, add_city, import_cities, init_workspace, list_cities, open_release, open_workspace
 from geoexam.builders.catalogue import load_catalogue
 from geoexam.cities import find_city
 from geoexam.cities.listing import default_cities
+from geoexam.geo import ground
 from geoexam.qc.leakage.rules import dev_on_test_ground
 from geoexam.records import City
 from geoexam.release.verify import fault_in

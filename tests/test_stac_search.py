@@ -4,8 +4,9 @@ from datetime import date
 import pytest
 import shapely
 
-from geoexam import ground, limits
 from geoexam.errors import SourceError
+from geoexam.geo import ground
+from geoexam.io import limits
 from geoexam.sources import http
 from geoexam.sources.stac_search import search
 from tests.support.catalogue import TILE, Catalogue, Tile

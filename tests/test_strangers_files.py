@@ -8,14 +8,15 @@ import pytest
 import rasterio
 import rasterio.shutil
 
-from geoexam import DatasetOptions, InputError, add_dataset, ground
+from geoexam import DatasetOptions, InputError, add_dataset
 from geoexam.errors import SourceError
+from geoexam.geo import ground
 from geoexam.records import Scene
 from geoexam.release.export import FORMATS
-from geoexam.settings.imagery import Catalogue
+from geoexam.settings.imagery import CatalogueSettings
 from geoexam.sources.imagery.catalogues import StacCatalogue
+from geoexam.sources.mosaic.scene_files import SceneFiles
 from geoexam.sources.raster_files import open_picture
-from geoexam.sources.scene_files import SceneFiles
 from geoexam.sources.stac_search import search
 from tests.support import town as drawn
 from tests.support.models import ModelServer
@@ -156,7 +157,7 @@ def test_a_remote_part_of_a_catalogue_cannot_link_back_to_the_disk(theirs, serve
 @pytest.mark.parametrize("is_local", [True, False])
 def test_a_catalogue_names_no_raster_outside_it(theirs, server, private, tmp_path, is_local):
     url = f"{theirs if is_local else server.url}/catalog.json"
-    source = StacCatalogue(drawn.empty_workspace(tmp_path), Catalogue(name="theirs", url=url))
+    source = StacCatalogue(drawn.empty_workspace(tmp_path), CatalogueSettings(name="theirs", url=url))
     (theirs / "link.tif").symlink_to(private)
     for href in (private.as_uri(), str(private), "../private.tif", "../theirs/link.tif", f"/vsisubfile/0,{private}"):
         item = {"id": "a", "properties": {}, "assets": {"visual": {"href": href, "type": "image/tiff"}}}

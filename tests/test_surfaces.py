@@ -5,9 +5,9 @@ import pytest
 import rasterio
 
 from geoexam import programs as p
-from geoexam import quality
 from geoexam.facts import Drop
-from geoexam.grids import Cells
+from geoexam.geo import quality
+from geoexam.geo.grids import Cells
 from geoexam.programs.interpreter import mask_of
 from geoexam.programs.masks import shrunk
 from geoexam.records import Grid

@@ -7,11 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from shapely.geometry import shape
 
-from geoexam import Drop, Facts, ground, open_release
+from geoexam import Drop, Facts, open_release
 from geoexam.builders import TASKS
 from geoexam.builders.label_driven.positions import ninth_of, sector_of
-from geoexam.chips import Cutout
-from geoexam.release.folder import open_facts
+from geoexam.builders.stored_questions import open_facts
+from geoexam.geo import ground
+from geoexam.geo.chips import Cutout
 from geoexam.shapes import Thing
 
 # Each name as an arrow, with x to the right and y down. An axis is the same as its reverse.

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from geoexam.errors import InputError
-from geoexam.tables import find_column, parse_degrees, parse_number, read_table
+from geoexam.io.tables import find_column, parse_degrees, parse_number, read_table
 
 CLEAN = "name,lon,lat\nSão Paulo,-46.6,-23.5\nZürich,8.5,47.4\n"
 ROWS = [{"name": "São Paulo", "lon": "-46.6", "lat": "-23.5"}, {"name": "Zürich", "lon": "8.5", "lat": "47.4"}]

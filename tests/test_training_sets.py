@@ -13,8 +13,8 @@ from PIL import Image
 from pyproj import CRS
 from shapely.geometry import mapping
 
-from geoexam import ground
 from geoexam.errors import InputError
+from geoexam.geo import ground
 from geoexam.qc.leakage.footprints import Footprints, FootprintWriter, overlaps
 from geoexam.qc.leakage.register import add_training_set
 from geoexam.qc.leakage.training_sets import FOOTPRINTS, folder_of, list_training_sets

@@ -6,9 +6,9 @@ import pytest
 import shapely
 from shapely.geometry import mapping
 
-from geoexam import limits
 from geoexam.errors import InputError
-from geoexam.vectors import read_vector
+from geoexam.geo.vectors import read_vector
+from geoexam.io import limits
 
 PARK = shapely.box(8.5, 47.3, 8.6, 47.4)
 

@@ -7,20 +7,20 @@ from functools import cache
 
 import pytest
 
+from geoexam.builders.candidates import CandidateStore
 from geoexam.builders.gpt_collaboration.asking import Cast
-from geoexam.builders.gpt_collaboration.filters import mentions_priors
 from geoexam.builders.gpt_collaboration.material import Gatherer
 from geoexam.builders.gpt_collaboration.reasoning import Reasoning, orders_for
 from geoexam.builders.gpt_collaboration.siblings import Siblings
+from geoexam.builders.gpt_collaboration.text_checks import mentions_priors
 from geoexam.builders.site import Site
-from geoexam.built import Batches
 from geoexam.cities import find_city
 from geoexam.flows.stages import fetch_city
 from geoexam.models import Rejected, client
 from geoexam.settings.models import ModelSettings
 from geoexam.settings.writing import WritingSettings
-from geoexam.sources.canvas import Canvas
-from geoexam.sources.sheets import plan_sheets
+from geoexam.sources.mosaic.planning import plan_mosaics
+from geoexam.sources.mosaic.windows import Mosaic
 from tests.support.models import ModelServer, failure, refusal, truncated
 from tests.support.writers import Honest, forest_workspace
 
@@ -34,9 +34,9 @@ def place(tmp_path_factory):
     """A workspace, and four places of real forest for each of two tasks."""
     workspace = forest_workspace(tmp_path_factory.mktemp("filters"), "[rules]\nmin_chip_px = 48\n")
     inputs = fetch_city(workspace, find_city(workspace, "romania"))
-    batches = Batches(workspace, inputs)
-    canvases = [Canvas(workspace.store, sheet) for sheet in plan_sheets(inputs, 1)]
-    site = Site(workspace.root, inputs, canvases, batches.vocabulary, workspace.settings.rules)
+    batches = CandidateStore(workspace, inputs)
+    mosaics = [Mosaic(workspace.store, plan) for plan in plan_mosaics(inputs, 1)]
+    site = Site(workspace.root, inputs, mosaics, batches.vocabulary, workspace.settings.rules)
     gatherer = Gatherer(site, WritingSettings(window_px=48), workspace.store)
     tasks = batches.catalogue.pick([TASK, "image_caption"])
     return batches, {task.name: gatherer.gather(batches.recipe(task), Counter()) for task in tasks}

@@ -12,11 +12,11 @@ import pytest
 import shapely
 
 from geoexam import ImageryOptions, add_city, add_imagery, open_workspace
+from geoexam.answers.reasoning_tasks import REASONING_TASKS
 from geoexam.builders.gpt_collaboration import accounts
-from geoexam.builders.gpt_collaboration.replies import Verdict
-from geoexam.bundle import bundled
+from geoexam.builders.gpt_collaboration.schemas import CheckerReply
+from geoexam.io.bundle import bundled
 from geoexam.models import Reply
-from geoexam.reasoning_tasks import REASONING_TASKS
 from geoexam.review.settling import settle
 from geoexam.store import read_record
 from tests.support import reviews
@@ -337,6 +337,6 @@ def test_a_real_server_writes_and_checks(geoexam, llama_cpp, server, tmp_path, r
     (reply,) = (one for one in replies if one.model == llama_cpp.name)
     assert len(reply.images) == 1
     assert reply.input_tokens > 200
-    first_field = "observations" if role == "writer" else next(iter(Verdict.model_fields))
+    first_field = "observations" if role == "writer" else next(iter(CheckerReply.model_fields))
     assert reply.text.lstrip("{ \n\t").startswith(f'"{first_field}"')
     assert built["cities"][0]["tasks"]["semantic_integration"]["funnel"]["proposed"] >= 1

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
 
-from geoexam import ground
 from geoexam.builders.questions import word_set
 from geoexam.builders.registry import Task
 from geoexam.facts import Truth
+from geoexam.geo import ground
 from geoexam.prompts import Wording
 from geoexam.records import Batch, Funnel, Question, Single, Spare
 from geoexam.store import digest

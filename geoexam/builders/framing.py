@@ -16,7 +16,7 @@ from geoexam.builders.proposals import Proposal, interleave, photograph
 from geoexam.builders.site import Site
 from geoexam.facts import Drop
 from geoexam.records import Mark
-from geoexam.sources.canvas import Canvas, Window
+from geoexam.sources.mosaic.windows import Mosaic, Window
 from geoexam.store import digest
 
 Stream = Iterator[Proposal | Drop]
@@ -27,29 +27,29 @@ _LOOK_AHEAD = 32
 
 
 def shuffled_windows(
-    canvases: Sequence[Canvas], sides: Sequence[int], seed: str, slide: bool = False
+    mosaics: Sequence[Mosaic], sides: Sequence[int], seed: str, slide: bool = False
 ) -> Iterator[Window]:
-    """Grid windows from each sheet in turn; with `slide`, half a side apart, to find the rarer scenes.
+    """Grid windows from each mosaic in turn; with `slide`, half a side apart, to find the rarer scenes.
 
-    Their side is the first of `sides` that leaves enough windows in the imagery of a sheet's day and resolution.
+    Their side is the first of `sides` that leaves enough windows in the imagery of a mosaic's day and resolution.
     """
     streams = []
-    for canvas in canvases:
-        kind = canvas.sheet.gsd_m, canvas.sheet.datetime
-        alike = [other.sheet for other in canvases if (other.sheet.gsd_m, other.sheet.datetime) == kind]
-        room = {side: sum((sheet.width // side) * (sheet.height // side) for sheet in alike) for side in sides}
+    for mosaic in mosaics:
+        kind = mosaic.plan.gsd_m, mosaic.plan.datetime
+        alike = [other.plan for other in mosaics if (other.plan.gsd_m, other.plan.datetime) == kind]
+        room = {side: sum((plan.width // side) * (plan.height // side) for plan in alike) for side in sides}
         side = next((side for side in sides if room[side] >= _ENOUGH_WINDOWS), sides[-1])
-        streams.append(canvas.grid(side, side // 2 if slide else side, seed))
+        streams.append(mosaic.grid(side, side // 2 if slide else side, seed))
     return interleave(streams)
 
 
-def chip_sides(site: Site, sides: Sequence[int] = (256, 192, 128, 96), coarse: Canvas | None = None) -> list[int]:
-    """Those of `sides` that the rules allow, and the least that they allow. On a `coarse` sheet, only the smallest:
+def chip_sides(site: Site, sides: Sequence[int] = (256, 192, 128, 96), coarse: Mosaic | None = None) -> list[int]:
+    """Those of `sides` that the rules allow, and the least that they allow. On a `coarse` mosaic, only the smallest:
     one kind of scene seldom fills more than a kilometre.
     """
     least = site.rules.min_chip_px
     allowed = [side for side in sides if side >= least] + ([least] if least < _USUAL_LEAST_PX else []) or [least]
-    return allowed[-1:] if coarse and coarse.sheet.gsd_m > 4 else allowed
+    return allowed[-1:] if coarse and coarse.plan.gsd_m > 4 else allowed
 
 
 def each_kind_in_turn(
@@ -78,7 +78,7 @@ def plain_chips(site: Site) -> Stream:
 
 
 def over_objects(site: Site, *proposers: Callable[[Objects], Iterable[Proposal | Drop]]) -> Stream:
-    """Runs each proposer on each class of each sheet, and counts the labels that are of no use there."""
+    """Runs each proposer on each class of each mosaic, and counts the labels that are of no use there."""
     for reason, number in sorted(site.unused_labels.items()):
         yield Drop(reason, number)
     if too_small := sum(int((~objects.large).sum()) for objects in site.objects):
@@ -119,7 +119,7 @@ def window_around(objects: Objects, area: shapely.Geometry, rng: Random, side: i
     if side is None or side < extent:
         return Drop("too_large_for_a_chip")
     column, row = rng.uniform(right + margin - side, left - margin), rng.uniform(bottom + margin - side, top - margin)
-    window = objects.canvas.window_near(column, row, side)
+    window = objects.mosaic.window_near(column, row, side)
     return window if window and window.box.contains(area) else Drop("cut_by_edge")
 
 
@@ -138,7 +138,7 @@ def boxed(
     if isinstance(window, Drop):
         return window
     marks = [Mark(colour="magenta" if number else ink, object=thing.id) for number, thing in enumerate(things)]
-    width = window.side * window.canvas.sheet.gsd_m
+    width = window.side * window.mosaic.plan.gsd_m
     slots = {**objects.kind.slots, **({"width": f"{width:,.0f}" if width >= 10 else f"{width:.2g}"} if side else {})}
     return Proposal(variant, (window,), (photograph(window, marks),), slots, siblings=siblings, objects=objects)
 

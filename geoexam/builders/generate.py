@@ -7,14 +7,14 @@ from itertools import chain
 import rasterio
 import shapely
 
-from geoexam import ground
 from geoexam.builders.proposals import Proposal
 from geoexam.builders.questions import single_of, word_set
 from geoexam.builders.registry import Task
 from geoexam.builders.sets import Draft, SetFormer, SingleKeeper
 from geoexam.builders.site import Site
-from geoexam.chips import geotiff
 from geoexam.facts import Drop, Facts
+from geoexam.geo import ground
+from geoexam.geo.chips import geotiff
 from geoexam.prompts import Wording
 from geoexam.qc import Check, first_objection
 from geoexam.records import Batch, Funnel, Single, Spare, likeness
@@ -76,7 +76,7 @@ def _offer(proposals: Iterable[Proposal | Drop], former: SetFormer, site: Site, 
             continue
         proposed += 1
         try:
-            first, *others = {(one.bounds, one.canvas.sheet.crs): one for one in proposal.windows}.values()
+            first, *others = {(one.bounds, one.mosaic.plan.crs): one for one in proposal.windows}.values()
             patch = shapely.union_all([one.footprint for one in (first, *others)]) if others else first.footprint
             if former.is_used(patch):
                 raise Drop("ground_already_used")

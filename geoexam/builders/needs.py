@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from geoexam import bands, dates, ground
+from geoexam.geo import bands, ground
+from geoexam.io import dates
 from geoexam.records import CityInputs, Theme
 
 

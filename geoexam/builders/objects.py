@@ -1,4 +1,4 @@
-"""The labelled objects of one class on one sheet."""
+"""The labelled objects of one class on one mosaic."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import shapely
 
-from geoexam import bands, colours, ground
-from geoexam.display import stretched
 from geoexam.facts import Facts, Truth
+from geoexam.geo import bands, colours, ground
+from geoexam.geo.display import stretched
 from geoexam.prompts import LabelClass
 from geoexam.qc.answerable import gap_px, speck_px
 from geoexam.records import GeoJSON, LabelSource, MappedObject, Rules
 from geoexam.shapes import Thing, disc
-from geoexam.sources.canvas import Canvas, Window
+from geoexam.sources.mosaic.windows import Mosaic, Window
 from geoexam.sources.snapshots import Feature
 
 _STRIDE = 2
@@ -24,14 +24,14 @@ _SIDES = (96, 128, 192, 256, 384, 512, 768, 1024)
 
 
 class Objects:
-    """Geometry here is in columns and rows of the sheet. Objects are referred to by their index in `things`."""
+    """Geometry here is in columns and rows of the mosaic. Objects are referred to by their index in `things`."""
 
     segmented = False
     needs_review = False
 
     def __init__(
         self,
-        canvas: Canvas,
+        mosaic: Mosaic,
         kind: LabelClass,
         features: Sequence[tuple[Feature, float | None]],
         sources: Sequence[LabelSource],
@@ -39,31 +39,31 @@ class Objects:
         rules: Rules,
     ) -> None:
         """`features` come with the diameter of those that are points; `complete` is in longitude and latitude."""
-        self.canvas, self.kind, self.sources, self.rules = canvas, kind, tuple(sources), rules
+        self.mosaic, self.kind, self.sources, self.rules = mosaic, kind, tuple(sources), rules
         self.features = features
-        outlines = shapely.make_valid(canvas.to_pixels(np.array([feature.geometry for feature, _ in features], object)))
-        gsd = canvas.sheet.gsd_m
+        outlines = shapely.make_valid(mosaic.to_pixels(np.array([feature.geometry for feature, _ in features], object)))
+        gsd = mosaic.plan.gsd_m
         self.things = [
             Thing(feature.id, disc(outline, size / gsd) if size else outline, bool(size), feature.tags)
             for (feature, size), outline in zip(features, outlines, strict=True)
         ]
         self.outlines = np.array([thing.outline for thing in self.things], object)
         self.tree = shapely.STRtree(self.outlines)
-        self.complete = None if complete is None else shapely.make_valid(canvas.to_pixels(complete))
+        self.complete = None if complete is None else shapely.make_valid(mosaic.to_pixels(complete))
         shapely.prepare(self.complete)
         self._mapped: dict[int, MappedObject] = {}
         self._patches: dict[str, shapely.STRtree] = {}
 
-    def on(self, canvas: Canvas, sources: Sequence[LabelSource]) -> "Objects":
-        """The same objects on another date's sheet of the same grid. Call it before any pixels are looked at."""
+    def on(self, mosaic: Mosaic, sources: Sequence[LabelSource]) -> "Objects":
+        """The same objects on another date's mosaic of the same grid. Call it before any pixels are looked at."""
         self.large  # noqa: B018  Worked out first, so that the copy shares it.
         other = copy(self)
-        other.canvas, other.sources, other._patches = canvas, tuple(sources), {}
+        other.mosaic, other.sources, other._patches = mosaic, tuple(sources), {}
         return other
 
     @property
     def has_colour(self) -> bool:
-        return bool(self.kind.coloured) and bands.natural(self.canvas.sheet.roles) == bands.TRUE_COLOUR
+        return bool(self.kind.coloured) and bands.natural(self.mosaic.plan.roles) == bands.TRUE_COLOUR
 
     @cached_property
     def _rectangle_sides(self) -> np.ndarray:
@@ -105,13 +105,13 @@ class Objects:
         centres = shapely.get_coordinates(shapely.point_on_surface(self.outlines))
         reach = self._rectangle_sides[:, 0, None, None] / 5
         probes = (centres[:, None] + reach * np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)])).astype(int)
-        columns, rows = np.moveaxis(np.clip(probes, 0, np.array(self.canvas.quality.shape[::-1]) - 1), -1, 0)
+        columns, rows = np.moveaxis(np.clip(probes, 0, np.array(self.mosaic.quality.shape[::-1]) - 1), -1, 0)
         hsv = colours.to_hsv(np.dstack(self._displayed(rows, columns)))
         agreed = {name: colours.within(hsv, core).sum(axis=1) >= 4 for name, core in colours.CORE.items()}
         return [next((name for name in agreed if agreed[name][index]), None) for index in range(len(self.things))]
 
     def patches_of(self, colour: str) -> shapely.STRtree:
-        """Boxes around the patches of a colour on the sheet, labelled or not, that are more than specks."""
+        """Boxes around the patches of a colour on the mosaic, labelled or not, that are more than specks."""
         import cv2
 
         if colour not in self._patches:
@@ -125,13 +125,13 @@ class Objects:
         return self._patches[colour]
 
     def _displayed(self, rows: np.ndarray | slice, columns: np.ndarray | slice) -> list[np.ndarray]:
-        """The red, green and blue of some pixels of the sheet."""
-        roles, values, stretch = self.canvas.sheet.roles, self.canvas.values, self.canvas.stretch
+        """The red, green and blue of some pixels of the mosaic."""
+        roles, values, stretch = self.mosaic.plan.roles, self.mosaic.values, self.mosaic.stretch
         return [stretched(values[roles.index(role)][rows, columns], stretch[role]) for role in bands.TRUE_COLOUR]
 
     def side_for(self, extent_px: float) -> int | None:
-        """The smallest usual chip that spans `extent_px` and several typical objects; None if the sheet has no room."""
-        room = min(self.canvas.sheet.width, self.canvas.sheet.height)
+        """The smallest usual chip that spans `extent_px` and several typical objects; None where there is no room."""
+        room = min(self.mosaic.plan.width, self.mosaic.plan.height)
         least = self.rules.min_chip_px
         sides = [side for side in (least, *_SIDES) if max(extent_px, least) <= side <= room]
         return next((side for side in sides if side >= 4 * self.typical_length), sides[-1] if sides else None)
@@ -170,4 +170,4 @@ class Objects:
         if self.complete is None or not self.complete_touches(around):
             return None
         part = around if self.complete.contains(around) else ground.polygons_of(self.complete.intersection(around))
-        return None if part.is_empty else ground.to_geojson(self.canvas.to_lonlat(part))
+        return None if part.is_empty else ground.to_geojson(self.mosaic.to_lonlat(part))

@@ -1,4 +1,4 @@
-"""A label layer laid over one sheet, from which each chip takes its part as evidence."""
+"""A label layer laid over one mosaic, from which each chip takes its part as evidence."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,12 +9,12 @@ import shapely
 from rasterio.errors import RasterioError
 from rasterio.windows import Window as RasterWindow
 
-from geoexam import ground
-from geoexam.chips import raster_name
 from geoexam.errors import SourceError
-from geoexam.grids import Cells
+from geoexam.geo import ground
+from geoexam.geo.chips import raster_name
+from geoexam.geo.grids import Cells
 from geoexam.records import Bounds, Grid, LabelSource, Layer, MappedObject
-from geoexam.sources.canvas import Canvas, Window
+from geoexam.sources.mosaic.windows import Mosaic, Window
 from geoexam.sources.raster_files import crs_name
 from geoexam.sources.snapshots import Feature
 
@@ -34,15 +34,15 @@ def cells_under(path: Path, name: str, bounds: Bounds, crs: str) -> Cells:
 
 
 class RasterOverlay:
-    def __init__(self, cells: Cells, layer: Layer, source: LabelSource, canvas: Canvas) -> None:
-        self.cells, self.layer, self.source, self.canvas = cells, layer, source, canvas
+    def __init__(self, cells: Cells, layer: Layer, source: LabelSource, mosaic: Mosaic) -> None:
+        self.cells, self.layer, self.source, self.mosaic = cells, layer, source, mosaic
 
     def glance(self, window: Window) -> np.ndarray:
         """A coarse sample under a window, to choose among windows by."""
-        return self.cells.sample(window.bounds, self.canvas.sheet.crs, 16)
+        return self.cells.sample(window.bounds, self.mosaic.plan.crs, 16)
 
     def under(self, window: Window, chip: int) -> tuple[Grid, Cells] | None:
-        rows, columns = self.cells.window_under(window.bounds, window.canvas.sheet.crs)
+        rows, columns = self.cells.window_under(window.bounds, window.mosaic.plan.crs)
         cells = Cells(self.cells.values[rows, columns].copy(), self.cells.crs, self.cells.bounds_of(rows, columns))
         if not cells.values.size:
             return None
@@ -60,12 +60,12 @@ class RasterOverlay:
 
 
 class VectorOverlay:
-    """Geometry here is in columns and rows of the sheet."""
+    """Geometry here is in columns and rows of the mosaic."""
 
-    def __init__(self, features: Sequence[Feature], sources: Sequence[LabelSource], canvas: Canvas) -> None:
-        self.features, self.sources, self.canvas = features, tuple(sources), canvas
+    def __init__(self, features: Sequence[Feature], sources: Sequence[LabelSource], mosaic: Mosaic) -> None:
+        self.features, self.sources, self.mosaic = features, tuple(sources), mosaic
         geometries = np.array([feature.geometry for feature in features], object)
-        self.outlines = shapely.make_valid(canvas.to_pixels(geometries))
+        self.outlines = shapely.make_valid(mosaic.to_pixels(geometries))
         self.tree = shapely.STRtree(self.outlines)
 
     def under(self, window: Window) -> tuple[MappedObject, ...]:
@@ -75,7 +75,7 @@ class VectorOverlay:
         for index in sorted(self.tree.query(window.box, "intersects")):
             feature, outline = self.features[index], self.outlines[index]
             is_whole = around.contains(outline)
-            geometry = feature.geometry if is_whole else self.canvas.to_lonlat(outline.intersection(around))
+            geometry = feature.geometry if is_whole else self.mosaic.to_lonlat(outline.intersection(around))
             tags = feature.tags if is_whole else {**feature.tags, "clipped": "yes"}
             found.append(
                 MappedObject(

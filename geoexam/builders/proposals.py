@@ -7,12 +7,12 @@ from typing import TypeVar
 
 import shapely
 
-from geoexam import bands, ground
 from geoexam.builders.objects import Objects
 from geoexam.builders.overlays import RasterOverlay, VectorOverlay
 from geoexam.facts import Drop, Facts
+from geoexam.geo import bands, ground
 from geoexam.records import City, Evidence, LabelSource, Mark, Rules, View
-from geoexam.sources.canvas import Window
+from geoexam.sources.mosaic.windows import Window
 
 T = TypeVar("T")
 SHOWN_PX = 384
@@ -32,7 +32,7 @@ class Proposal:
     """An option that every set has to include."""
     objects: Objects | None = None
     region: shapely.Geometry | None = None
-    """An outline to draw, in columns and rows of the sheet."""
+    """An outline to draw, in columns and rows of the mosaic."""
 
     fewest: int = 3
     """The smallest set that is formed of what is left over."""
@@ -61,7 +61,7 @@ class Proposal:
             variant=self.variant,
             asked=dict(self.asked),
             views=self.views,
-            region=ground.to_geojson(window.canvas.to_lonlat(self.region)) if self.region else None,
+            region=ground.to_geojson(window.mosaic.to_lonlat(self.region)) if self.region else None,
             grids=tuple(grid for grid, _ in grids),
             labels=tuple(dict.fromkeys(sources)),
             place=self.place,
@@ -87,24 +87,24 @@ class Proposal:
 
 def photograph(window: Window, marks: Sequence[Mark] = ()) -> View:
     """A window in true colour or panchromatic, enlarged if it is small and never reduced."""
-    roles = bands.natural(window.canvas.sheet.roles)
+    roles = bands.natural(window.mosaic.plan.roles)
     assert roles, "only a site's photographs are shown this way"
-    return View(size_px=max(SHOWN_PX, window.side), panels=(window.canvas.panel(roles),), marks=tuple(marks))
+    return View(size_px=max(SHOWN_PX, window.side), panels=(window.mosaic.panel(roles),), marks=tuple(marks))
 
 
 def side_by_side(windows: Sequence[Window], roles: tuple[str, ...], size_px: int = SHOWN_PX) -> View:
     """Two or four windows in one image. All are stretched alike, so that they can be compared."""
-    first = windows[0].canvas
+    first = windows[0].mosaic
     panels = []
     for chip, window in enumerate(windows):
         # A fixed stretch is of reflectance, so it is the same for all even where their stored numbers differ.
-        is_fixed = window.canvas.sheet.scenes[0].bands[roles[0]].scale is not None
-        panels.append((window.canvas if is_fixed else first).panel(roles, chip))
+        is_fixed = window.mosaic.plan.scenes[0].bands[roles[0]].scale is not None
+        panels.append((window.mosaic if is_fixed else first).panel(roles, chip))
     return View(size_px=size_px, panels=tuple(panels))
 
 
 def interleave(streams: Iterable[Iterable[T]]) -> Iterator[T]:
-    """One from each stream in turn, so that no sheet, class or variant fills a task alone.
+    """One from each stream in turn, so that no mosaic, class or variant fills a task alone.
 
     Drops do not end a stream's turn, unless there are many: a barren stream is not searched to its end unless need be.
     """

@@ -6,11 +6,11 @@ from string import ascii_uppercase
 
 from geoexam.builders.registry import Task
 from geoexam.builders.sets import Draft
+from geoexam.builders.views import image_name, render
 from geoexam.facts import Facts, Truth
 from geoexam.prompts import Wording
 from geoexam.records import Builder, Provenance, Question, Single
 from geoexam.store import digest
-from geoexam.views import image_name, render
 
 
 def question_id(task: str, images: Sequence[str], stem: str, options: Sequence[str]) -> str:

@@ -9,7 +9,7 @@ from geoexam.builders.proposals import Proposal
 from geoexam.builders.site import Site
 from geoexam.errors import InputError
 from geoexam.facts import Drop, Facts, Truth
-from geoexam.programs.wording import WORDING
+from geoexam.programs.phrasing import WORDING
 from geoexam.records import CityInputs
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import shapely
 
-from geoexam import ground
 from geoexam.builders.proposals import Proposal
 from geoexam.facts import Truth
+from geoexam.geo import ground
 from geoexam.records import Split
 
 _SPARES_FOR_A_PLACE = 2

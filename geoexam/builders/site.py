@@ -1,4 +1,4 @@
-"""One city as its tasks see it: sheets of pixels, with the labels that are near enough in date laid over them."""
+"""One city as its tasks see it: mosaics of pixels, with the labels that are near enough in date laid over them."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,13 +10,14 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from geoexam import bands, dates, ground
 from geoexam.builders.objects import Objects
 from geoexam.builders.overlays import RasterOverlay, VectorOverlay, cells_under
+from geoexam.geo import bands, ground
+from geoexam.io import dates
 from geoexam.prompts import LabelClass, Vocabulary
 from geoexam.records import CityInputs, LabelSource, Layer, Rules
-from geoexam.sources.canvas import Canvas
-from geoexam.sources.label_themes import theme_named
+from geoexam.sources.mosaic.windows import Mosaic
+from geoexam.sources.own.label_themes import theme_named
 from geoexam.sources.snapshots import Feature, read_features
 
 SLOW_CHANGE_DAYS = 1830
@@ -29,18 +30,19 @@ _RASTERS_KEPT = 16
 
 class Site:
     def __init__(
-        self, root: Path, inputs: CityInputs, canvases: Sequence[Canvas], vocabulary: Vocabulary, rules: Rules
+        self, root: Path, inputs: CityInputs, mosaics: Sequence[Mosaic], vocabulary: Vocabulary, rules: Rules
     ) -> None:
         self.root, self.city, self.layers = root, inputs.city, inputs.layers
-        self.canvases, self.vocabulary, self.rules = canvases, vocabulary, rules
+        self.mosaics, self.vocabulary, self.rules = mosaics, vocabulary, rules
+        self.canvases = mosaics  # Their name in 0.1.0, which users' proposers read.
         self._cells_under = lru_cache(_RASTERS_KEPT)(cells_under)
         self._indexed: dict[str, tuple[list[Feature], shapely.STRtree]] = {}
         self._complete: dict[tuple[int, ...], shapely.Geometry] = {}
 
     @cached_property
-    def photographs(self) -> list[Canvas]:
-        """The sheets that can be shown in true colour or panchromatic."""
-        return [canvas for canvas in self.canvases if bands.natural(canvas.sheet.roles)]
+    def photographs(self) -> list[Mosaic]:
+        """The mosaics that can be shown in true colour or panchromatic."""
+        return [mosaic for mosaic in self.mosaics if bands.natural(mosaic.plan.roles)]
 
     def features_on(self, layer: Layer, area: shapely.Geometry) -> list[Feature]:
         """A layer's features that touch an unwrapped area."""
@@ -51,18 +53,18 @@ class Site:
         features, tree = self._indexed[layer.digest]
         return [features[index] for index in np.sort(tree.query(area, "intersects")).tolist()]
 
-    def layers_on(self, canvas: Canvas, theme: str) -> list[Layer]:
-        near = (self.layers[index] for index in sorted(self._extents.query(canvas.footprint, "intersects")))
+    def layers_on(self, mosaic: Mosaic, theme: str) -> list[Layer]:
+        near = (self.layers[index] for index in sorted(self._extents.query(mosaic.footprint, "intersects")))
         return [layer for layer in near if layer.theme == theme]
 
     @cached_property
     def _extents(self) -> shapely.STRtree:
         return shapely.STRtree([ground.area_of(layer.extent) for layer in self.layers])
 
-    def nearest_in_date(self, canvas: Canvas, layers: Sequence[Layer], max_gap_days: int | None) -> list[Layer] | str:
-        """Those of `layers` nearest in date to a sheet, or the reason why none can be trusted on it."""
+    def nearest_in_date(self, mosaic: Mosaic, layers: Sequence[Layer], max_gap_days: int | None) -> list[Layer] | str:
+        """Those of `layers` nearest in date to a mosaic, or the reason why none can be trusted on it."""
         limit = self.rules.max_label_gap_days if max_gap_days is None else max_gap_days
-        gaps = [dates.gap_days(layer.date, canvas.sheet.datetime) for layer in layers]
+        gaps = [dates.gap_days(layer.date, mosaic.plan.datetime) for layer in layers]
         least = min((gap for gap in gaps if gap is not None), default=None)
         if least is not None and least <= limit:
             return [layer for layer, gap in zip(layers, gaps, strict=True) if gap == least]
@@ -70,44 +72,44 @@ class Site:
         if not undated:
             return "labels_too_far_in_date"
         # With a date missing, labels are trusted only if there is no doubt about which imagery they describe.
-        same_ground = [other for other in self.photographs if ground.overlaps(canvas.footprint, [other.footprint])]
-        known = {other.sheet.datetime is not None for other in same_ground}
-        if len(known) > 1 or (canvas.sheet.datetime is None and _is_stacked(canvas)):
+        same_ground = [other for other in self.photographs if ground.overlaps(mosaic.footprint, [other.footprint])]
+        known = {other.plan.datetime is not None for other in same_ground}
+        if len(known) > 1 or (mosaic.plan.datetime is None and _is_stacked(mosaic)):
             return "undated_among_several_dates"
-        for found in ({other.sheet.datetime for other in same_ground}, {layer.date for layer in undated}):
+        for found in ({other.plan.datetime for other in same_ground}, {layer.date for layer in undated}):
             days = [dates.middle(when) for when in found if when]
             if days and (max(days) - min(days)).days > limit:
                 return "undated_among_several_dates"
         return undated
 
-    def _trusted(self, canvas: Canvas, theme: str, is_raster: bool, max_gap_days: int) -> list[Layer]:
-        layers = [layer for layer in self.layers_on(canvas, theme) if layer.is_raster == is_raster]
-        chosen = self.nearest_in_date(canvas, layers, max_gap_days) if layers else []
+    def _trusted(self, mosaic: Mosaic, theme: str, is_raster: bool, max_gap_days: int) -> list[Layer]:
+        layers = [layer for layer in self.layers_on(mosaic, theme) if layer.is_raster == is_raster]
+        chosen = self.nearest_in_date(mosaic, layers, max_gap_days) if layers else []
         return [] if isinstance(chosen, str) else chosen
 
-    def raster_on(self, canvas: Canvas, theme: str, max_gap_days: int = SLOW_CHANGE_DAYS) -> RasterOverlay | None:
-        """The raster of a theme that is nearest in date to a sheet, if one is near enough."""
-        layers = self._trusted(canvas, theme, True, max_gap_days)
-        shares = [round(_share_under(layer, canvas), 2) for layer in layers]
-        return self.overlay(canvas, layers[shares.index(max(shares))]) if layers else None
+    def raster_on(self, mosaic: Mosaic, theme: str, max_gap_days: int = SLOW_CHANGE_DAYS) -> RasterOverlay | None:
+        """The raster of a theme that is nearest in date to a mosaic, if one is near enough."""
+        layers = self._trusted(mosaic, theme, True, max_gap_days)
+        shares = [round(_share_under(layer, mosaic), 2) for layer in layers]
+        return self.overlay(mosaic, layers[shares.index(max(shares))]) if layers else None
 
-    def overlay(self, canvas: Canvas, layer: Layer) -> RasterOverlay | None:
-        cells = self._cells_under(self.root / layer.path, layer.name, canvas.sheet.bounds, canvas.sheet.crs)
-        source = label_source(layer, canvas.sheet.datetime)
-        return RasterOverlay(cells, layer, source, canvas) if cells.values.size else None
+    def overlay(self, mosaic: Mosaic, layer: Layer) -> RasterOverlay | None:
+        cells = self._cells_under(self.root / layer.path, layer.name, mosaic.plan.bounds, mosaic.plan.crs)
+        source = label_source(layer, mosaic.plan.datetime)
+        return RasterOverlay(cells, layer, source, mosaic) if cells.values.size else None
 
     def vectors_on(
-        self, canvas: Canvas, theme: str, max_gap_days: int | None = SLOW_CHANGE_DAYS
+        self, mosaic: Mosaic, theme: str, max_gap_days: int | None = SLOW_CHANGE_DAYS
     ) -> VectorOverlay | None:
-        """The features of a theme on a sheet. With no `max_gap_days`, of every layer, whatever its date."""
+        """The features of a theme on a mosaic. With no `max_gap_days`, of every layer, whatever its date."""
         if max_gap_days is None:
-            layers = [layer for layer in self.layers_on(canvas, theme) if not layer.is_raster]
+            layers = [layer for layer in self.layers_on(mosaic, theme) if not layer.is_raster]
         else:
-            layers = self._trusted(canvas, theme, False, max_gap_days)
-        by_layer = [self.features_on(layer, canvas.footprint) for layer in layers]
+            layers = self._trusted(mosaic, theme, False, max_gap_days)
+        by_layer = [self.features_on(layer, mosaic.footprint) for layer in layers]
         features = [feature for own in _without_repeats(by_layer) for feature in own]
-        sources = [label_source(layer, canvas.sheet.datetime) for layer in layers]
-        return VectorOverlay(features, sources, canvas) if features else None
+        sources = [label_source(layer, mosaic.plan.datetime) for layer in layers]
+        return VectorOverlay(features, sources, mosaic) if features else None
 
     @property
     def objects(self) -> list[Objects]:
@@ -115,9 +117,9 @@ class Site:
 
     def can_show(self, objects: Objects) -> bool:
         """Whether objects of this class are large enough to see at this resolution, so that their absence shows."""
-        gsd_m = objects.canvas.sheet.gsd_m
+        gsd_m = objects.mosaic.plan.gsd_m
         alike = (other for other in self.objects if other.kind == objects.kind and other.things)
-        return any(other.large.any() for other in alike if other.canvas.sheet.gsd_m >= 0.8 * gsd_m)
+        return any(other.large.any() for other in alike if other.mosaic.plan.gsd_m >= 0.8 * gsd_m)
 
     def with_objects(self, objects: Sequence[Objects]) -> "Site":
         """The same city with other objects in place of its labelled ones."""
@@ -127,7 +129,7 @@ class Site:
 
     @property
     def unused_labels(self) -> Counter[str]:
-        """How many objects, on how many sheets, could not be used at all, by reason."""
+        """How many objects, on how many mosaics, could not be used at all, by reason."""
         return self._laid_over[1]
 
     @cached_property
@@ -135,8 +137,8 @@ class Site:
         found: list[Objects] = []
         unused: Counter[str] = Counter()
         by_grid: dict[object, Objects | str] = {}
-        for canvas in self.photographs:
-            layers = self.layers_on(canvas, "objects")
+        for mosaic in self.photographs:
+            layers = self.layers_on(mosaic, "objects")
             kinds = [self.vocabulary[name] for name in sorted({name for layer in layers for name in layer.classes})]
             # A class may be spelt in both the singular and the plural.
             for kind in {kind.noun: kind for kind in kinds}.values():
@@ -145,10 +147,10 @@ class Site:
                 holding = [
                     layer for layer in layers if kind.noun in (self.vocabulary[one].noun for one in layer.classes)
                 ]
-                chosen = self.nearest_in_date(canvas, holding, kind.max_gap_days)
-                laid = chosen if isinstance(chosen, str) else self._objects(canvas, kind, chosen, by_grid)
+                chosen = self.nearest_in_date(mosaic, holding, kind.max_gap_days)
+                laid = chosen if isinstance(chosen, str) else self._objects(mosaic, kind, chosen, by_grid)
                 if isinstance(laid, str):
-                    unused[laid] += sum(len(self._of_kind(layer, kind, canvas)) for layer in holding)
+                    unused[laid] += sum(len(self._of_kind(layer, kind, mosaic)) for layer in holding)
                 else:
                     found.append(laid)
         return found, +unused
@@ -161,24 +163,24 @@ class Site:
         is_denial = any(vocabulary.denies(kind.name, one) for one in beside)
         return not (kind.cover or theme_named(kind.name) or has_wider or is_denial)
 
-    def _of_kind(self, layer: Layer, kind: LabelClass, canvas: Canvas) -> list[Feature]:
-        around = canvas.footprint.buffer(64 * canvas.sheet.gsd_m / 50_000, quad_segs=1)
+    def _of_kind(self, layer: Layer, kind: LabelClass, mosaic: Mosaic) -> list[Feature]:
+        around = mosaic.footprint.buffer(64 * mosaic.plan.gsd_m / 50_000, quad_segs=1)
         names = {name for name in layer.classes if self.vocabulary.counts_as(name, kind)}
         return [feature for feature in self.features_on(layer, around) if feature.label_class in names]
 
     def _objects(
-        self, canvas: Canvas, kind: LabelClass, layers: list[Layer], by_grid: dict[object, Objects | str]
+        self, mosaic: Mosaic, kind: LabelClass, layers: list[Layer], by_grid: dict[object, Objects | str]
     ) -> Objects | str:
         """The dates of one grid share their geometry."""
-        sources = [label_source(layer, canvas.sheet.datetime) for layer in layers]
-        key = canvas.sheet.grid, kind.name, *map(id, layers)
+        sources = [label_source(layer, mosaic.plan.datetime) for layer in layers]
+        key = mosaic.plan.grid, kind.name, *map(id, layers)
         if key not in by_grid:
-            by_grid[key] = self._laid_on(canvas, kind, layers)
-        return laid if isinstance(laid := by_grid[key], str) else laid.on(canvas, sources)
+            by_grid[key] = self._laid_on(mosaic, kind, layers)
+        return laid if isinstance(laid := by_grid[key], str) else laid.on(mosaic, sources)
 
-    def _laid_on(self, canvas: Canvas, kind: LabelClass, layers: list[Layer]) -> Objects | str:
+    def _laid_on(self, mosaic: Mosaic, kind: LabelClass, layers: list[Layer]) -> Objects | str:
         features: dict[str, tuple[Feature, float | None]] = {}
-        by_layer = _without_repeats([self._of_kind(layer, kind, canvas) for layer in layers])
+        by_layer = _without_repeats([self._of_kind(layer, kind, mosaic) for layer in layers])
         for layer, own in zip(layers, by_layer, strict=True):
             geometries = np.array([feature.geometry for feature in own], object)
             points = (shapely.get_type_id(geometries) == shapely.GeometryType.POINT).tolist()
@@ -189,9 +191,9 @@ class Site:
                     return "points_without_size" if is_point else "lines_are_not_objects"
                 features[feature.id] = feature, size
         declared = self._complete_area(layers)
-        complete = ground.polygons_of(declared.intersection(canvas.footprint.buffer(1e-3, quad_segs=1)))
+        complete = ground.polygons_of(declared.intersection(mosaic.footprint.buffer(1e-3, quad_segs=1)))
         densified = None if complete.is_empty else shapely.segmentize(complete, 0.005)
-        return Objects(canvas, kind, list(features.values()), (), densified, self.rules)
+        return Objects(mosaic, kind, list(features.values()), (), densified, self.rules)
 
     def _complete_area(self, layers: list[Layer]) -> shapely.Geometry:
         if (key := tuple(map(id, layers))) not in self._complete:
@@ -199,13 +201,13 @@ class Site:
         return self._complete[key]
 
 
-def _share_under(layer: Layer, canvas: Canvas) -> float:
-    return float(ground.area_of(layer.extent).intersection(canvas.footprint).area / canvas.footprint.area)
+def _share_under(layer: Layer, mosaic: Mosaic) -> float:
+    return float(ground.area_of(layer.extent).intersection(mosaic.footprint).area / mosaic.footprint.area)
 
 
-def _is_stacked(canvas: Canvas) -> bool:
-    """Whether a sheet was filled from different pictures of the same ground, and not from tiles side by side."""
-    by_file = {min(band.href for band in scene.bands.values()): scene for scene in canvas.sheet.scenes}
+def _is_stacked(mosaic: Mosaic) -> bool:
+    """Whether a mosaic was filled from different pictures of the same ground, and not from tiles side by side."""
+    by_file = {min(band.href for band in scene.bands.values()): scene for scene in mosaic.plan.scenes}
     outlines = [ground.area_of(scene.footprint) for scene in by_file.values()]
     return any(
         one.intersection(other).area > _SAME_SHARE * min(one.area, other.area)

@@ -1,4 +1,4 @@
-"""Draws a city's streets and water, with no names, as a sheet like any other."""
+"""Draws a city's streets and water, with no names, as a mosaic like any other."""
 
 from collections.abc import Sequence
 
@@ -6,10 +6,10 @@ import numpy as np
 import shapely
 from PIL import Image, ImageDraw
 
-from geoexam import bands, ground
+from geoexam.geo import bands, ground
 from geoexam.records import Band, Layer, Scene, Stretch
-from geoexam.sources.canvas import Canvas
-from geoexam.sources.sheets import Sheet
+from geoexam.sources.mosaic.planning import MosaicPlan
+from geoexam.sources.mosaic.windows import Mosaic
 from geoexam.sources.snapshots import Feature
 from geoexam.store import digest
 
@@ -19,7 +19,7 @@ _FINER = 2  # Drawn this many times larger and then reduced, to smooth the lines
 _PENS = {"waterway": (WATER, 3), "road": ((140, 140, 140), 2), "major_road": ((50, 50, 50), 4)}
 
 
-class StreetMap(Canvas):
+class StreetMap(Mosaic):
     def __init__(self, features: Sequence[Feature], layers: Sequence[Layer], area: shapely.Geometry) -> None:
         """A square in the middle of `area`."""
         crs = ground.utm_crs(area.centroid.x, area.centroid.y)
@@ -42,8 +42,8 @@ class StreetMap(Canvas):
             transform=(gsd, 0, x, 0, -gsd, y),
             bands={role: Band(href="") for role in bands.TRUE_COLOUR},
         )
-        self.sheet = Sheet(scenes=(scene,), crs=crs, left=x, top=y, gsd_m=gsd, width=MAP_PX, height=MAP_PX)
-        self.key, self.resampled = self.sheet.key, False
+        self.plan = MosaicPlan(scenes=(scene,), crs=crs, left=x, top=y, gsd_m=gsd, width=MAP_PX, height=MAP_PX)
+        self.key, self.resampled = self.plan.key, False
         self.stretch = dict.fromkeys(bands.TRUE_COLOUR, Stretch(low=0, high=255))
         self.quality = self.origin = np.zeros((MAP_PX, MAP_PX), np.uint8)
         self.values = np.moveaxis(self._drawn(features), -1, 0)

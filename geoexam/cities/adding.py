@@ -9,15 +9,15 @@ from typing import Literal
 import shapely
 from shapely.geometry import shape
 
-from geoexam import ground
-from geoexam.cities import areas, gazetteer, proposals
+from geoexam.cities import areas, gazetteer, new_city
 from geoexam.cities.listing import default_cities, list_cities, save_cities, settled
-from geoexam.cities.names import key
-from geoexam.cities.proposals import Proposal
+from geoexam.cities.new_city import ProposedCity
+from geoexam.cities.place_names import key
 from geoexam.cities.splitting import parse_split
 from geoexam.errors import InputError
+from geoexam.geo import ground
+from geoexam.io.text import slug
 from geoexam.records import City, Split
-from geoexam.text import slug
 from geoexam.workspace import Workspace
 
 SPLIT_BY_CELLS = "This workspace is split by ground cells, so a city has no split of its own"
@@ -52,22 +52,22 @@ def add_place(
     if bbox is None:
         proposal = propose_name(workspace, name, country)
     else:
-        proposal = proposals.by_geometry(name, areas.box(bbox), country)
+        proposal = new_city.by_geometry(name, areas.box(bbox), country)
     return add_all(workspace, [proposal.in_split(parse_split(split, repr(name)))])[0]
 
 
-def propose_name(workspace: Workspace, name: str, country: str = "", reason: str = "") -> Proposal:
+def propose_name(workspace: Workspace, name: str, country: str = "", reason: str = "") -> ProposedCity:
     """Looks in the gazetteer, and then among the places that were listed by their area."""
     try:
-        return proposals.by_name(name, country, reason)
+        return new_city.by_name(name, country, reason)
     except gazetteer.UnknownPlaceError:
         for city in list_cities(workspace):
             if city.id == slug(name):
-                return Proposal(city, drawn=True)
+                return ProposedCity(city, drawn=True)
         raise
 
 
-def add_all(workspace: Workspace, proposed: Sequence[Proposal]) -> list[Addition]:
+def add_all(workspace: Workspace, proposed: Sequence[ProposedCity]) -> list[Addition]:
     with workspace.locked("cities"):
         listed = {city.id: city for city in list_cities(workspace)}
         additions: list[Addition] = []
@@ -108,7 +108,7 @@ def _is_default(city: City) -> bool:
     return city.id in {default.id for default in default_cities()}
 
 
-def _settle(workspace: Workspace, proposal: Proposal, listed: dict[str, City]) -> Addition:
+def _settle(workspace: Workspace, proposal: ProposedCity, listed: dict[str, City]) -> Addition:
     city = proposal.city
     if not proposal.drawn:
         if same := next((known for known in listed.values() if _same_place(proposal, known)), None):
@@ -132,7 +132,7 @@ def _settle(workspace: Workspace, proposal: Proposal, listed: dict[str, City]) -
     return Addition(city.model_copy(update=details), "replaced")
 
 
-def _same_place(proposal: Proposal, known: City) -> bool:
+def _same_place(proposal: ProposedCity, known: City) -> bool:
     spelled = proposal.place is not None and key(known.name) in proposal.place.spellings
     return (spelled or key(known.name) == key(proposal.city.name)) and _near(known, proposal.city)
 
@@ -145,7 +145,7 @@ def _near(one: City, other: City) -> bool:
     return bool(ground.area_of(one.area).distance(ground.area_of(other.area).centroid) <= _SAME_PLACE_DEG)
 
 
-def _ids(proposal: Proposal) -> Iterator[str]:
+def _ids(proposal: ProposedCity) -> Iterator[str]:
     """Ids for a place, the plainest first: `portland`, `portland-maine`, `portland-2`."""
     city = proposal.city
     yield city.id

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 import shapely
 
-from geoexam import ground, limits
 from geoexam.errors import InputError
+from geoexam.geo import ground
+from geoexam.io import limits
+from geoexam.io.tables import parse_degrees
 from geoexam.records import City
-from geoexam.tables import parse_degrees
 
 MIN_SIDE_KM = 10
 MAX_SIDE_KM = 20

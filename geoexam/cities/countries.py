@@ -3,7 +3,7 @@
 from shapely.geometry import shape
 
 from geoexam.cities import areas, gazetteer
-from geoexam.cities.names import find_country
+from geoexam.cities.place_names import find_country
 from geoexam.records import City
 
 _REACH_KM = 300

@@ -9,9 +9,9 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from geoexam.bundle import bundled
-from geoexam.cities.names import country_name, find_country, key
+from geoexam.cities.place_names import country_name, find_country, key
 from geoexam.errors import InputError
+from geoexam.io.bundle import bundled
 
 DOMINANCE = 20
 """A name means its largest place if that has this many times the people of the next: Paris is not Paris, Texas."""

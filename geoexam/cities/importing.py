@@ -10,15 +10,15 @@ from typing import Any
 
 import shapely
 
-from geoexam import limits
-from geoexam.cities import areas, gazetteer, proposals
+from geoexam.cities import areas, gazetteer, new_city
 from geoexam.cities.adding import SPLIT_BY_CELLS, Addition, add_all, propose_name
-from geoexam.cities.proposals import Proposal
+from geoexam.cities.new_city import ProposedCity
 from geoexam.cities.splitting import parse_split
 from geoexam.errors import InputError
-from geoexam.tables import Row, find_column, is_missing, parse_degrees, read_table, table_text
-from geoexam.text import slug
-from geoexam.vectors import LATITUDE, LONGITUDE, TABLE_SUFFIXES, WKT, read_vector, row_geometry, unpacked
+from geoexam.geo.vectors import LATITUDE, LONGITUDE, TABLE_SUFFIXES, WKT, read_vector, row_geometry, unpacked
+from geoexam.io import limits
+from geoexam.io.tables import Row, find_column, is_missing, parse_degrees, read_table, table_text
+from geoexam.io.text import slug
 from geoexam.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -55,7 +55,7 @@ def import_cities(workspace: Workspace, path: Path) -> list[Addition]:
     return add_all(workspace, proposed)
 
 
-def _proposals(workspace: Workspace, path: Path) -> list[Proposal]:
+def _proposals(workspace: Workspace, path: Path) -> list[ProposedCity]:
     entries = _table_entries(path) if path.suffix.lower() in TABLE_SUFFIXES else _vector_entries(path)
     if not entries:
         raise InputError(f"{path} lists no cities. Give one a row or a feature, each with a name.")
@@ -111,7 +111,7 @@ def _vector_entries(path: Path) -> list[_Entry]:
     return [_Entry(f"{path}, feature {i + 1}", cells[i], geometry) for i, geometry in enumerate(frame.geometry)]
 
 
-def _propose(workspace: Workspace, entry: _Entry) -> Proposal:
+def _propose(workspace: Workspace, entry: _Entry) -> ProposedCity:
     name, country, reason = (_cell(entry.cells, names) for names in (_NAME, _COUNTRY, ("reason",)))
     reason = "" if is_missing(reason) else reason
     if not name:
@@ -125,7 +125,7 @@ def _propose(workspace: Workspace, entry: _Entry) -> Proposal:
         return propose_name(workspace, name, country, reason)
     if entry.geometry.is_empty:
         raise InputError(f"The outline of {name!r} has no area. Draw it again, or give a point.")
-    proposal = proposals.by_geometry(name, entry.geometry, country, reason)
+    proposal = new_city.by_geometry(name, entry.geometry, country, reason)
     # Another workspace's ids, such as `lagos-portugal`, keep namesakes apart. Row numbers are not ids.
     given_id = slug(_cell(entry.cells, ("id",)))
     if given_id.startswith(f"{proposal.city.id}-") and len(given_id.encode()) <= 200:

@@ -9,16 +9,16 @@ import numpy as np
 import shapely
 from shapely.geometry import shape
 
-from geoexam import ground
-from geoexam.bundle import bundled
 from geoexam.cities import areas, gazetteer
-from geoexam.cities.names import country_name, key
+from geoexam.cities.place_names import country_name, key
 from geoexam.cities.splitting import parse_split, with_splits
 from geoexam.errors import InputError, unknown
+from geoexam.geo import ground
+from geoexam.geo.vectors import read_geojson, tidied
+from geoexam.io.bundle import bundled
+from geoexam.io.text import field_name, one_line, slug
 from geoexam.records import City
 from geoexam.store import to_json, write_atomic
-from geoexam.text import field_name, one_line, slug
-from geoexam.vectors import read_geojson, tidied
 from geoexam.workspace import CITIES_FILE, Workspace
 
 _FIELDS = ("id", "name", "country", "reason")

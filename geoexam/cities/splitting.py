@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 
 import shapely
 
-from geoexam import ground
 from geoexam.errors import InputError
+from geoexam.geo import ground
+from geoexam.io.tables import is_missing
 from geoexam.records import City, Split
-from geoexam.tables import is_missing
 
 _SPLITS: dict[str, Split] = {"dev": "dev", "test": "test"}
 

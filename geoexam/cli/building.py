@@ -10,8 +10,8 @@ import typer
 from geoexam.cli.common import HERE, AsJson, Command, Folder, command, next_step, show, table
 
 if TYPE_CHECKING:
+    from geoexam.flows.dry_run import Plan
     from geoexam.flows.outcomes import BuildResult
-    from geoexam.flows.plan import Plan
 
 Target = Annotated[Path | None, typer.Argument(metavar="[DIR]", help="The folder to make it in.")]
 
@@ -77,7 +77,7 @@ def _init_from(export: Path, home: Path, as_json: bool) -> None:
 def tasks(folder: Folder = HERE, as_json: AsJson = False) -> None:
     """List every task, what it needs, and whether this workspace has it."""
     from geoexam.flows.readiness import task_readiness
-    from geoexam.text import counted
+    from geoexam.io.text import counted
     from geoexam.workspace import open_workspace
 
     found = task_readiness(open_workspace(folder))
@@ -146,7 +146,7 @@ def _ask(estimate: str) -> bool:
 
 
 def _plan_lines(plan: "Plan") -> list[str]:
-    from geoexam.flows.plan import duration, size
+    from geoexam.flows.dry_run import duration, size
 
     header = ("city", "scenes", "basis", "download", "disk", "model calls", "time", "tasks")
     rows = [
@@ -164,9 +164,9 @@ def _plan_lines(plan: "Plan") -> list[str]:
 
 
 def _summary(result: "BuildResult") -> list[str]:
+    from geoexam.io.text import counted
     from geoexam.records import Funnel
     from geoexam.release.summary import main_reasons
-    from geoexam.text import counted
 
     rows = []
     skipped: dict[str | None, list[str]] = {}

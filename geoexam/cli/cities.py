@@ -73,8 +73,8 @@ def import_(
 
 
 def _described(city: "City") -> dict[str, Any]:
-    from geoexam import ground
     from geoexam.cities.areas import bounds_of
+    from geoexam.geo import ground
 
     size = round(ground.area_km2(ground.area_of(city.area)), 2)
     return {**city.model_dump(), "split": city.split, "bbox": bounds_of(city), "area_km2": size}

@@ -64,8 +64,8 @@ def command(function: Callable[P, None]) -> Callable[P, None]:
 
 
 def _in_use(name: str, folder: object) -> AbstractContextManager[None]:
-    from geoexam.locks import in_use
-    from geoexam.text import locate
+    from geoexam.io.locks import in_use
+    from geoexam.io.text import locate
 
     # `clean` makes its own claim, and `review serve`, which runs for weeks, needs nothing that it frees.
     if name in ("clean", "serve") or not isinstance(folder, Path):

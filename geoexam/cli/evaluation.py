@@ -9,8 +9,8 @@ import typer
 from geoexam.cli.common import HERE, AsJson, Folder, Levels, command, locate_benchmark, next_step, show
 
 if TYPE_CHECKING:
+    from geoexam.answers.items import Benchmark, Item
     from geoexam.models import Model
-    from geoexam.scoring.items import Benchmark, Item
 
 BaseUrl = Annotated[str | None, typer.Option(help="Such as http://127.0.0.1:8000/v1. By default $OPENAI_BASE_URL.")]
 KeyVariable = Annotated[str | None, typer.Option(help="The environment variable that holds the key.")]
@@ -37,9 +37,9 @@ def eval(
     level: Levels = None,
 ) -> None:
     """Ask a model at an OpenAI-compatible endpoint, and write its predictions."""
+    from geoexam.io.text import counted, slug
     from geoexam.scoring import evaluation
     from geoexam.scoring.readers import read_benchmark
-    from geoexam.text import counted, slug
 
     source = locate_benchmark(name, folder)
     benchmark = read_benchmark(source)
@@ -103,8 +103,8 @@ def _outside_releases(path: Path, option: str) -> Path:
 
 
 def _chosen(benchmark: "Benchmark", split: str | None, tasks: list[str], level: list[str] | None) -> list["Item"]:
+    from geoexam.answers.items import levels_named, no_such_level
     from geoexam.errors import InputError, unknown
-    from geoexam.scoring.items import levels_named, no_such_level
 
     known = sorted({item.task for item in benchmark.items})
     for task in set(tasks) - set(known):

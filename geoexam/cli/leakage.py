@@ -25,8 +25,8 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Register a training set's images or footprints."""
+    from geoexam.io.text import counted
     from geoexam.qc.leakage.register import add_training_set
-    from geoexam.text import counted
     from geoexam.workspace import open_workspace
 
     made = add_training_set(open_workspace(folder), name, path, footprints_only=footprints_only, replace=replace)
@@ -76,9 +76,9 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Compare with the training sets. Exits with 1 if anything matches."""
+    from geoexam.io.text import counted
     from geoexam.release.folder import open_release
     from geoexam.release.leakage_check import check_leakage
-    from geoexam.text import counted
     from geoexam.workspace import open_workspace
 
     result = check_leakage(open_workspace(folder), open_release(release, folder) if release else None)

@@ -90,7 +90,7 @@ def trace(
     """Show one question's whole history."""
     from geoexam.release import trace as tracing
     from geoexam.release.folder import open_release
-    from geoexam.release.report import key_text, provenance_lines
+    from geoexam.release.pages.report import key_text, provenance_lines
 
     source = open_release(name, folder) if name else tracing.latest_with(question_id, folder)
     result = tracing.trace(source, question_id, _catalogue(folder))

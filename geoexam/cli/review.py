@@ -9,7 +9,8 @@ import typer
 from geoexam.cli.common import HERE, AsJson, Command, Folder, command, new_app, next_step, show, table
 
 if TYPE_CHECKING:
-    from geoexam.release.manifest import Rate, ReviewFigures
+    from geoexam.review.verdicts.error_rates import Rate
+    from geoexam.review.verdicts.figures import ReviewFigures
 
 app = new_app("Have experts review questions in Label Studio.")
 Url = Annotated[str, typer.Option(help="An existing Label Studio. Its token is read from LABEL_STUDIO_API_KEY.")]
@@ -26,8 +27,8 @@ def serve(
 ) -> None:
     """Install and run this workspace's Label Studio, until Ctrl+C."""
     from geoexam.errors import GeoexamError
-    from geoexam.review import server
-    from geoexam.review.studio import connect
+    from geoexam.review.studio import server
+    from geoexam.review.studio.client import connect
     from geoexam.workspace import open_workspace
 
     workspace = open_workspace(folder)
@@ -68,8 +69,8 @@ def push(
     """Send the questions that await review. Pushing twice adds nothing."""
     from geoexam.builders.catalogue import load_catalogue
     from geoexam.cities import find_city
-    from geoexam.review.push import push as run_push
-    from geoexam.text import counted
+    from geoexam.io.text import counted
+    from geoexam.review.studio.push import push as run_push
     from geoexam.workspace import open_workspace
 
     workspace = open_workspace(folder)
@@ -90,8 +91,8 @@ def push(
 @command
 def pull(url: Url = "", folder: Folder = HERE, as_json: AsJson = False) -> None:
     """Store the reviewers' verdicts, and apply the corrections that they agree on."""
-    from geoexam.review.pull import pull as run_pull
-    from geoexam.text import counted
+    from geoexam.io.text import counted
+    from geoexam.review.studio.pull import pull as run_pull
     from geoexam.workspace import open_workspace
 
     result = run_pull(open_workspace(folder), url)
@@ -179,8 +180,8 @@ def withdraw(
     as_json: AsJson = False,
 ) -> None:
     """Keep a question, or an image and all that shows its ground, out of every later release."""
+    from geoexam.io.text import counted
     from geoexam.review.retracting import withdraw as run_withdraw
-    from geoexam.text import counted
     from geoexam.workspace import open_workspace
 
     result = run_withdraw(open_workspace(folder), names, reason)

@@ -10,11 +10,11 @@ from geoexam.cli.common import HERE, AsJson, Command, Folder, Levels, command, l
 from geoexam.cli.evaluation import BaseUrl, KeyVariable, eval, open_model
 
 if TYPE_CHECKING:
+    from geoexam.answers.items import Benchmark
     from geoexam.models import Model
     from geoexam.qc.audit import Audit
     from geoexam.qc.audit.solvers import Ask
-    from geoexam.scoring.items import Benchmark
-    from geoexam.scoring.score import Comparison, Difference, Scores, Tally
+    from geoexam.scoring.score import Comparison, ScoreDifference, Scores, Tally
     from geoexam.settings.scoring import ScoringSettings
 
 _BENCHMARK = "A release's folder or version, or a benchmark in CHOICE, VLRS-Bench or VLMEvalKit form."
@@ -52,8 +52,8 @@ def audit(
 
 def _asker(model: "Model", benchmark: "Benchmark") -> "Ask":
     """Asks every question at once, so that the audit, which asks one by one, finds the replies stored."""
+    from geoexam.answers.items import blind_prompt_of
     from geoexam.models import Request
-    from geoexam.scoring.items import blind_prompt_of
 
     asked = (item for item in benchmark.items if item.kind.family in ("choice", "rule") and item.has_key)
     prompts = set(map(blind_prompt_of, asked))
@@ -62,7 +62,7 @@ def _asker(model: "Model", benchmark: "Benchmark") -> "Ask":
 
 
 def _audit_lines(result: "Audit") -> list[str]:
-    from geoexam.text import counted
+    from geoexam.io.text import counted
 
     header = ["task", "format", "questions", "chance", "excess", "strongest solver", "p", ""]
     rows = [
@@ -106,8 +106,8 @@ def score(
     level: Levels = None,
 ) -> None:
     """Score a model's replies."""
+    from geoexam.answers.predictions import read_predictions
     from geoexam.errors import unknown
-    from geoexam.scoring.predictions import read_predictions
     from geoexam.scoring.readers import read_benchmark
     from geoexam.scoring.score import BREAKDOWNS
     from geoexam.scoring.score import score as run_score
@@ -143,7 +143,7 @@ def _tallies(field: str, tallies: dict[str, "Tally"]) -> str:
 
 
 def _score_lines(result: "Scores") -> list[str]:
-    from geoexam.text import counted
+    from geoexam.io.text import counted
 
     low, high = result.interval
     lines = [
@@ -168,7 +168,7 @@ def _score_lines(result: "Scores") -> list[str]:
 
 
 def _comparison_lines(comparison: "Comparison") -> list[str]:
-    def row(name: str, one: "Difference") -> list[object]:
+    def row(name: str, one: "ScoreDifference") -> list[object]:
         interval = "{:+7.1%} to {:+7.1%}".format(*one.interval)
         return [name, one.questions, f"{one.difference:+10.1%}", interval, f"{one.p_value:.4f}", one.better, one.worse]
 

@@ -36,13 +36,13 @@ def add_imagery(
     as_json: AsJson = False,
 ) -> None:
     """Copy imagery into the workspace. A product as downloaded needs no option but --city."""
-    from geoexam.sources import own_imagery
-    from geoexam.text import counted
+    from geoexam.io.text import counted
+    from geoexam.sources.own import imagery
     from geoexam.workspace import open_workspace
 
     roles = bands.split(",") if bands else None
-    options = own_imagery.ImageryOptions(roles, date, license, credit, sensor, scale, offset)
-    scenes = own_imagery.add_imagery(open_workspace(folder), city, paths, options)
+    options = imagery.ImageryOptions(roles, date, license, credit, sensor, scale, offset)
+    scenes = imagery.add_imagery(open_workspace(folder), city, paths, options)
     days = sorted({scene.datetime or "unrecorded" for scene in scenes})
     when = days[0] if len(days) == 1 else f"{days[0]} to {days[-1]}"
     origin = "" if date else " (give --date)" if days == ["unrecorded"] else " (from the files)"
@@ -76,14 +76,14 @@ def add_labels(
     as_json: AsJson = False,
 ) -> None:
     """Take a snapshot of a label file."""
-    from geoexam import ground
-    from geoexam.sources import own_labels
+    from geoexam.geo import ground
+    from geoexam.sources.own import labels
     from geoexam.workspace import open_workspace
 
-    options = own_labels.LabelOptions(
+    options = labels.LabelOptions(
         label_class, class_column, legend, complete, area, date=date, license=license, credit=credit, point_size_m=size
     )
-    layer = own_labels.add_labels(open_workspace(folder), city, file, options)
+    layer = labels.add_labels(open_workspace(folder), city, file, options)
     lines = [
         f"Added {layer.name} to {city}: {', '.join(layer.classes) or layer.theme}; date {layer.date or 'unrecorded'}."
     ]
@@ -122,9 +122,9 @@ def add_dataset(
     as_json: AsJson = False,
 ) -> None:
     """Copy a labelled data set, georeferenced or not, into the workspace."""
+    from geoexam.io.text import counted, slug
     from geoexam.sources.datasets import adding
     from geoexam.sources.datasets.options import DatasetOptions
-    from geoexam.text import counted, slug
     from geoexam.workspace import open_workspace
 
     roles, days = bands.split(",") if bands else None, date.split(",") if date else ()
@@ -152,9 +152,9 @@ def add_dataset(
 def list_sources(folder: Folder = HERE, as_json: AsJson = False) -> None:
     """List the imagery and labels that were added."""
     from geoexam.cities import list_cities
-    from geoexam.sources.datasets.index import dataset_of
-    from geoexam.sources.own_imagery import own_scenes
-    from geoexam.sources.own_labels import own_layers
+    from geoexam.sources.datasets.added import dataset_of
+    from geoexam.sources.own.imagery import own_scenes
+    from geoexam.sources.own.labels import own_layers
     from geoexam.workspace import open_workspace
 
     workspace = open_workspace(folder)
@@ -184,7 +184,7 @@ def remove(
     as_json: AsJson = False,
 ) -> None:
     """Stop using imagery or labels that were added."""
-    from geoexam.sources.removal import remove_sources
+    from geoexam.sources.own.removal import remove_sources
     from geoexam.workspace import open_workspace
 
     remove_sources(open_workspace(folder), city, names)

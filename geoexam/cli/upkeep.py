@@ -17,7 +17,7 @@ def clean(
     as_json: AsJson = False,
 ) -> None:
     """Free what can be made again. Sources, reviews, model replies and releases stay."""
-    from geoexam import cleaning
+    from geoexam.flows import cleaning
     from geoexam.workspace import open_workspace
 
     freed, kept = cleaning.clean(open_workspace(folder), dry_run, everything)

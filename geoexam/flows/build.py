@@ -4,21 +4,21 @@ import logging
 import os
 from collections.abc import Callable, Sequence
 
-from geoexam import ground
+from geoexam.builders.candidates import CandidateCounts, mark_built
 from geoexam.builders.catalogue import load_catalogue
-from geoexam.builders.model_assisted.plan import ASSISTED_TASKS, fallback_reason
+from geoexam.builders.model_assisted.assisting import ASSISTED_TASKS, fallback_reason
 from geoexam.builders.registry import Task
-from geoexam.built import Outlines, mark_built
 from geoexam.cities import find_city, list_cities
 from geoexam.cities.listing import fix_splits
-from geoexam.cities.proposals import check_position
+from geoexam.cities.new_city import check_position
 from geoexam.errors import InputError, SourceError
+from geoexam.flows.dry_run import Plan, make_plan
 from geoexam.flows.jobs import describe
 from geoexam.flows.locked import drift, read_lock, restore
 from geoexam.flows.outcomes import BuildResult, CityOutcome, CityRun, TaskOutcome
-from geoexam.flows.plan import Plan, make_plan
 from geoexam.flows.stages import fetch_city, generate_city
-from geoexam.locks import in_use
+from geoexam.geo import ground
+from geoexam.io.locks import in_use
 from geoexam.prompts import load_wording
 from geoexam.prompts.instructions import Instructions
 from geoexam.records import City, CityInputs
@@ -189,7 +189,7 @@ def _outcome(workspace: Workspace, run: CityRun, tasks: list[Task]) -> CityOutco
     """If the store holds all of a city's batches, marks it as built and describes them."""
     if run.inputs is None:
         return None
-    batches = Outlines(workspace, run.inputs)
+    batches = CandidateCounts(workspace, run.inputs)
     outcomes = {}
     for task in tasks:
         if (batch := batches.get(task)) is None:

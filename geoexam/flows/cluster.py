@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from geoexam.errors import GeoexamError, InputError, how_to_install
 from geoexam.flows import jobs
-from geoexam.text import counted
+from geoexam.io.text import counted
 
 log = logging.getLogger(__name__)
 CONNECT_LIMIT_S = 10

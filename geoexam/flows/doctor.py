@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from geoexam import models
 from geoexam.flows.jobs import describe
 from geoexam.records import Record
-from geoexam.review import studio
+from geoexam.review.studio import client
 from geoexam.sources import imagery, labels
 from geoexam.workspace import Workspace
 
@@ -18,12 +18,12 @@ PROBES: dict[str, Callable[[Workspace], dict[str, Probe]]] = {
     "imagery": imagery.probes,
     "labels": labels.probes,
     "models": models.probes,
-    "review": studio.probes,
+    "review": client.probes,
 }
 """By kind of service, what lists the probes of those that a workspace has turned on."""
 
 
-class Finding(Record):
+class Diagnosis(Record):
     kind: str
     service: str
     works: bool
@@ -31,16 +31,18 @@ class Finding(Record):
     seconds: float
 
 
-def examine(workspace: Workspace) -> list[Finding]:
+def examine(workspace: Workspace) -> list[Diagnosis]:
     probes = [(kind, name, probe) for kind, listed in PROBES.items() for name, probe in listed(workspace).items()]
     with ThreadPoolExecutor(8) as pool:
         return list(pool.map(lambda one: _try(*one), probes))
 
 
-def _try(kind: str, service: str, probe: Probe) -> Finding:
+def _try(kind: str, service: str, probe: Probe) -> Diagnosis:
     started = time.monotonic()
     try:
         works, detail = True, probe()
     except Exception as error:  # One odd reply must not hide the state of the other services.
         works, detail = False, describe(error)
-    return Finding(kind=kind, service=service, works=works, detail=detail, seconds=round(time.monotonic() - started, 1))
+    return Diagnosis(
+        kind=kind, service=service, works=works, detail=detail, seconds=round(time.monotonic() - started, 1)
+    )

@@ -3,8 +3,8 @@
 import traceback
 from pathlib import Path
 
+from geoexam.builders.candidates import CandidateStore
 from geoexam.builders.catalogue import load_catalogue
-from geoexam.built import Batches
 from geoexam.cities import find_city
 from geoexam.errors import GeoexamError
 from geoexam.flows.outcomes import CityRun
@@ -32,7 +32,7 @@ def shares(workspace: Workspace, inputs: CityInputs, task_names: list[str], most
 
     Those that SAM assists stay together, so that it sees each image once, and so do those that a model writes.
     """
-    batches = Batches(workspace, inputs)
+    batches = CandidateStore(workspace, inputs)
     tasks = batches.catalogue.pick(task_names)
     together = [task for task in tasks if batches.is_assisted(task) or batches.writing.writes(task, inputs)]
     plain = [task for task in tasks if task not in together and not batches.lacks(task)]

@@ -6,16 +6,17 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from geoexam import bands, ground, limits
 from geoexam.errors import GeoexamError, InputError, SourceError, explain
-from geoexam.formats import require_known_release
-from geoexam.paths import leaves_folder
+from geoexam.geo import bands, ground
+from geoexam.io import limits
+from geoexam.io.paths import leaves_folder
+from geoexam.io.text import read_text
+from geoexam.io.versions import require_known_release
 from geoexam.records import CityInputs, Scene
 from geoexam.release.folder import versions_in
 from geoexam.release.manifest import LOCK, Lock
 from geoexam.sources.inputs import is_held
-from geoexam.sources.own_imagery import PROVIDER as OWN
-from geoexam.text import read_text
+from geoexam.sources.own.imagery import PROVIDER as OWN
 from geoexam.workspace import Workspace
 
 

@@ -97,7 +97,7 @@ def temporary_server() -> Iterator[Server]:
 
 
 def _serve() -> None:
-    from geoexam.scratch import Scratch
+    from geoexam.io.scratch import Scratch
 
     scratch = Scratch("prefect")  # In case this process is killed along with its parent.
     home = Path(scratch.name)

@@ -1,9 +1,9 @@
 """Which tasks a workspace can feed, judged without reading a pixel or asking a provider."""
 
 from geoexam.builders.catalogue import load_catalogue
-from geoexam.builders.gpt_collaboration.plan import Writing
+from geoexam.builders.gpt_collaboration.writing import Writing
 from geoexam.cities import list_cities
-from geoexam.flows.plan import expected_inputs
+from geoexam.flows.dry_run import expected_inputs
 from geoexam.records import Record
 from geoexam.sources.inputs import gathered
 from geoexam.workspace import Workspace

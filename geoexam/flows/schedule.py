@@ -34,7 +34,7 @@ def run_in_order(
 ) -> dict[str, CityRun]:
     """`fetch` starts a city's fetch, and `generate` a share of its tasks, given the city and what was fetched.
 
-    Fetches keep only just ahead, so that sheets are used while in memory and a stopped build has whole cities.
+    Fetches keep only just ahead, so that mosaics are used while in memory and a stopped build has whole cities.
     Bad input is raised as soon as any job meets it. Any other failure is its city's alone.
     """
     most_shares = min(workers, math.ceil(workers * _SHARES_PER_WORKER / max(1, len(city_ids))))

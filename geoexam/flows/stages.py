@@ -3,43 +3,43 @@
 import logging
 from collections.abc import Sequence
 
+from geoexam.builders.candidates import CandidateCounts
 from geoexam.builders.generate import generate
-from geoexam.builders.gpt_collaboration.run import write
+from geoexam.builders.gpt_collaboration.written_tasks import write
 from geoexam.builders.programs.generate import generate_programs
 from geoexam.builders.site import Site
-from geoexam.built import Outlines
 from geoexam.flows.memory import return_freed_memory
+from geoexam.io.text import counted
 from geoexam.records import City, CityInputs
-from geoexam.sources.canvas import Canvas
 from geoexam.sources.inputs import gather, locator
-from geoexam.sources.sheet_store import is_stored, store_sheets
-from geoexam.sources.sheets import plan_sheets
-from geoexam.text import counted
+from geoexam.sources.mosaic.planning import plan_mosaics
+from geoexam.sources.mosaic.stored import is_stored, store_mosaics
+from geoexam.sources.mosaic.windows import Mosaic
 from geoexam.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 
 def fetch_city(workspace: Workspace, city: City) -> CityInputs:
-    """Settles a city's scenes and labels, and reads its sheets into the store."""
+    """Settles a city's scenes and labels, and reads its mosaics into the store."""
     inputs = gather(workspace, city)
-    sheets = plan_sheets(inputs, workspace.settings.build.max_sheets)
-    missing = [sheet for sheet in sheets if not is_stored(workspace.store, sheet)]
-    for done in store_sheets(workspace.store, missing, locator(workspace)):
-        log.info("%s: read sheet %d of %d", city.name, done, len(missing))
+    plans = plan_mosaics(inputs, workspace.settings.build.max_sheets)
+    missing = [plan for plan in plans if not is_stored(workspace.store, plan)]
+    for done in store_mosaics(workspace.store, missing, locator(workspace)):
+        log.info("%s: read mosaic %d of %d", city.name, done, len(missing))
     return inputs
 
 
 def generate_city(workspace: Workspace, inputs: CityInputs, task_names: Sequence[str]) -> list[str]:
     """Makes a fetched city's candidates. Returns the names of the tasks that had to be run."""
-    batches = Outlines(workspace, inputs)
+    batches = CandidateCounts(workspace, inputs)
     tasks = batches.catalogue.pick(task_names)
     missing = [task for task in tasks if batches.computed(task) is None]
     unwritten = [task for task in tasks if batches.written(task) is None]
     if not (missing or unwritten):
         return []
-    canvases = [Canvas(workspace.store, sheet) for sheet in plan_sheets(inputs, workspace.settings.build.max_sheets)]
-    site = Site(workspace.root, inputs, canvases, batches.vocabulary, workspace.settings.rules)
+    mosaics = [Mosaic(workspace.store, plan) for plan in plan_mosaics(inputs, workspace.settings.build.max_sheets)]
+    site = Site(workspace.root, inputs, mosaics, batches.vocabulary, workspace.settings.rules)
     assistant = None
     if any(map(batches.is_assisted, missing)):
         from geoexam.builders.model_assisted.assistant import Assistant  # It brings in OpenCV.

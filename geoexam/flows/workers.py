@@ -25,13 +25,13 @@ Job = Callable[..., str]
 _PASSING_STATUSES = (None, 408, 500, 502, 503, 504)
 
 
-class PassingError(GeoexamError):
+class TransientError(GeoexamError):
     """A failure that another try may not meet."""
 
 
 def is_passing(task: Any, run: Any, state: Any) -> bool:
     """Prefect's test of whether to try a task again."""
-    return isinstance(state.data, PassingError)
+    return isinstance(state.data, TransientError)
 
 
 def _guarded(job: Job, *arguments: Any) -> str:
@@ -42,7 +42,7 @@ def _guarded(job: Job, *arguments: Any) -> str:
         failure: GeoexamError = InputError(str(error))
     except Exception as error:
         may_pass = type(error) is HttpError and error.status in _PASSING_STATUSES and error.wait_s is None
-        failure = (PassingError if may_pass else GeoexamError)(jobs.describe(error))
+        failure = (TransientError if may_pass else GeoexamError)(jobs.describe(error))
     finally:
         memory.return_freed_memory()
     raise failure
@@ -61,7 +61,7 @@ class _Child:
                     logger.handle(reply)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             self.stop()
-            raise PassingError(
+            raise TransientError(
                 "A worker process died. If memory ran out, lower workers under [run] in geoexam.toml."
             ) from None
         if isinstance(reply, Exception):

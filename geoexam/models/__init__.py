@@ -10,7 +10,7 @@ from geoexam.models.client import Model
 from geoexam.models.costs import Estimate, estimate_for
 from geoexam.models.errors import BudgetSpent, ModelError, ModelUnavailable, Outage, QuotaSpent, Rejected, Stopped
 from geoexam.models.probing import probes
-from geoexam.models.replies import Replies, Reply
+from geoexam.models.reply_store import Replies, Reply
 from geoexam.models.requests import Request
 
 __all__ = [

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
 
-from geoexam import limits
+from geoexam.io import limits
 from geoexam.models.errors import ModelError, ModelUnavailable, Outage, QuotaSpent, Rejected
 from geoexam.settings.models import Endpoint, ModelSettings
 

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from geoexam import limits
 from geoexam.errors import InputError
+from geoexam.io import limits
 from geoexam.models.access import failure_of, with_retries
+from geoexam.models.budget import Budget, lock_on
 from geoexam.models.completions import read_completion
 from geoexam.models.costs import likely_input_tokens, price
 from geoexam.models.errors import ModelError, ModelUnavailable, Outage
-from geoexam.models.limits import Budget, lock_on
-from geoexam.models.replies import Replies
+from geoexam.models.reply_store import Replies
 from geoexam.models.requests import Request, sent_form, stored_form
 from geoexam.records import Record
 from geoexam.settings.models import Endpoint

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 from geoexam.errors import InputError
 from geoexam.models.access import connect, with_retries
 from geoexam.models.batches import Batches
+from geoexam.models.budget import Budget, lock_on, seconds_until_turn
 from geoexam.models.completions import read_completion
 from geoexam.models.costs import TYPICAL_OUTPUT_TOKENS, Estimate, estimate_of_tokens, likely_input_tokens, price
 from geoexam.models.errors import ModelError, Outage, Rejected
-from geoexam.models.limits import Budget, lock_on, seconds_until_turn
-from geoexam.models.replies import Replies, Reply
+from geoexam.models.reply_store import Replies, Reply
 from geoexam.models.requests import Request, key_of, sent_form, stored_form
 from geoexam.settings.models import Endpoint
 from geoexam.workspace import Workspace

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
 from geoexam.models.errors import Outage
-from geoexam.models.replies import Reply, key_when_truncated
+from geoexam.models.reply_store import Reply, key_when_truncated
 from geoexam.settings.models import Endpoint
 
 

@@ -7,10 +7,10 @@ from functools import partial
 from pydantic import BaseModel
 
 from geoexam.models.access import connect, with_retries
+from geoexam.models.budget import Budget
 from geoexam.models.completions import read_completion
 from geoexam.models.costs import likely_input_tokens, price
 from geoexam.models.errors import ModelError
-from geoexam.models.limits import Budget
 from geoexam.models.requests import Request, key_of, sent_form
 from geoexam.settings.models import Endpoint
 from geoexam.workspace import Workspace

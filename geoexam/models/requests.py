@@ -71,7 +71,7 @@ def _response_format(schema: type[BaseModel]) -> dict[str, Any]:
     import openai
 
     strict = openai.pydantic_function_tool(schema)["function"]["parameters"]
-    return {"type": "json_schema", "json_schema": {"name": schema.__name__, "strict": True, "schema": strict}}
+    return {"type": "json_schema", "json_schema": {"name": strict["title"], "strict": True, "schema": strict}}
 
 
 def _kind(image: bytes) -> str | None:

@@ -13,7 +13,6 @@ from geoexam.programs.decisions import (
     which,
     which_one,
 )
-from geoexam.programs.inputs import burnt, gained, lost, other_than, overlap, surface, union, wide, within
 from geoexam.programs.matching import patch_cell
 from geoexam.programs.measures import (
     among,
@@ -29,6 +28,7 @@ from geoexam.programs.measures import (
     over,
     share,
 )
+from geoexam.programs.operands import burnt, gained, lost, other_than, overlap, surface, union, wide, within
 from geoexam.programs.topology import crossings, joined, parts, surfaces_along
 from geoexam.records import Marks, Step
 

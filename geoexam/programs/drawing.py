@@ -7,8 +7,8 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from geoexam.chips import Cutout
-from geoexam.display import stretched
+from geoexam.geo.chips import Cutout
+from geoexam.geo.display import stretched
 from geoexam.programs.font import lettering
 from geoexam.programs.interpreter import marks_in, needs_scale
 from geoexam.programs.masks import grown

@@ -8,13 +8,13 @@ import numpy as np
 import shapely
 from numpy.lib.stride_tricks import sliding_window_view
 
-from geoexam import ground
 from geoexam.facts import Drop, Facts, Truth
+from geoexam.geo import ground
 from geoexam.programs.drawing import Page
 from geoexam.programs.interpreter import Run, marks_in, measured_in, walk
+from geoexam.programs.phrasing import Phrases, Speaker
 from geoexam.programs.stage import Date, Placements, Stage, unoriented
 from geoexam.programs.values import Answer, are_alike, number_in
-from geoexam.programs.wording import Phrases, Speaker
 from geoexam.records import Chip, Marks, Provenance, Step, View
 
 MOST_SHARED = 0.5

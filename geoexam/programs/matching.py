@@ -6,8 +6,8 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from geoexam import bands
 from geoexam.facts import Drop
+from geoexam.geo import bands
 from geoexam.programs.interpreter import Run, operation
 from geoexam.programs.measures import points_of
 from geoexam.programs.stage import MEASURING, Placements, Stage, oriented

@@ -7,9 +7,9 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from geoexam.chips import Whole
 from geoexam.errors import InputError
-from geoexam.grids import Cells
+from geoexam.geo.chips import Whole
+from geoexam.geo.grids import Cells
 from geoexam.programs.surfaces import Part, Surfaces
 from geoexam.records import Chip, Grid
 

@@ -6,10 +6,10 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from geoexam import bands, quality
-from geoexam.chips import Whole
-from geoexam.display import choose_stretch, stretched
 from geoexam.facts import Drop
+from geoexam.geo import bands, quality
+from geoexam.geo.chips import Whole
+from geoexam.geo.display import choose_stretch, stretched
 from geoexam.programs.masks import Mask, at_least_wide, closed, grown, parts_with
 from geoexam.records import Chip, Stretch
 

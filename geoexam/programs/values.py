@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from geoexam.answers.short_answers import keys_overlap
 from geoexam.records import Marks, ShortAnswer
-from geoexam.scoring.short_answers import keys_overlap
 
 Unit = Literal["m", "km", "ha", "km²", "%"]
 _SIZES: dict[Unit | None, float] = {"km": 1e3, "ha": 1e4, "km²": 1e6}

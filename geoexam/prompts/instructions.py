@@ -5,9 +5,9 @@ from pathlib import Path
 from pydantic import Field, ValidationError
 
 from geoexam.errors import InputError, explain, unknown
+from geoexam.io.text import read_toml
 from geoexam.records import Record
 from geoexam.store import digest
-from geoexam.text import read_toml
 
 FOLDER = "writing"
 _OWN = Path(__file__).parent / FOLDER

@@ -9,9 +9,9 @@ from pathlib import Path
 from pydantic import Field, PrivateAttr
 
 from geoexam.errors import InputError
+from geoexam.io.spelling import validated
+from geoexam.io.text import field_name, file_called, read_toml, slug
 from geoexam.records import Record
-from geoexam.spelling import validated
-from geoexam.text import field_name, file_called, read_toml, slug
 
 
 class LabelClass(Record):

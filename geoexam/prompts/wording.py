@@ -11,10 +11,10 @@ from typing import Annotated
 from pydantic import Field
 
 from geoexam.errors import InputError
+from geoexam.io.spelling import validated
+from geoexam.io.text import field_name, file_called, read_toml
 from geoexam.records import Record
-from geoexam.spelling import validated
 from geoexam.store import digest
-from geoexam.text import field_name, file_called, read_toml
 
 log = logging.getLogger(__name__)
 _OWN = Path(__file__).parent

@@ -3,8 +3,8 @@
 import numpy as np
 import shapely
 
-from geoexam import quality
 from geoexam.facts import Facts, Truth
+from geoexam.geo import quality
 from geoexam.qc.registry import check
 from geoexam.records import Rules
 from geoexam.shapes import raster_mask

@@ -5,7 +5,7 @@ import shapely
 from scipy import ndimage
 
 from geoexam.facts import Facts, Truth
-from geoexam.indices import brightness
+from geoexam.geo.indices import brightness
 from geoexam.qc.registry import check
 from geoexam.shapes import Thing, raster_mask
 

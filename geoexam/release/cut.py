@@ -6,31 +6,32 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version as installed_version
 from pathlib import Path
 
+from geoexam.answers.items import levels_named, no_such_level
 from geoexam.builders.across_cities import ALL_CITIES, dealt_before, form_across_cities
+from geoexam.builders.candidates import built_batches
 from geoexam.builders.catalogue import load_catalogue
 from geoexam.builders.proposals import interleave
 from geoexam.builders.registry import Task
-from geoexam.built import built_batches
+from geoexam.builders.stored_questions import SiblingSet, sibling_sets
 from geoexam.errors import GeoexamError, InputError
-from geoexam.locks import in_use
+from geoexam.io.locks import in_use
+from geoexam.io.text import counted
 from geoexam.prompts import load_wording
 from geoexam.records import Batch, Level, Question
 from geoexam.release import summary
 from geoexam.release.errata import errata
-from geoexam.release.folder import Release, SiblingSet, open_release, sibling_sets, version_key, versions_in
+from geoexam.release.filters import FILTERS, Cut, Filter
+from geoexam.release.filters.blind_audit import BlindAudit
+from geoexam.release.filters.review import NOT_REVIEWED
+from geoexam.release.folder import Release, open_release, version_key, versions_in
 from geoexam.release.manifest import ERRATA, Lock, Manifest, canary_of
-from geoexam.release.screens import SCREENS, Cut, Screen
-from geoexam.release.screens.blind_audit import BlindAudit
-from geoexam.release.screens.review import NOT_REVIEWED
 from geoexam.release.select import Selection, select
-from geoexam.release.verdicts.entries import Dealt, Lot
-from geoexam.release.verdicts.figures import review_figures
-from geoexam.release.verdicts.mending import Mender
-from geoexam.release.verdicts.publishing import with_reviews
 from geoexam.release.write import write_release
-from geoexam.scoring.items import levels_named, no_such_level
+from geoexam.review.verdicts.entries import Dealt, Lot
+from geoexam.review.verdicts.figures import review_figures
+from geoexam.review.verdicts.mending import Mender
+from geoexam.review.verdicts.provenance import with_reviews
 from geoexam.store import digest, to_json
-from geoexam.text import counted
 from geoexam.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -75,8 +76,8 @@ def _cut_into(
         raise no_such_level(levels, built, "What has been built")
     if not draft and not cut.mender.policy.ledger.verdicts:
         raise _unreviewed(version, "No question has been reviewed")
-    screens = [screen(cut) for screen in SCREENS]
-    batches, selection = _select(cut, screens, quotas)
+    filters = [kind(cut) for kind in FILTERS]
+    batches, selection = _select(cut, filters, quotas)
     questions = sorted((one for questions in selection.sets for one in questions), key=lambda one: (one.task, one.id))
     if not questions and NOT_REVIEWED in selection.reasons.values():
         raise _unreviewed(version, "Review has not yet admitted a whole set of questions")
@@ -101,13 +102,13 @@ def _cut_into(
         counts=counts,
         funnel=funnels,
         shortfalls=summary.shortfalls(batches, quotas, funnels, workspace.settings.build),
-        gates={name: gate for screen in screens for name, gate in screen.gates(questions).items()},
+        gates={name: gate for each in filters for name, gate in each.gates(questions).items()},
         licences=summary.licences(questions),
         review=review_figures(cut.mender.policy, cut.mender.questions, questions),
     )
     prompts = tuple(sorted({name for one in questions for name in one.provenance.builder.prompt.split()}))
     lock = Lock(cities=tuple(cities), prompts=prompts, models=_models(questions))
-    more_files = {name: content for screen in screens for name, content in screen.files().items()}
+    more_files = {name: content for each in filters for name, content in each.files().items()}
     if earlier and (changes := errata(version, earlier, questions, selection.reasons, cut.mender)):
         more_files[ERRATA] = to_json(changes, indent=1).encode()
     log.info("Writing %s", counted(len(questions), "question"))
@@ -128,7 +129,7 @@ def preview(workspace: Workspace) -> Preview:
     latest = Release(workspace.releases / versions[-1]) if versions else None
     cut, quotas = _begin(workspace, f"{version_key(versions[-1])[0] + 1 if versions else 1}.0.0", True, latest)
     # The audit is slow, and judges the questions that review leaves.
-    batches, selection = _select(cut, [screen(cut) for screen in SCREENS if screen is not BlindAudit], quotas)
+    batches, selection = _select(cut, [kind(cut) for kind in FILTERS if kind is not BlindAudit], quotas)
     return Preview([one for siblings in selection.sets for one in siblings], batches, cut.mender)
 
 
@@ -149,15 +150,15 @@ def _unreviewed(version: str, cause: str) -> GeoexamError:
     )
 
 
-def _select(cut: Cut, screens: Sequence[Screen], quotas: Mapping[str, int]) -> tuple[list[Batch], Selection]:
+def _select(cut: Cut, filters: Sequence[Filter], quotas: Mapping[str, int]) -> tuple[list[Batch], Selection]:
     """The cities' batches with those formed across cities, all as review has left them, and what is chosen."""
-    exclusions, mender = [screen.exclude for screen in screens], cut.mender
+    exclusions, mender = [each.exclude for each in filters], cut.mender
     dealt = [entry.questions for entry in mender.policy.ledger.of(Dealt)]
     redealt = [dealt_before(task, own, dealt) for task, own in _across_cities(cut)]
     batches = [mender.mend_batch(batch) for batch in (*cut.batches, *redealt)]
     earlier_sets = [mender.carry(siblings) for siblings in sibling_sets(cut.earlier.questions if cut.earlier else [])]
-    for screen in screens:
-        screen.prepare([*earlier_sets, *(siblings for batch in batches for siblings in batch.sets)])
+    for each in filters:
+        each.prepare([*earlier_sets, *(siblings for batch in batches for siblings in batch.sets)])
     kept = [
         one
         for siblings in earlier_sets
@@ -174,12 +175,12 @@ def _select(cut: Cut, screens: Sequence[Screen], quotas: Mapping[str, int]) -> t
         wording = load_wording(cut.workspace.root, task.name, task.stems)
         taken = {one.images[0] for one in kept if one.task == task.name}
         across.append(mender.mend_batch(form_across_cities(task, wording, own, taken)))
-    for screen in screens:
-        screen.prepare([siblings for batch in across for siblings in batch.sets])
+    for each in filters:
+        each.prepare([siblings for batch in across for siblings in batch.sets])
     batches += across
     selection = select(batches, quotas, [*earlier_sets, *_under_review(batches, mender)], exclusions)
-    for screen in screens:
-        selection = selection.without(screen.prune([one for siblings in selection.sets for one in siblings]))
+    for each in filters:
+        selection = selection.without(each.prune([one for siblings in selection.sets for one in siblings]))
     return batches, selection
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from geoexam.answers.formats import format_named
 from geoexam.records import Question, Record
 from geoexam.release.folder import Release, version_key
 from geoexam.release.manifest import Erratum
-from geoexam.release.report import key_text
-from geoexam.release.verdicts.entries import content_of
-from geoexam.scoring.formats import format_named
+from geoexam.release.pages.report import key_text
+from geoexam.review.verdicts.entries import content_of
 
 
 class Change(Record):

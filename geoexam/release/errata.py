@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
+from geoexam.builders.stored_questions import sibling_sets
 from geoexam.records import Question
-from geoexam.release.folder import Release, sibling_sets
+from geoexam.release.folder import Release
 from geoexam.release.manifest import Erratum
-from geoexam.release.verdicts.entries import content_of
-from geoexam.release.verdicts.mending import Mender
+from geoexam.review.verdicts.entries import content_of
+from geoexam.review.verdicts.mending import Mender
 
 
 def errata(

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from geoexam.built import built_batches
+from geoexam.builders.candidates import built_batches
 from geoexam.errors import GeoexamError, InputError
 from geoexam.qc.leakage import rules
-from geoexam.qc.leakage.compare import Comparison
+from geoexam.qc.leakage.compare import LeakageComparison
 from geoexam.qc.leakage.page import write_page
 from geoexam.qc.leakage.training_sets import TrainingSet, list_training_sets
 from geoexam.records import Question, Record, Single
@@ -40,7 +40,7 @@ def check_leakage(workspace: Workspace, release: Release | None = None) -> Check
     if not (sets := list_training_sets(workspace)):
         raise InputError("No training set is registered. Add one with `geoexam leakage add NAME PATH`.")
     asked: list[Question | Single] = list(release.questions) if release else _candidates(workspace)
-    comparison = Comparison(workspace, sets, release.path if release else workspace.store.evidence)
+    comparison = LeakageComparison(workspace, sets, release.path if release else workspace.store.evidence)
     comparison.add(chip for one in asked for chip in one.provenance.chips)
     questions = [one for one in asked if isinstance(one, Question)]
     repeated, in_both = rules.repeats(questions), set(rules.dev_on_test_ground(questions))
@@ -59,7 +59,7 @@ def check_leakage(workspace: Workspace, release: Release | None = None) -> Check
 
 
 def _findings(
-    one: Question | Single, comparison: Comparison, repeated: dict[str, str], in_both: set[str]
+    one: Question | Single, comparison: LeakageComparison, repeated: dict[str, str], in_both: set[str]
 ) -> list[Finding]:
     name = one.id if isinstance(one, Question) else None
     found: list[tuple[str, str | None, str | None]] = []

@@ -5,8 +5,9 @@ from typing import Any
 
 from pydantic import Field
 
-from geoexam.formats import RELEASE_FORMAT
+from geoexam.io.versions import RELEASE_FORMAT
 from geoexam.records import City, CityInputs, Funnel, Level, Record, absent
+from geoexam.review.verdicts.figures import ReviewFigures
 
 MANIFEST, QUESTIONS, LOCK, CARD, REPORT = "manifest.json", "questions.json", "geoexam.lock", "README.md", "report.html"
 ERRATA = "errata.json"
@@ -53,38 +54,6 @@ def canary_of(name: str) -> str:
     """A string to filter training data by, and to probe a model for. All versions of a benchmark share it."""
     guid = uuid.uuid5(uuid.NAMESPACE_OID, f"geoexam canary {name}")
     return f"Benchmark data, to be kept out of training corpora. geoexam canary GUID {guid}"
-
-
-class Rate(Record):
-    """The share of reviewed questions that were rejected or corrected, with its exact 95% interval."""
-
-    errors: int
-    reviewed: int
-    rate: float
-    low: float
-    high: float
-
-
-class ReviewFigures(Record):
-    reviewers: int
-    """How many people gave verdicts."""
-    reviewers_per_question: int
-    disagreement: str
-    accepted: int
-    """Released questions that reviewers accepted one by one."""
-    sampled: int
-    """Released questions that a sample of their city and task admitted."""
-    unreviewed: int
-    error_rate: Rate | None
-    """Of candidates as they were built. The faulty ones that were found are not in the release."""
-    error_rates: dict[str, Rate] = {}
-    """The same, by task."""
-    agreement: float | None
-    """Krippendorff's alpha on accepting or not. None where no question had two verdicts, or all were alike."""
-    answer_agreement: float | None = None
-    """The same, on the options and short answers that reviewers gave before they saw the key."""
-    blind_accuracy: float | None = None
-    """How often a reviewer's own answer was the key."""
 
 
 class Manifest(Record):

@@ -5,11 +5,12 @@ from itertools import combinations
 import numpy as np
 from PIL import Image
 
+from geoexam.builders.stored_questions import SiblingSet
 from geoexam.facts import Facts
 from geoexam.programs.evidence import Reading
 from geoexam.programs.values import are_alike
 from geoexam.records import Question
-from geoexam.release.folder import Release, SiblingSet
+from geoexam.release.folder import Release
 
 
 def overlay_name(question: Question) -> str:

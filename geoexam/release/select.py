@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import shapely
 
-from geoexam import ground
 from geoexam.builders.proposals import interleave
+from geoexam.builders.stored_questions import SiblingSet
+from geoexam.geo import ground
 from geoexam.programs.evidence import ground_of, shares_too_much
 from geoexam.records import Batch, Question
-from geoexam.release.folder import SiblingSet
 from geoexam.store import digest
 
 Exclusion = Callable[[Question], str | None]

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import get_args
 
 from geoexam.builders.across_cities import ALL_CITIES
+from geoexam.builders.stored_questions import sibling_sets
 from geoexam.records import Batch, Funnel, Level, Question
-from geoexam.release.folder import sibling_sets
 from geoexam.release.manifest import Counts, Licence, Shortfall
 from geoexam.release.select import Selection
 from geoexam.settings.general import BuildSettings

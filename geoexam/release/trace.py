@@ -5,11 +5,12 @@ from pathlib import Path
 
 from geoexam.builders.amending import amended
 from geoexam.builders.catalogue import Catalogue, load_catalogue
-from geoexam.errors import InputError
+from geoexam.builders.stored_questions import open_facts
+from geoexam.errors import DamagedRelease, InputError
 from geoexam.records import Layer, Question, Record, Scene
-from geoexam.release.folder import DamagedRelease, Release, open_facts, versions_in
+from geoexam.release.folder import Release, versions_in
 from geoexam.release.manifest import MANIFEST
-from geoexam.release.report import entry_of, trace_page
+from geoexam.release.pages.report import entry_of, trace_page
 from geoexam.release.verify import fault_in
 from geoexam.store import write_atomic
 

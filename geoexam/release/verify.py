@@ -7,33 +7,26 @@ import numpy as np
 from PIL import Image
 from pydantic import ValidationError
 
-from geoexam import ground, limits
+from geoexam.answers.reasoning_tasks import REASONING_TASKS
 from geoexam.builders.amending import amended
 from geoexam.builders.catalogue import Catalogue, load_catalogue
 from geoexam.builders.questions import key_of, question_id, set_id
-from geoexam.errors import explain
+from geoexam.builders.stored_questions import SiblingSet, by_shared_evidence, misnamed_raster, open_facts, sibling_sets
+from geoexam.builders.views import image_name, render, render_mask
+from geoexam.errors import DamagedRelease, explain
 from geoexam.facts import Drop, Facts, Truth
+from geoexam.geo import ground
+from geoexam.io import limits
 from geoexam.qc.answerable import labels_are_complete
-from geoexam.reasoning_tasks import REASONING_TASKS
 from geoexam.records import Question, Record
 from geoexam.release import summary
-from geoexam.release.folder import (
-    DamagedRelease,
-    Release,
-    SiblingSet,
-    by_shared_evidence,
-    misnamed_raster,
-    open_facts,
-    sibling_sets,
-    usable,
-)
+from geoexam.release.folder import Release, usable
 from geoexam.release.manifest import CARD, LOCK, MANIFEST, QUESTIONS
 from geoexam.release.programs import fault_in_program, fault_in_program_set
 from geoexam.release.select import GroundInUse
 from geoexam.release.withholding import spoilers
 from geoexam.release.written import fault_in_written
 from geoexam.store import sha256_file
-from geoexam.views import image_name, render, render_mask
 
 _DRAWING_TOLERANCE = 3
 """In display steps: what another version of the imaging library may change."""

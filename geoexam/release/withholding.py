@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import shapely
 
-from geoexam import dates, ground
+from geoexam.geo import ground
+from geoexam.io import dates
 from geoexam.records import Chip, Question
 
 

@@ -11,17 +11,17 @@ from rasterio.errors import RasterioError
 
 from geoexam.builders.amending import amended
 from geoexam.builders.catalogue import Catalogue
+from geoexam.builders.stored_questions import by_shared_evidence, misnamed_raster, open_facts
+from geoexam.builders.views import image_name, png, render, render_mask
 from geoexam.errors import GeoexamError
 from geoexam.programs.evidence import PALETTE, Reading
 from geoexam.records import Question
-from geoexam.release.card import dataset_card
-from geoexam.release.folder import by_shared_evidence, misnamed_raster, open_facts
 from geoexam.release.manifest import CARD, LOCK, MANIFEST, QUESTIONS, REPORT, Lock, Manifest
+from geoexam.release.pages.card import dataset_card
+from geoexam.release.pages.report import Entry, entry_of, write_report
 from geoexam.release.programs import overlay_name
-from geoexam.release.report import Entry, entry_of, write_report
 from geoexam.settings.publishing import PUBLISHING, PublishingSettings
 from geoexam.store import PARTIAL, sha256_file, staged, to_json
-from geoexam.views import image_name, png, render, render_mask
 
 log = logging.getLogger(__name__)
 _AT_A_TIME = 1000

@@ -3,8 +3,8 @@
 from string import ascii_uppercase
 
 from geoexam.builders.gpt_collaboration.material import file_of
-from geoexam.builders.gpt_collaboration.replies import SCHEMAS, Item, Options, item_of, option_text
-from geoexam.chips import load_cutout, raster_name
+from geoexam.builders.gpt_collaboration.schemas import SCHEMAS, Options, WrittenItem, item_of, option_text
+from geoexam.geo.chips import load_cutout, raster_name
 from geoexam.models import Reply
 from geoexam.models.requests import image_name as sent_name
 from geoexam.records import Question, Written
@@ -31,15 +31,15 @@ def fault_in_written(release: Release, question: Question) -> str | None:
     return _fault_in_wording(question, item := _item(question, written, reply)) or _fault_in_key(question, item)
 
 
-def _item(question: Question, written: Written, reply: Reply) -> Item:
+def _item(question: Question, written: Written, reply: Reply) -> WrittenItem:
     if written.place_in_reply is None:
         return item_of(reply.parsed(SCHEMAS[question.format]))  # type: ignore[index]
     options = [option_text(text) for text in reply.parsed(Options).options]
     own = options.pop(written.place_in_reply)
-    return Item("", (own,), tuple(text for text in options if text in question.options))
+    return WrittenItem("", (own,), tuple(text for text in options if text in question.options))
 
 
-def _fault_in_wording(question: Question, item: Item) -> str | None:
+def _fault_in_wording(question: Question, item: WrittenItem) -> str | None:
     stem = question.question
     for correction in reversed(question.provenance.evidence.corrections):
         if correction.of == "stem" and correction.now == stem:
@@ -50,7 +50,7 @@ def _fault_in_wording(question: Question, item: Item) -> str | None:
     return None if sorted(offered) == sorted(question.options) else "its options are not those in the writer's reply"
 
 
-def _fault_in_key(question: Question, item: Item) -> str | None:
+def _fault_in_key(question: Question, item: WrittenItem) -> str | None:
     """A single choice is compared by its text, as a correction records it."""
     by_letter = dict(zip(ascii_uppercase, question.options, strict=False))
     key: object = {

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from geoexam.builders.across_cities import ALL_CITIES
 from geoexam.records import Question
 from geoexam.release.cut import Preview, preview
-from geoexam.release.verdicts.entries import Dealt, Entry, Lot, content_of
-from geoexam.release.verdicts.ledger import Ledger, append, read_ledger
-from geoexam.release.verdicts.mending import Mender
-from geoexam.release.verdicts.policy import Policy, is_doubtful
+from geoexam.review.verdicts.entries import Dealt, Entry, Lot, content_of
+from geoexam.review.verdicts.ledger import Ledger, append, read_ledger
+from geoexam.review.verdicts.mending import Mender
+from geoexam.review.verdicts.policy import Policy, is_doubtful
 from geoexam.store import digest
 from geoexam.workspace import Workspace
 

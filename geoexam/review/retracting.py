@@ -8,11 +8,11 @@ from geoexam.errors import GeoexamError, InputError
 from geoexam.records import Question, Record
 from geoexam.release.cut import preview
 from geoexam.release.folder import Release, versions_in
-from geoexam.release.verdicts.entries import Reopening, Withdrawal, now
-from geoexam.release.verdicts.ledger import Ledger, append, read_ledger
-from geoexam.release.verdicts.mending import Mender
-from geoexam.release.verdicts.policy import Policy
-from geoexam.review.server import pictures_of
+from geoexam.review.studio.server import pictures_of
+from geoexam.review.verdicts.entries import Reopening, Withdrawal, now
+from geoexam.review.verdicts.ledger import Ledger, append, read_ledger
+from geoexam.review.verdicts.mending import Mender
+from geoexam.review.verdicts.policy import Policy
 from geoexam.workspace import Workspace
 
 log = logging.getLogger(__name__)

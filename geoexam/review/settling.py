@@ -6,16 +6,16 @@ from functools import cache
 import shapely
 from shapely.geometry import shape
 
-from geoexam import ground
+from geoexam.answers.formats import format_named
 from geoexam.facts import Drop
+from geoexam.geo import ground
 from geoexam.records import Question, Record
 from geoexam.release.cut import preview
-from geoexam.release.verdicts.entries import Correction, Reopening, Verdict, content_of, now
-from geoexam.release.verdicts.ledger import append, read_ledger
-from geoexam.release.verdicts.mending import Mender
-from geoexam.release.verdicts.policy import Policy
-from geoexam.review.annotations import is_same_key
-from geoexam.scoring.formats import format_named
+from geoexam.review.studio.annotations import is_same_key
+from geoexam.review.verdicts.entries import Correction, Reopening, Verdict, content_of, now
+from geoexam.review.verdicts.ledger import append, read_ledger
+from geoexam.review.verdicts.mending import Mender
+from geoexam.review.verdicts.policy import Policy
 from geoexam.workspace import Workspace
 
 

@@ -2,12 +2,11 @@
 
 from collections import Counter, defaultdict
 
+from geoexam.builders.stored_questions import sibling_sets
 from geoexam.records import Record
 from geoexam.release.cut import preview
-from geoexam.release.folder import sibling_sets
-from geoexam.release.manifest import ReviewFigures
-from geoexam.release.verdicts.figures import review_figures
-from geoexam.release.verdicts.policy import ADMITTED
+from geoexam.review.verdicts.figures import ReviewFigures, review_figures
+from geoexam.review.verdicts.policy import ADMITTED
 from geoexam.workspace import Workspace
 
 

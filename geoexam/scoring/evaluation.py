@@ -9,11 +9,11 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
+from geoexam.answers.items import Benchmark, Item, blind_prompt_of, image_size, prompt_of
+from geoexam.answers.replies import chosen
 from geoexam.errors import InputError
 from geoexam.models import Estimate, Model, Outage, Reply, Request, Stopped
 from geoexam.records import Record
-from geoexam.scoring.items import Benchmark, Item, blind_prompt_of, image_size, prompt_of
-from geoexam.scoring.replies import chosen
 from geoexam.store import to_json, write_atomic
 
 log = logging.getLogger(__name__)

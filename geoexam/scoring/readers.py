@@ -14,17 +14,17 @@ from typing import Any, get_args
 
 from pydantic import ValidationError
 
-from geoexam import limits, paths, tables
+from geoexam.answers.formats import format_named
+from geoexam.answers.formats.base import texts_of
+from geoexam.answers.formats.single_choice import letters_of
+from geoexam.answers.formats.true_false import truth_of
+from geoexam.answers.items import Benchmark, Form, Item, Size, image_size, plain_id
+from geoexam.answers.reasoning_tasks import BY_CODE
 from geoexam.errors import InputError, explain
-from geoexam.formats import require_known_release
-from geoexam.reasoning_tasks import BY_CODE
+from geoexam.io import limits, paths, tables
+from geoexam.io.text import counted, field_name, file_called, parse_json, read_text, require_file
+from geoexam.io.versions import require_known_release
 from geoexam.records import Format, Level, ShortAnswer
-from geoexam.scoring.formats import format_named
-from geoexam.scoring.formats.base import texts_of
-from geoexam.scoring.formats.single_choice import letters_of
-from geoexam.scoring.formats.true_false import truth_of
-from geoexam.scoring.items import Benchmark, Form, Item, Size, image_size, plain_id
-from geoexam.text import counted, field_name, file_called, parse_json, read_text, require_file
 
 log = logging.getLogger(__name__)
 

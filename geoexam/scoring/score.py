@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
+from geoexam.answers.items import Benchmark, Item, levels_named, no_such_level
+from geoexam.answers.marking import MarkedReply, Marker
+from geoexam.answers.predictions import Predictions
 from geoexam.errors import InputError, unknown
 from geoexam.records import Level, Record
 from geoexam.scoring import statistics
-from geoexam.scoring.items import Benchmark, Item, levels_named, no_such_level
-from geoexam.scoring.marking import Mark, Marker
-from geoexam.scoring.predictions import Predictions
 from geoexam.settings.scoring import ScoringSettings
 
 Interval = tuple[float, float]
@@ -45,7 +45,7 @@ class Tally(Record):
     """The mean over the questions that are not missing."""
 
 
-class Difference(Record):
+class ScoreDifference(Record):
     """This model less the other, on the questions that both replied to."""
 
     difference: float
@@ -56,10 +56,10 @@ class Difference(Record):
     worse: int
 
 
-class Comparison(Difference):
+class Comparison(ScoreDifference):
     other_overall: float
     left_out: int
-    tasks: dict[str, Difference]
+    tasks: dict[str, ScoreDifference]
 
 
 class Scores(Tally):
@@ -143,7 +143,7 @@ def _unknown_ids(benchmark: Benchmark, predictions: Predictions) -> int:
     return len(strangers)
 
 
-def _tally(marks: Sequence[Mark], set_sizes: Counter[str | None]) -> Tally:
+def _tally(marks: Sequence[MarkedReply], set_sizes: Counter[str | None]) -> Tally:
     scores = [mark.score for mark in marks]
     members = defaultdict(list)
     for mark in marks:
@@ -166,7 +166,7 @@ def _tally(marks: Sequence[Mark], set_sizes: Counter[str | None]) -> Tally:
     )
 
 
-def _broken_down(marks: Sequence[Mark], field: str, set_sizes: Counter[str | None]) -> dict[str, Tally]:
+def _broken_down(marks: Sequence[MarkedReply], field: str, set_sizes: Counter[str | None]) -> dict[str, Tally]:
     parts = defaultdict(list)
     for mark in marks:
         if name := getattr(mark.item, field):
@@ -179,7 +179,7 @@ def _mean(values: Sequence[float]) -> float | None:
     return fmean(values) if values else None
 
 
-def _compare(marks: Sequence[Mark], others: Sequence[Mark]) -> Comparison:
+def _compare(marks: Sequence[MarkedReply], others: Sequence[MarkedReply]) -> Comparison:
     pairs = [pair for pair in zip(marks, others, strict=True) if not (pair[0].is_missing or pair[1].is_missing)]
     if not pairs:
         raise InputError("The two files of predictions have no question in common. Ask both models the same ones.")
@@ -192,9 +192,9 @@ def _compare(marks: Sequence[Mark], others: Sequence[Mark]) -> Comparison:
     )
 
 
-def _difference(pairs: Sequence[tuple[Mark, Mark]]) -> Difference:
+def _difference(pairs: Sequence[tuple[MarkedReply, MarkedReply]]) -> ScoreDifference:
     differences, sets = [mark.score - other.score for mark, other in pairs], [mark.item.unit for mark, _ in pairs]
-    return Difference(
+    return ScoreDifference(
         difference=fmean(differences),
         interval=statistics.difference_interval(differences, sets),
         p_value=statistics.difference_p_value(differences, sets),

@@ -4,6 +4,8 @@ from pathlib import Path
 
 from pydantic import NonNegativeInt
 
+from geoexam.io.spelling import validated
+from geoexam.io.text import read_toml
 from geoexam.records import Record, Rules
 from geoexam.settings.general import BenchmarkSettings, BuildSettings
 from geoexam.settings.imagery import ImagerySettings
@@ -16,8 +18,6 @@ from geoexam.settings.run import RunSettings
 from geoexam.settings.sam import SamSettings
 from geoexam.settings.scoring import ScoringSettings
 from geoexam.settings.writing import WritingSettings
-from geoexam.spelling import validated
-from geoexam.text import read_toml
 
 _PARTS = (
     "general",

@@ -2,8 +2,8 @@
 
 from pydantic import Field, PositiveInt, field_validator
 
+from geoexam.io.text import slug
 from geoexam.records import Record
-from geoexam.text import slug
 
 
 class BenchmarkSettings(Record):

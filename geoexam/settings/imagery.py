@@ -6,10 +6,11 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from geoexam import bands, dates
 from geoexam.errors import InputError
+from geoexam.geo import bands
+from geoexam.io import dates
+from geoexam.io.text import field_name, slug
 from geoexam.records import Record
-from geoexam.text import field_name, slug
 
 SENTINEL2_PROVIDERS = ("planetary_computer", "earth_search", "sentinel_hub", "none")
 _TAKEN_NAMES = (*SENTINEL2_PROVIDERS, "openaerialmap", "own")
@@ -26,7 +27,7 @@ Address = Annotated[str, AfterValidator(_web_address)]
 CityId = Annotated[str, AfterValidator(slug)]
 
 
-class Catalogue(Record):
+class CatalogueSettings(Record):
     """A STAC API or static catalogue of the user's choosing."""
 
     name: str = Field(pattern=r"^[\w-]+$")
@@ -108,7 +109,7 @@ class ImagerySettings(Record):
     earth_search_collection: str = "sentinel-2-l2a"
     openaerialmap_url: Address = "https://api.imagery.hotosm.org/stac"
     sentinel_hub: SentinelHubSettings = SentinelHubSettings()
-    catalogues: tuple[Catalogue, ...] = ()
+    catalogues: tuple[CatalogueSettings, ...] = ()
 
     @field_validator("sentinel2")
     @classmethod

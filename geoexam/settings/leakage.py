@@ -2,8 +2,8 @@
 
 from pydantic import Field, field_validator
 
-from geoexam import dates
 from geoexam.errors import InputError
+from geoexam.io import dates
 from geoexam.records import Record
 
 

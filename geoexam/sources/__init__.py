@@ -1,1 +1,1 @@
-"""Imagery and labels in, sheets of pixels and label snapshots out."""
+"""Imagery and labels in, mosaics of pixels and label snapshots out."""

@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 
 import requests
 
-from geoexam import limits
 from geoexam.errors import SourceError
+from geoexam.io import limits
 from geoexam.store import staged
 
 log = logging.getLogger(__name__)

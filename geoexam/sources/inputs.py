@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING
 
 from geoexam.errors import SourceError
 from geoexam.records import City, CityInputs, Layer, Record, Scene
-from geoexam.sources.datasets.index import dataset_of
-from geoexam.sources.own_imagery import PROVIDER as OWN
-from geoexam.sources.own_imagery import own_scenes
-from geoexam.sources.own_labels import own_layers
-from geoexam.sources.scene_files import Locate
+from geoexam.sources.datasets.added import dataset_of
+from geoexam.sources.mosaic.scene_files import Locate
+from geoexam.sources.own.imagery import PROVIDER as OWN
+from geoexam.sources.own.imagery import own_scenes
+from geoexam.sources.own.labels import own_layers
 from geoexam.sources.snapshots import read_features
 from geoexam.store import digest, read_record, report_damage, write_record
 from geoexam.workspace import Workspace
 
 if TYPE_CHECKING:
-    from geoexam.sources.imagery.source import Source
+    from geoexam.sources.imagery.source import ImagerySource
 
 _VERSION = 1
 
@@ -92,7 +92,7 @@ def pin(workspace: Workspace, city: City, inputs: CityInputs | None) -> None:
 
 def locator(workspace: Workspace) -> Locate:
     @cache
-    def remote(provider: str, collection: str) -> "Source":
+    def remote(provider: str, collection: str) -> "ImagerySource":
         from geoexam.sources.imagery.providers import source_named
 
         return source_named(workspace, provider, collection)

@@ -18,11 +18,12 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError, RasterioIOEr
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from geoexam import bands, ground, limits
 from geoexam.errors import InputError
+from geoexam.geo import bands, ground
+from geoexam.io import limits
+from geoexam.io.text import require_file
+from geoexam.sources.mosaic.tiff_layout import SIGNATURES
 from geoexam.sources.new_rasters import new_raster
-from geoexam.sources.tiff_layout import SIGNATURES
-from geoexam.text import require_file
 
 RASTER_SUFFIXES = (".tif", ".tiff", ".vrt", ".jp2", ".img", ".png", ".jpg", ".jpeg")
 _COPY_PX = 2048

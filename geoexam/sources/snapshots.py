@@ -7,8 +7,8 @@ from pathlib import Path
 
 import shapely
 
-from geoexam import ground
 from geoexam.errors import SourceError
+from geoexam.geo import ground
 from geoexam.records import Layer
 from geoexam.store import digest, to_json
 

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from datetime import UTC, date, datetime
 from typing import Any
 
-from geoexam import bands, dates
 from geoexam.errors import SourceError
+from geoexam.geo import bands
+from geoexam.io import dates
 from geoexam.records import Band, Scene
 
 UNDATED = {"start_datetime": "1900-01-01T00:00:00Z", "end_datetime": "2099-12-31T23:59:59Z"}

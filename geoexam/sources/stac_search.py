@@ -16,9 +16,10 @@ import shapely
 from pystac_client import ItemSearch
 from pystac_client.stac_api_io import StacApiIO
 
-from geoexam import ground, limits
 from geoexam.errors import SourceError
-from geoexam.paths import inside
+from geoexam.geo import ground
+from geoexam.io import limits
+from geoexam.io.paths import inside
 from geoexam.records import Bounds
 from geoexam.settings.imagery import ImagerySettings
 from geoexam.sources import http

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Label Studio, in its own environment in the user's cache, and nginx for the test of the proxy recipe.
 set -euo pipefail
-.venv/bin/python -c 'from geoexam.review.server import install; install()'
+.venv/bin/python -c 'from geoexam.review.studio.server import install; install()'
 PATH="$PATH:/usr/sbin" command -v nginx >/dev/null && exit 0
 if ! command -v apt-get >/dev/null; then
   echo "Install nginx, so that it is on the PATH." >&2

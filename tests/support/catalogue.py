@@ -17,7 +17,7 @@ import shapely
 from rasterio.transform import from_origin
 from scipy import ndimage
 
-from geoexam import ground
+from geoexam.geo import ground
 from tests.support.server import Reply, Server
 
 SECRET = "s3cr3tSignature"

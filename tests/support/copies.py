@@ -11,7 +11,7 @@ import numpy as np
 import rasterio
 from PIL import Image
 
-from geoexam.bundle import bundled
+from geoexam.io.bundle import bundled
 from geoexam.qc.leakage.features import features_of, fitted
 from geoexam.qc.leakage.index import ImageIndex, IndexWriter, indexed_parts
 

@@ -13,7 +13,7 @@ from PIL import Image
 from rasterio import features
 from shapely.affinity import affine_transform
 
-from geoexam.bundle import bundled
+from geoexam.io.bundle import bundled
 
 SAMPLE = bundled("data/sample") / "banepa"
 

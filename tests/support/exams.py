@@ -4,7 +4,7 @@ import json
 from random import Random
 from string import ascii_uppercase
 
-from geoexam.scoring.items import Item, bounds_of, corners_of
+from geoexam.answers.items import Item, bounds_of, corners_of
 
 PLACES = ["harbour", "field", "forest", "lake", "quarry", "airport", "stadium", "orchard", "marina", "glacier"]
 PLACES += ["dam", "reef", "marsh", "dune", "suburb", "depot", "canal", "ridge", "vineyard", "campus"]

@@ -15,7 +15,7 @@ from rasterio.features import rasterize
 from rasterio.io import MemoryFile
 from shapely.geometry import mapping
 
-from geoexam import ground
+from geoexam.geo import ground
 from geoexam.records import City, Scene
 from geoexam.sources import http
 from geoexam.sources.labels import overpass as overpass_api

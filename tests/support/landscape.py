@@ -8,7 +8,7 @@ from rasterio.transform import from_origin
 from scipy import ndimage
 
 import geoexam
-from geoexam.chips import Whole
+from geoexam.geo.chips import Whole
 from geoexam.programs.stage import Date, Placements, Stage
 from geoexam.records import Chip
 from tests.support import town

@@ -1,9 +1,9 @@
 """Records verdicts without a server. They are fixtures under plainly fake accounts, not reviews by people."""
 
 from geoexam import open_workspace
-from geoexam.release.verdicts.entries import Verdict, content_of
-from geoexam.release.verdicts.ledger import append, read_ledger
 from geoexam.review.queue import make_queue
+from geoexam.review.verdicts.entries import Verdict, content_of
+from geoexam.review.verdicts.ledger import append, read_ledger
 
 ACCOUNTS = tuple(f"fixture-{name}@example.invalid" for name in ("one", "two", "three"))
 

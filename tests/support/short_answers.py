@@ -3,10 +3,10 @@
 import json
 import shutil
 
+from geoexam.builders.candidates import built_batches
 from geoexam.builders.questions import question_id, set_id
-from geoexam.built import built_batches
 from geoexam.records import ShortAnswer, Spare
-from geoexam.release.verdicts.correcting import option_of
+from geoexam.review.verdicts.correcting import option_of
 from tests.support.releases import forge, questions_of
 
 RULE = ShortAnswer(kind="number", tolerance=0.4)

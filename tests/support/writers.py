@@ -5,8 +5,8 @@ import re
 from random import Random
 
 import geoexam
-from geoexam.bundle import bundled
-from geoexam.text import read_toml
+from geoexam.io.bundle import bundled
+from geoexam.io.text import read_toml
 from tests.support.town import empty_workspace
 
 WORDS = re.findall(

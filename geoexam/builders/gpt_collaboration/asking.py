@@ -7,9 +7,9 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from geoexam.facts import Drop
+from geoexam.io.text import counted
 from geoexam.models import Model, Rejected, Reply, Request
 from geoexam.settings.models import Endpoint, ModelSettings
-from geoexam.text import counted
 from geoexam.workspace import Workspace
 
 log = logging.getLogger(__name__)

@@ -8,22 +8,22 @@ from pathlib import Path
 
 import shapely
 
-from geoexam import bands, ground
 from geoexam.builders.generate import Recipe, store_evidence
-from geoexam.builders.gpt_collaboration.measures import Measure
-from geoexam.builders.gpt_collaboration.places import Place, Places
+from geoexam.builders.gpt_collaboration.measured_facts import Measure
+from geoexam.builders.gpt_collaboration.places import Places, Spot
 from geoexam.builders.gpt_collaboration.priors import PriorMaker
 from geoexam.builders.gpt_collaboration.tasks import SHOWS
 from geoexam.builders.proposals import SHOWN_PX, side_by_side
 from geoexam.builders.site import Site
+from geoexam.builders.views import image_name, png, render
 from geoexam.facts import Drop, Facts, Truth
+from geoexam.geo import bands, ground
 from geoexam.models import Reply
 from geoexam.models.requests import image_name as sent_name
 from geoexam.qc import first_objection
 from geoexam.records import Builder, Chip, Evidence, Prior, Provenance, Split, View, Written
 from geoexam.settings.writing import WritingSettings
 from geoexam.store import Store, to_json, write_atomic
-from geoexam.views import image_name, png, render
 
 VARIANT = "written"
 _TRIES_FOR_EACH = 40
@@ -132,13 +132,13 @@ class Gatherer:
                 break
         return found
 
-    def _material(self, place: Place, recipe: Recipe) -> Material:
+    def _material(self, place: Spot, recipe: Recipe) -> Material:
         task, rules, first = recipe.task, self.site.rules, place.shown[0]
         if (split := ground.split_of([first.footprint], recipe.dev_share, self.site.city)) is None:
             raise Drop("on_both_splits")
         windows = [*place.shown, *filter(None, [place.withheld])]
         size, count = max(SHOWN_PX, first.side), len(place.shown)
-        panels = list(side_by_side(windows, bands.natural(first.canvas.sheet.roles) or ()).panels)
+        panels = list(side_by_side(windows, bands.natural(first.mosaic.plan.roles) or ()).panels)
         grouped = [tuple(panels)] if SHOWS[task.name] == "pair" else [(panel,) for panel in panels[:count]]
         evidence = Evidence(variant=VARIANT, views=tuple(View(size_px=size, panels=group) for group in grouped))
         cutouts = [window.cut() for window in windows]

@@ -9,18 +9,18 @@ import numpy as np
 import shapely
 from PIL import Image
 
-from geoexam import bands
-from geoexam.builders.gpt_collaboration import measures
-from geoexam.builders.gpt_collaboration.places import Place
+from geoexam.builders.gpt_collaboration import measured_facts
+from geoexam.builders.gpt_collaboration.places import Spot
 from geoexam.builders.label_driven.cover import masks_of
 from geoexam.builders.overlays import RasterOverlay, VectorOverlay
 from geoexam.builders.site import Site
-from geoexam.chips import Cutout
-from geoexam.display import to_rgb
-from geoexam.grids import Cells
+from geoexam.geo import bands
+from geoexam.geo.chips import Cutout
+from geoexam.geo.display import to_rgb
+from geoexam.geo.grids import Cells
 from geoexam.records import Grid, LabelSource, Panel
 from geoexam.shapes import raster_mask
-from geoexam.sources.canvas import Canvas, Window
+from geoexam.sources.mosaic.windows import Mosaic, Window
 
 LATER = "later"
 _ANY_GAP_DAYS = 100_000
@@ -43,7 +43,7 @@ _USUAL_COLOURS = {"built_up": "red", "building": "red", "forest": "green", "tree
 
 
 @dataclass(frozen=True)
-class Picture:
+class PriorImage:
     caption: str
     pixels: np.ndarray
     withheld: bool = False
@@ -52,15 +52,15 @@ class Picture:
 @dataclass
 class Priors:
     size_px: int
-    pictures: list[Picture] = field(default_factory=list)
-    measured: list[measures.Measure] = field(default_factory=list)
+    pictures: list[PriorImage] = field(default_factory=list)
+    measured: list[measured_facts.Measure] = field(default_factory=list)
     grids: list[tuple[Grid, Cells]] = field(default_factory=list)
     sources: list[LabelSource] = field(default_factory=list)
 
     def show(self, caption: str, pixels: np.ndarray, view: str = "", *, smooth: bool = True) -> None:
         resampling = Image.Resampling.BICUBIC if smooth else Image.Resampling.NEAREST
         enlarged = Image.fromarray(pixels).resize((self.size_px, self.size_px), resampling)
-        self.pictures.append(Picture(caption, np.asarray(enlarged), view == LATER))
+        self.pictures.append(PriorImage(caption, np.asarray(enlarged), view == LATER))
 
 
 class PriorMaker:
@@ -68,7 +68,7 @@ class PriorMaker:
         self.site = site
         self._overlays: dict[tuple[str, str, bool], RasterOverlay | VectorOverlay | None] = {}
 
-    def of(self, place: Place, cutouts: list[Cutout], panels: list[Panel], size_px: int) -> Priors:
+    def of(self, place: Spot, cutouts: list[Cutout], panels: list[Panel], size_px: int) -> Priors:
         """`cutouts` and `panels` are those of the place's dates, with the withheld one last."""
         priors = Priors(size_px)
         windows = [*place.shown, *filter(None, [place.withheld])]
@@ -77,43 +77,43 @@ class PriorMaker:
         if place.withheld:
             priors.show("The later view, which fixes the key", looks[-1], LATER)
         for view, cutout in zip(views, cutouts, strict=True):
-            priors.measured += measures.of_pixels(cutout, view)
+            priors.measured += measured_facts.of_pixels(cutout, view)
         for (one, before), (other, after) in pairwise(zip(views, looks, strict=True)):
-            priors.measured.append(measures.of_change(before, after, f"{one}_to_{other}"))
+            priors.measured.append(measured_facts.of_change(before, after, f"{one}_to_{other}"))
         self._elevation(priors, place.shown[0])
         for number in sorted({0, len(place.shown) - 1, len(windows) - 1}):
             window, view = windows[number], views[number]
-            if set(bands.FALSE_COLOUR) <= set(window.canvas.sheet.roles):
-                panel = window.canvas.panel(bands.FALSE_COLOUR)
+            if set(bands.FALSE_COLOUR) <= set(window.mosaic.plan.roles):
+                panel = window.mosaic.panel(bands.FALSE_COLOUR)
                 caption = f"Near infrared of {_named(view)}, in false colour: leaves are red and water is dark"
                 priors.show(caption, to_rgb(cutouts[number], panel.bands, panel.stretch), view)
             for theme in ("land_cover", "land_use", "objects"):
                 self._mask(priors, window, theme, view)
         return priors
 
-    def _overlay(self, canvas: Canvas, theme: str, is_raster: bool) -> RasterOverlay | VectorOverlay | None:
-        key = canvas.key, theme, is_raster
+    def _overlay(self, mosaic: Mosaic, theme: str, is_raster: bool) -> RasterOverlay | VectorOverlay | None:
+        key = mosaic.key, theme, is_raster
         if key not in self._overlays:
             gap_days = _ANY_GAP_DAYS if theme == "elevation" else self.site.rules.max_label_gap_days
-            self._overlays[key] = (self.site.raster_on if is_raster else self.site.vectors_on)(canvas, theme, gap_days)
+            self._overlays[key] = (self.site.raster_on if is_raster else self.site.vectors_on)(mosaic, theme, gap_days)
         return self._overlays[key]
 
     def _elevation(self, priors: Priors, window: Window) -> None:
-        overlay = self._overlay(window.canvas, "elevation", True)
+        overlay = self._overlay(window.mosaic, "elevation", True)
         if not isinstance(overlay, RasterOverlay) or not (under := overlay.under(window, 0)):
             return
-        metres = under[1].sample(window.bounds, window.canvas.sheet.crs, window.side)
+        metres = under[1].sample(window.bounds, window.mosaic.plan.crs, window.side)
         if np.isnan(metres).mean() > 0.2:
             return
         low, high = np.nanmin(metres), np.nanmax(metres)
         grey = np.nan_to_num((metres - low) / max(high - low, 1) * 255).astype(np.uint8)
         priors.show(f"Elevation, from black at {low:.0f} m to white at {max(high, low + 1):.0f} m", grey, smooth=False)
-        priors.measured += measures.of_elevation(metres)
+        priors.measured += measured_facts.of_elevation(metres)
         priors.grids.append(under)
         priors.sources.append(overlay.source)
 
     def _mask(self, priors: Priors, window: Window, theme: str, view: str) -> None:
-        overlay = self._overlay(window.canvas, theme, True) or self._overlay(window.canvas, theme, False)
+        overlay = self._overlay(window.mosaic, theme, True) or self._overlay(window.mosaic, theme, False)
         if overlay is None:
             return
         sources = overlay.sources if isinstance(overlay, VectorOverlay) else (overlay.source,)
@@ -131,9 +131,11 @@ class PriorMaker:
         priors.show(caption, pixels, view, smooth=False)
         if isinstance(overlay, VectorOverlay) and theme == "objects":
             inside = overlay.tree.query(window.box, "intersects")
-            priors.measured += measures.of_objects(Counter(overlay.features[one].label_class for one in inside), view)
+            priors.measured += measured_facts.of_objects(
+                Counter(overlay.features[one].label_class for one in inside), view
+            )
         else:
-            priors.measured += measures.of_classes(masks, theme, view)
+            priors.measured += measured_facts.of_classes(masks, theme, view)
         priors.sources += sources
         if isinstance(overlay, RasterOverlay):
             priors.grids += filter(None, [overlay.under(window, 0)])
@@ -145,7 +147,7 @@ def _named(view: str) -> str:
 
 def _class_masks(overlay: RasterOverlay | VectorOverlay, window: Window) -> dict[str, np.ndarray]:
     if isinstance(overlay, RasterOverlay):
-        return masks_of(overlay.cells.sample(window.bounds, window.canvas.sheet.crs, window.side), overlay.layer.legend)
+        return masks_of(overlay.cells.sample(window.bounds, window.mosaic.plan.crs, window.side), overlay.layer.legend)
     outlines: dict[str, list[shapely.Geometry]] = {}
     for index in sorted(overlay.tree.query(window.box, "intersects")):
         outline = shapely.transform(overlay.outlines[index], lambda xy: xy - [window.column, window.row])

@@ -6,11 +6,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from string import ascii_uppercase
 
-from geoexam.builders.gpt_collaboration import filters
+from geoexam.builders.gpt_collaboration import text_checks
 from geoexam.builders.gpt_collaboration.asking import NOT_STORED, Cast, read
-from geoexam.builders.gpt_collaboration.filters import Order
 from geoexam.builders.gpt_collaboration.material import Call, Material, file_of
-from geoexam.builders.gpt_collaboration.replies import SCHEMAS, BlindGuess, Grounded, Item, Verdict, item_of, tidy
+from geoexam.builders.gpt_collaboration.schemas import (
+    SCHEMAS,
+    BlindGuess,
+    CheckerReply,
+    Grounded,
+    WrittenItem,
+    item_of,
+    tidy,
+)
+from geoexam.builders.gpt_collaboration.text_checks import Order
 from geoexam.builders.questions import question_id
 from geoexam.facts import Drop
 from geoexam.models import Reply, Request
@@ -32,7 +40,7 @@ class _Candidate:
     material: Material
     order: Order
     reply: Grounded
-    item: Item
+    item: WrittenItem
     calls: list[Call]
     disputes: list[str] = field(default_factory=list)
     flaws: int = 0
@@ -50,7 +58,7 @@ class _Candidate:
         mixed = (*self.item.wrong, *(() if single else self.item.right))
         options = sorted(mixed, key=lambda text: digest(self.material.images, text))
         if single:
-            options.insert(self.order.turn % filters.SINGLE_OPTIONS, self.item.right[0])
+            options.insert(self.order.turn % text_checks.SINGLE_OPTIONS, self.item.right[0])
         return tuple(options)
 
     @property
@@ -73,13 +81,13 @@ class _Candidate:
         """Lenient, since a guess of "pool" for "swimming pool" shows that the image is not needed."""
         if self.order.format != "fill_blank" or len(answer) != len(self.key):
             return self.is_answered_by(answer)
-        pairs = zip(map(filters.words_of, answer), map(filters.words_of, self.key), strict=True)
+        pairs = zip(map(text_checks.words_of, answer), map(text_checks.words_of, self.key), strict=True)
         return all(2 * len(said & wanted) > min(len(said), len(wanted)) for said, wanted in pairs)
 
 
 def _says_the_same(given: str, key: str) -> bool:
     """Strict, since a paraphrase that is missed only sends the question to review."""
-    said, wanted = filters.words_of(given), filters.words_of(key)
+    said, wanted = text_checks.words_of(given), text_checks.words_of(key)
     return len(said & wanted) > len(said | wanted) * 0.6
 
 
@@ -118,14 +126,14 @@ class Reasoning:
             try:
                 reply, content = read(outcome, SCHEMAS[order.format])
                 item = item_of(content)
-                if reason := filters.ungrounded(content, material.measured) or filters.objection(
+                if reason := text_checks.ungrounded(content, material.measured) or text_checks.objection(
                     item, order, len(material.images), self.settings
                 ):
                     raise Drop(reason)
-                words = filters.words_of(item.stem, *((*item.right, *item.wrong) if item.wrong else ()))
+                words = text_checks.words_of(item.stem, *((*item.right, *item.wrong) if item.wrong else ()))
                 if any(self.prompts.has_example(name, item.stem) for name in (material.task, order.format)):
                     raise Drop("copies_example")
-                if filters.is_near_duplicate(words, seen[material.task], self.settings):
+                if text_checks.is_near_duplicate(words, seen[material.task], self.settings):
                     raise Drop("near_duplicate")
             except Drop as drop:
                 self.dropped[material.task][drop.reason] += 1
@@ -157,7 +165,9 @@ class Reasoning:
         """No checker can confirm the future from the past, so it sees the withheld view too."""
         later = [prior for prior in one.material.priors if prior.withheld][:1]
         outcome = (part for prior in later for part in ("What came to pass:", one.material.picture(prior.image)))
-        return Request((*one.material.as_examined(), *outcome, one.as_asked), self.prompts.text("checker"), Verdict)
+        return Request(
+            (*one.material.as_examined(), *outcome, one.as_asked), self.prompts.text("checker"), CheckerReply
+        )
 
     def _checked(self, candidates: list[_Candidate]) -> list[_Candidate]:
         """A wrong answer is a dispute, for a person to settle. Only a flaw that every checker names drops."""
@@ -204,7 +214,7 @@ def _hear(one: _Candidate, checker: str, outcome: Reply | Drop) -> bool:
     if isinstance(outcome, Reply):
         one.calls.append(("checker", outcome))
     try:
-        _, verdict = read(outcome, Verdict)
+        _, verdict = read(outcome, CheckerReply)
     except Drop as drop:
         one.disputes.append(f"{checker} gave no verdict ({drop.reason.replace('_', ' ')})")
         return drop.reason != NOT_STORED

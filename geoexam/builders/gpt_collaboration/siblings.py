@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import TypeVar
 
-from geoexam.builders.gpt_collaboration import accounts, filters
+from geoexam.builders.gpt_collaboration import accounts, text_checks
 from geoexam.builders.gpt_collaboration.asking import NOT_STORED, Cast, read
 from geoexam.builders.gpt_collaboration.material import VARIANT, Call, Material, file_of
 from geoexam.builders.gpt_collaboration.reasoning import grounds_of
-from geoexam.builders.gpt_collaboration.replies import Account, Fits, Options, option_text, tidy
+from geoexam.builders.gpt_collaboration.schemas import Account, Fits, Options, option_text, tidy
 from geoexam.builders.questions import question_id, set_id
 from geoexam.facts import Drop
 from geoexam.models import Reply, Request
@@ -90,9 +90,9 @@ class Siblings:
                     members[material] = _Member(material, expert.text, calls, expert=expert)
                     continue
                 _, draft = read(outcome, Account)
-                if reason := filters.ungrounded(draft, material.measured):
+                if reason := text_checks.ungrounded(draft, material.measured):
                     raise Drop(reason)
-                if not tidy(draft.account) or filters.mentions_priors([draft.account]):
+                if not tidy(draft.account) or text_checks.mentions_priors([draft.account]):
                     raise Drop("mentions_priors" if tidy(draft.account) else "breaks_format")
                 members[material] = _Member(material, tidy(draft.account), calls, draft)
             except Drop as drop:
@@ -115,8 +115,8 @@ class Siblings:
     def _without_repeats(self, group: list[_Member]) -> list[_Member]:
         kept: list[_Member] = []
         for one in group:
-            others = (filters.words_of(other.text) for other in kept)
-            if filters.is_near_duplicate(filters.words_of(one.text), others, self.workspace.settings.writing):
+            others = (text_checks.words_of(other.text) for other in kept)
+            if text_checks.is_near_duplicate(text_checks.words_of(one.text), others, self.workspace.settings.writing):
                 self._drop([one.material], "near_duplicate")
             else:
                 kept.append(one)
@@ -133,9 +133,9 @@ class Siblings:
             try:
                 reply, worded = read(outcome, Options)
                 options = [option_text(text) for text in worded.options]
-                if len(options) != len(group) or not filters.are_distinct(options):
+                if len(options) != len(group) or not text_checks.are_distinct(options):
                     raise Drop("breaks_format")
-                if filters.mentions_priors(options):
+                if text_checks.mentions_priors(options):
                     raise Drop("mentions_priors")
                 if not _keep_their_order(options, [one.text for one in group]):
                     raise Drop("option_is_not_its_account")
@@ -237,7 +237,7 @@ def _dispute(checker: str, fitting: set[str] | None, own: str, options: Sequence
 
 def _keep_their_order(options: Sequence[str], texts: Sequence[str]) -> bool:
     """A writer that swapped two options would give two wrong keys."""
-    shared = [[len(filters.words_of(option) & filters.words_of(text)) for text in texts] for option in options]
+    shared = [[len(text_checks.words_of(option) & text_checks.words_of(text)) for text in texts] for option in options]
     return all(row[place] == max(row) for place, row in enumerate(shared))
 
 

@@ -2,10 +2,10 @@
 
 from typing import Literal
 
+from geoexam.answers.reasoning_tasks import REASONING_TASKS
 from geoexam.builders.needs import IMAGERY, TWO_DATES, Need
 from geoexam.builders.registry import TASKS, Task
 from geoexam.facts import Drop, Facts, Truth
-from geoexam.reasoning_tasks import REASONING_TASKS
 
 Shows = Literal["one_date", "pair", "series", "past"]
 """A `pair` is two dates side by side. The `past` is a series whose last date is withheld."""

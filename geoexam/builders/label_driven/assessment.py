@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 import shapely
 
-from geoexam import bands, indices
 from geoexam.builders.framing import Stream, chip_sides, each_kind_in_turn, shuffled_windows
 from geoexam.builders.label_driven.measurement import figure
 from geoexam.builders.needs import IMAGERY, NEAR_INFRARED, either, labels_of
@@ -15,7 +14,8 @@ from geoexam.builders.proposals import SHOWN_PX, Proposal, interleave, photograp
 from geoexam.builders.registry import ASSESSMENT, task
 from geoexam.builders.site import Site
 from geoexam.facts import Drop, Facts, Truth
-from geoexam.sources.canvas import Canvas, Window
+from geoexam.geo import bands, indices
+from geoexam.sources.mosaic.windows import Mosaic, Window
 
 _SHARES = {
     "Little or none (under 15%)": (0, 0.15),
@@ -33,13 +33,13 @@ _DARK = 0.5
 _MOST_UNPAIRED = 200
 
 
-def _windows(site: Site, canvas: Canvas, seed: str) -> Iterator[Window]:
-    return shuffled_windows([canvas], chip_sides(site), seed, slide=True)
+def _windows(site: Site, mosaic: Mosaic, seed: str) -> Iterator[Window]:
+    return shuffled_windows([mosaic], chip_sides(site), seed, slide=True)
 
 
-def _vegetation(site: Site, canvas: Canvas) -> Stream:
-    if {"nir", *bands.TRUE_COLOUR} <= set(canvas.sheet.roles):
-        yield from (Proposal("vegetation", (one,), (photograph(one),)) for one in _windows(site, canvas, "vegetation"))
+def _vegetation(site: Site, mosaic: Mosaic) -> Stream:
+    if {"nir", *bands.TRUE_COLOUR} <= set(mosaic.plan.roles):
+        yield from (Proposal("vegetation", (one,), (photograph(one),)) for one in _windows(site, mosaic, "vegetation"))
 
 
 def _vegetation_truth(facts: Facts) -> Truth:
@@ -61,20 +61,20 @@ def _level(overlay: RasterOverlay, window: Window) -> int | None:
     return round(math.log(mean, 2.5)) if mean > 0 else None
 
 
-def _totals(site: Site, canvas: Canvas, theme: str) -> Stream:
+def _totals(site: Site, mosaic: Mosaic, theme: str) -> Stream:
     def slots(window: Window) -> dict[str, str]:
-        return {"width": figure(window.side * canvas.sheet.gsd_m / 1000)}
+        return {"width": figure(window.side * mosaic.plan.gsd_m / 1000)}
 
-    if overlay := site.raster_on(canvas, theme):
+    if overlay := site.raster_on(mosaic, theme):
         yield from each_kind_in_turn(
-            ((_level(overlay, window), window) for window in _windows(site, canvas, theme)),
+            ((_level(overlay, window), window) for window in _windows(site, mosaic, theme)),
             "no_label_data",
             lambda one: Proposal(
                 theme, (one,), (photograph(one),), slots(one), siblings=3, fewest=2, rasters=((0, overlay),)
             ),
         )
-    elif tracts := site.vectors_on(canvas, theme):
-        for one in _windows(site, canvas, theme):
+    elif tracts := site.vectors_on(mosaic, theme):
+        for one in _windows(site, mosaic, theme):
             yield Proposal(theme, (one,), (photograph(one),), slots(one), siblings=3, fewest=2, features=tracts)
 
 
@@ -124,11 +124,11 @@ def _amount(facts: Facts, unit: str, least: float) -> Truth:
 
 
 def _propose_environment(site: Site) -> Stream:
-    canvases = site.photographs
+    mosaics = site.photographs
     return interleave(
         [
-            interleave([_vegetation(site, one) for one in canvases]),
-            interleave([_totals(site, one, "co2") for one in canvases]),
+            interleave([_vegetation(site, one) for one in mosaics]),
+            interleave([_totals(site, one, "co2") for one in mosaics]),
         ]
     )
 
@@ -143,12 +143,12 @@ def _differ_in_light(one: float, other: float) -> bool:
     return max(one, other) >= _BRIGHTER * max(min(one, other), _DARK)
 
 
-def _lit_pairs(site: Site, canvas: Canvas) -> Stream:
+def _lit_pairs(site: Site, mosaic: Mosaic) -> Stream:
     """Each bright window beside a dim one, either way round."""
-    overlay, roles = site.raster_on(canvas, "night_lights"), bands.natural(canvas.sheet.roles)
+    overlay, roles = site.raster_on(mosaic, "night_lights"), bands.natural(mosaic.plan.roles)
     if overlay is None or roles is None:
         return
-    lights = ((float(overlay.glance(window).mean()), window) for window in _windows(site, canvas, "lights"))
+    lights = ((float(overlay.glance(window).mean()), window) for window in _windows(site, mosaic, "lights"))
     unpaired: list[tuple[float, Window]] = []
     for lit in (lit for lit in lights if lit[0] >= 0):
         partner = next((other for other in unpaired if _differ_in_light(lit[0], other[0])), None)
@@ -178,9 +178,9 @@ def _activity_truth(facts: Facts) -> Truth:
 
 
 def _propose_resources(site: Site) -> Stream:
-    canvases = site.photographs
-    people = interleave([_totals(site, one, "population") for one in canvases])
-    return interleave([people, interleave([_lit_pairs(site, one) for one in canvases])])
+    mosaics = site.photographs
+    people = interleave([_totals(site, one, "population") for one in mosaics])
+    return interleave([people, interleave([_lit_pairs(site, one) for one in mosaics])])
 
 
 @task(

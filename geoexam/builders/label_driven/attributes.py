@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import shapely
 
-from geoexam import colours
 from geoexam.builders.framing import Stream, boxed, each_kind_in_turn, over_objects, shuffled, unfit
 from geoexam.builders.label_driven.positions import sector_of
 from geoexam.builders.needs import IMAGERY, OBJECTS
@@ -13,6 +12,7 @@ from geoexam.builders.objects import Objects
 from geoexam.builders.registry import SINGLE_INSTANCE, task
 from geoexam.builders.site import Site
 from geoexam.facts import Drop, Facts, Truth, confusable, require_outlines
+from geoexam.geo import colours
 from geoexam.records import Rules
 from geoexam.shapes import Thing
 

@@ -15,7 +15,7 @@ from geoexam.builders.proposals import Proposal, interleave, photograph
 from geoexam.builders.registry import IMAGE_LEVEL, task
 from geoexam.builders.site import Site
 from geoexam.facts import Drop, Facts, Truth, confusable, require_outlines
-from geoexam.sources.canvas import Canvas, Window
+from geoexam.sources.mosaic.windows import Mosaic, Window
 
 _HALVES = {"left": (0, 0, 0.5, 1), "right": (0.5, 0, 1, 1), "upper": (0, 0, 1, 0.5), "lower": (0, 0.5, 1, 1)}
 _OPPOSITE = {"left": "right", "right": "left", "upper": "lower", "lower": "upper"}
@@ -68,7 +68,7 @@ def _by_layout(site: Site, objects: Objects) -> Stream:
         empty = window.box if found == "none" else _half(window.box, _OPPOSITE[found]) if found in _HALVES else None
         return found if empty is None or objects.is_complete(empty) else None
 
-    windows = islice(shuffled_windows([objects.canvas], [side], "caption", slide=True), _MOST_WINDOWS)
+    windows = islice(shuffled_windows([objects.mosaic], [side], "caption", slide=True), _MOST_WINDOWS)
     asked = {"plural": objects.kind.plural}
     yield from each_kind_in_turn(
         ((layout(window), window) for window in windows),
@@ -118,11 +118,11 @@ def _cover_caption(main: str, second: str, half: str) -> str:
     return f"Mostly {cover.NAMES[main]}, with {cover.NAMES[second]} mainly in the {half} half"
 
 
-def _by_cover(site: Site, canvas: Canvas) -> Stream:
-    overlay = site.raster_on(canvas, "land_cover")
+def _by_cover(site: Site, mosaic: Mosaic) -> Stream:
+    overlay = site.raster_on(mosaic, "land_cover")
     if overlay is None:
         return
-    windows = shuffled_windows([canvas], chip_sides(site, (256, 128, 96), coarse=canvas), "caption", slide=True)
+    windows = shuffled_windows([mosaic], chip_sides(site, (256, 128, 96), coarse=mosaic), "caption", slide=True)
     yield from each_kind_in_turn(
         ((_composition(cover.masks_of(overlay.glance(window), overlay.layer.legend)), window) for window in windows),
         "no_plain_caption",
@@ -151,7 +151,7 @@ def _cover_truth(facts: Facts) -> Truth:
 
 def _propose(site: Site) -> Stream:
     return interleave(
-        [over_objects(site, partial(_by_layout, site)), *(_by_cover(site, canvas) for canvas in site.photographs)]
+        [over_objects(site, partial(_by_layout, site)), *(_by_cover(site, mosaic) for mosaic in site.photographs)]
     )
 
 

@@ -5,7 +5,6 @@ from itertools import combinations, product
 
 import numpy as np
 
-from geoexam import bands, dates, indices
 from geoexam.builders.framing import Stream, each_kind_in_turn
 from geoexam.builders.label_driven import cover
 from geoexam.builders.needs import IMAGERY, TWO_DATES, TWO_LAND_COVERS
@@ -14,8 +13,10 @@ from geoexam.builders.proposals import Proposal, interleave, side_by_side
 from geoexam.builders.registry import CROSS_INSTANCE, task
 from geoexam.builders.site import Site
 from geoexam.facts import Drop, Facts, Truth
+from geoexam.geo import bands, indices
+from geoexam.io import dates
 from geoexam.records import Layer
-from geoexam.sources.canvas import Canvas, Window
+from geoexam.sources.mosaic.windows import Mosaic, Window
 
 Masks = dict[str, np.ndarray]
 
@@ -50,8 +51,8 @@ def _main_change(before: Masks, after: Masks) -> str | None:
     return NO_CHANGE if share < _UNCHANGED else label if share >= max(_CHANGED, 4 * second) else None
 
 
-def _compared(site: Site, canvases: tuple[Canvas, Canvas], layers: tuple[Layer, Layer]) -> Stream:
-    before, after = (site.overlay(canvas, layer) for canvas, layer in zip(canvases, layers, strict=True))
+def _compared(site: Site, mosaics: tuple[Mosaic, Mosaic], layers: tuple[Layer, Layer]) -> Stream:
+    before, after = (site.overlay(mosaic, layer) for mosaic, layer in zip(mosaics, layers, strict=True))
     if before is None or after is None:
         return
 
@@ -60,7 +61,7 @@ def _compared(site: Site, canvases: tuple[Canvas, Canvas], layers: tuple[Layer, 
         return _main_change(*(cover.masks_of(one.glance(window), one.layer.legend) for one, window in pairs))
 
     yield from each_kind_in_turn(
-        ((glanced(windows), windows) for windows in through_time(site, canvases, "change")),
+        ((glanced(windows), windows) for windows in through_time(site, mosaics, "change")),
         "no_single_change",
         lambda windows: Proposal(
             "default", windows, (side_by_side(windows, bands.TRUE_COLOUR),), fewest=2, rasters=((0, before), (1, after))
@@ -71,9 +72,9 @@ def _compared(site: Site, canvases: tuple[Canvas, Canvas], layers: tuple[Layer, 
 def _propose(site: Site) -> Stream:
     streams = []
     for first, last in (pair for series in series_of(site) for pair in combinations(series, 2)):
-        apart = dates.gap_days(first.sheet.datetime, last.sheet.datetime) or 0
+        apart = dates.gap_days(first.plan.datetime, last.plan.datetime) or 0
         if is_same_season(apart, _MOST_SEASON_SHIFT_DAYS):
-            old, new = (_covers_of(site, canvas) for canvas in (first, last))
+            old, new = (_covers_of(site, mosaic) for mosaic in (first, last))
             # Two products draw their classes differently, so their difference is no change on the ground.
             pairs = [
                 (one, other)
@@ -84,10 +85,8 @@ def _propose(site: Site) -> Stream:
     return interleave(streams)
 
 
-def _covers_of(site: Site, canvas: Canvas) -> list[Layer]:
-    gaps = [
-        (dates.gap_days(layer.date, canvas.sheet.datetime), layer) for layer in site.layers_on(canvas, "land_cover")
-    ]
+def _covers_of(site: Site, mosaic: Mosaic) -> list[Layer]:
+    gaps = [(dates.gap_days(layer.date, mosaic.plan.datetime), layer) for layer in site.layers_on(mosaic, "land_cover")]
     near = [(gap, layer) for gap, layer in gaps if gap is not None and gap <= _MOST_DAYS_OFF]
     return [layer for _, layer in sorted(near, key=lambda pair: pair[0])]
 

@@ -1,6 +1,5 @@
 """Whether two boxed objects have the same colour, and which is larger."""
 
-from geoexam import colours
 from geoexam.builders.framing import Stream, boxed, over_objects, partners, shuffled, unfit
 from geoexam.builders.label_driven.attributes import colour_of
 from geoexam.builders.needs import IMAGERY, OBJECTS
@@ -8,6 +7,7 @@ from geoexam.builders.objects import Objects
 from geoexam.builders.registry import CROSS_INSTANCE, task
 from geoexam.builders.site import Site
 from geoexam.facts import Drop, Facts, Truth, confusable, require_outlines
+from geoexam.geo import colours
 
 _MOST_SIZE_RATIO = 4
 

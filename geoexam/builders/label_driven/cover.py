@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from geoexam import indices, quality
-from geoexam.chips import Cutout
 from geoexam.facts import Drop, Facts
+from geoexam.geo import indices, quality
+from geoexam.geo.chips import Cutout
 
 NAMES = {
     "forest": "forest",

@@ -5,7 +5,6 @@ from datetime import date
 import numpy as np
 import shapely
 
-from geoexam import bands, dates, indices
 from geoexam.builders.framing import Stream
 from geoexam.builders.needs import IMAGERY, TWO_DATES, labels_of
 from geoexam.builders.pairing import series_of, through_time
@@ -13,8 +12,10 @@ from geoexam.builders.proposals import Proposal, interleave, side_by_side
 from geoexam.builders.registry import COMMON_SENSE, task
 from geoexam.builders.site import Site
 from geoexam.facts import Drop, Facts, Truth
+from geoexam.geo import bands, indices
+from geoexam.io import dates
 from geoexam.shapes import Thing, raster_mask
-from geoexam.sources.canvas import Canvas
+from geoexam.sources.mosaic.windows import Mosaic
 
 NONE = "None can be seen"
 _NAMES = {"flood": "A flood", "fire": "A fire", "landslide": "A landslide", "earthquake": "An earthquake"}
@@ -32,7 +33,7 @@ def _lies_between(kind: str, day: str, before: str | None, after: str | None) ->
     return 0 < (struck - first).days <= _MOST_DAYS_BEFORE and 0 <= (last - struck).days <= _VISIBLE_DAYS[kind]
 
 
-def _around_events(site: Site, series: list[Canvas]) -> Stream:
+def _around_events(site: Site, series: list[Mosaic]) -> Stream:
     events = site.vectors_on(series[0], "disasters", max_gap_days=None)
     pairs = {}
     for event in events.features if events else ():
@@ -40,7 +41,7 @@ def _around_events(site: Site, series: list[Canvas]) -> Stream:
             (before, after)
             for before in reversed(series)
             for after in series
-            if _lies_between(event.label_class, event.tags["date"], before.sheet.datetime, after.sheet.datetime)
+            if _lies_between(event.label_class, event.tags["date"], before.plan.datetime, after.plan.datetime)
         ]
         pairs.update({(before.key, after.key): (before, after) for before, after in fitting[:2]})
     for before, after in pairs.values():

@@ -5,7 +5,6 @@ from typing import get_args
 
 import numpy as np
 
-from geoexam import bands, quality
 from geoexam.builders.framing import Stream, chip_sides, shuffled_windows
 from geoexam.builders.label_driven.positions import QUADRANTS
 from geoexam.builders.needs import IMAGERY
@@ -13,7 +12,8 @@ from geoexam.builders.proposals import Proposal, photograph
 from geoexam.builders.registry import IMAGE_LEVEL, task
 from geoexam.builders.site import Site
 from geoexam.facts import Drop, Facts, Truth
-from geoexam.indices import brightness
+from geoexam.geo import bands, quality
+from geoexam.geo.indices import brightness
 from geoexam.records import Flaw, View
 from geoexam.store import digest
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 from itertools import product
 from random import Random
 
-from geoexam import colours
 from geoexam.builders.framing import Stream, shuffled, window_around
 from geoexam.builders.label_driven.positions import ninth_of
 from geoexam.builders.label_driven.presence import empty_windows
@@ -15,6 +14,7 @@ from geoexam.builders.proposals import interleave
 from geoexam.builders.registry import SINGLE_INSTANCE, task
 from geoexam.builders.site import Site
 from geoexam.facts import Drop, Facts, Truth
+from geoexam.geo import colours
 
 ABSENT = "It is not in the image"
 _SPOTS = [(x, y) for y in (0.19, 0.5, 0.81) for x in (0.19, 0.5, 0.81)]

@@ -14,7 +14,7 @@ from geoexam.builders.registry import ATTRIBUTE_REASONING, task
 from geoexam.builders.site import Site
 from geoexam.facts import Drop, Facts, Truth, require_outlines
 from geoexam.shapes import Thing, raster_mask
-from geoexam.sources.canvas import Window
+from geoexam.sources.mosaic.windows import Window
 
 _MIN_FILL = 0.8
 _LOWEST_M, _TALLEST_M = 2.5, 830
@@ -47,13 +47,13 @@ def _heights(site: Site, objects: Objects) -> Stream:
     side = objects.side_for(5 * objects.typical_length)
     if objects.kind.name not in ("building", "house") or side is None or not objects.large.any():
         return
-    overlay = site.raster_on(objects.canvas, "height")
+    overlay = site.raster_on(objects.mosaic, "height")
 
     def level(index: int) -> int | None:
         height = _tagged_height(objects.things[index])
         if height is None and overlay:
             x, y = objects.things[index].centre
-            height = float(overlay.glance(Window(objects.canvas, int(x) - 1, int(y) - 1, 2)).mean())
+            height = float(overlay.glance(Window(objects.mosaic, int(x) - 1, int(y) - 1, 2)).mean())
         return (
             round(math.log(height, 1.7)) if height and height > 0 and not unfit(objects, index, outlined=True) else None
         )

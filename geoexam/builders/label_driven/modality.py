@@ -4,13 +4,13 @@ from collections.abc import Collection
 
 import numpy as np
 
-from geoexam import bands
 from geoexam.builders.framing import Stream, chip_sides, shuffled_windows
 from geoexam.builders.needs import MODALITIES
 from geoexam.builders.proposals import SHOWN_PX, Proposal
 from geoexam.builders.registry import IMAGE_LEVEL, task
 from geoexam.builders.site import Site
 from geoexam.facts import Drop, Facts, Truth
+from geoexam.geo import bands
 from geoexam.records import View
 
 TRUE_COLOUR = "True-colour optical"
@@ -35,10 +35,10 @@ def _showings(roles: Collection[str]) -> dict[str, tuple[str, ...]]:
 
 
 def _propose(site: Site) -> Stream:
-    available = {label for canvas in site.canvases for label in _showings(canvas.sheet.roles)}
-    for window in shuffled_windows(site.canvases, chip_sides(site), "modality"):
-        for shown in _showings(window.canvas.sheet.roles).values():
-            view = View(size_px=max(SHOWN_PX, window.side), panels=(window.canvas.panel(shown),))
+    available = {label for mosaic in site.mosaics for label in _showings(mosaic.plan.roles)}
+    for window in shuffled_windows(site.mosaics, chip_sides(site), "modality"):
+        for shown in _showings(window.mosaic.plan.roles).values():
+            view = View(size_px=max(SHOWN_PX, window.side), panels=(window.mosaic.panel(shown),))
             yield Proposal("default", (window,), (view,), siblings=min(4, max(2, len(available))))
 
 

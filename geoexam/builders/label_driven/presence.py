@@ -14,7 +14,7 @@ from geoexam.builders.site import Site
 from geoexam.facts import Drop, Facts, Truth
 from geoexam.records import Mark
 from geoexam.shapes import Thing
-from geoexam.sources.canvas import Window
+from geoexam.sources.mosaic.windows import Window
 
 _MOST_IN_VIEW = 3
 """More would make "yes" a matter of telling town from country, not of finding one."""
@@ -22,7 +22,7 @@ _MOST_IN_VIEW = 3
 
 def empty_windows(objects: Objects, side: int, seed: str) -> Iterator[Window]:
     """Windows, half a side apart, where complete labels have no object."""
-    for window in objects.canvas.grid(side, max(8, side // 2), seed):
+    for window in objects.mosaic.grid(side, max(8, side // 2), seed):
         if objects.is_complete(window.box) and not objects.near(window.box, objects.rules.min_gap_px):
             yield window
 
@@ -32,7 +32,7 @@ def _ask(objects: Objects, area: shapely.Geometry, rng: Random, side: int) -> Pr
     left, top, right, _ = area.bounds
     slots = objects.kind.slots
     if round(right - left) == side:
-        whole = Window(objects.canvas, round(left), round(top), side)
+        whole = Window(objects.mosaic, round(left), round(top), side)
         return Proposal("image", (whole,), (photograph(whole),), slots, siblings=2, objects=objects)
     window = window_around(objects, area, rng, side)
     if isinstance(window, Drop):

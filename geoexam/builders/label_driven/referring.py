@@ -8,17 +8,17 @@ import numpy as np
 import shapely
 from scipy import ndimage
 
-from geoexam import colours
 from geoexam.builders.framing import Stream, over_objects, shuffled, unfit
 from geoexam.builders.label_driven.presence import require_none_in
 from geoexam.builders.objects import Objects
 from geoexam.builders.proposals import Proposal, photograph
 from geoexam.builders.site import Site
 from geoexam.facts import Drop, Facts, Truth, require_outlines
+from geoexam.geo import colours
 from geoexam.prompts.vocabulary import with_article
 from geoexam.qc.answerable import speck_px
 from geoexam.shapes import Thing, raster_mask
-from geoexam.sources.canvas import Window
+from geoexam.sources.mosaic.windows import Window
 
 Spot = tuple[float, float]
 """A place in the image, as shares of its width and height."""
@@ -148,5 +148,5 @@ def _placed(objects: Objects, index: int, spots: Sequence[Spot], turn: int) -> I
     rng = Random(f"placed{thing.id}")
     jitter = [(x + rng.uniform(-0.06, 0.06), y + rng.uniform(-0.06, 0.06)) for x, y in rng.sample(spots, len(spots))]
     for x, y in jitter[turn::_ROUNDS]:
-        if window := objects.canvas.window_at(thing.centre[0] - x * side, thing.centre[1] - y * side, side):
+        if window := objects.mosaic.window_at(thing.centre[0] - x * side, thing.centre[1] - y * side, side):
             yield window

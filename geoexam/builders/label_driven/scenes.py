@@ -5,7 +5,6 @@ from random import Random
 
 import shapely
 
-from geoexam import ground
 from geoexam.builders.framing import Stream, chip_sides, each_kind_in_turn, shuffled_windows
 from geoexam.builders.label_driven import cover, land_use
 from geoexam.builders.label_driven.land_use import USES
@@ -15,9 +14,10 @@ from geoexam.builders.proposals import Proposal, interleave, photograph
 from geoexam.builders.registry import COMMON_SENSE, IMAGE_LEVEL, task
 from geoexam.builders.site import Site
 from geoexam.facts import Drop, Facts, Truth, confusable
+from geoexam.geo import ground
 from geoexam.records import Mark
 from geoexam.shapes import Thing, raster_mask
-from geoexam.sources.canvas import Canvas, Window
+from geoexam.sources.mosaic.windows import Mosaic, Window
 from geoexam.store import digest
 
 _DOMINANT = 0.7
@@ -26,8 +26,8 @@ _NOTICEABLE = 0.2
 _COVER_UNDER = {"forest": "forest", "farmland": "cropland", "residential": "built_up", "industrial": "built_up"}
 
 
-def _by_cover(site: Site, canvas: Canvas) -> Stream:
-    overlay = site.raster_on(canvas, "land_cover")
+def _by_cover(site: Site, mosaic: Mosaic) -> Stream:
+    overlay = site.raster_on(mosaic, "land_cover")
     if overlay is None:
         return
 
@@ -35,7 +35,7 @@ def _by_cover(site: Site, canvas: Canvas) -> Stream:
         shares = cover.ranked(cover.masks_of(overlay.glance(window), overlay.layer.legend))
         return shares[0][0] if shares and shares[0][1] >= _DOMINANT else None
 
-    windows = shuffled_windows([canvas], chip_sides(site, (256, 128, 96), coarse=canvas), "scene", slide=True)
+    windows = shuffled_windows([mosaic], chip_sides(site, (256, 128, 96), coarse=mosaic), "scene", slide=True)
     yield from each_kind_in_turn(
         ((dominant(window), window) for window in windows),
         "no_dominant_class",
@@ -48,21 +48,17 @@ def _areas(overlay: VectorOverlay, seed: str) -> list[int]:
     by_use = defaultdict(list)
     for index in sorted(range(len(overlay.features)), key=lambda index: digest(seed, overlay.features[index].id)):
         use = land_use.use_of(overlay.features[index].label_class)
-        if (
-            use in USES
-            and overlay.canvas.sheet.gsd_m <= USES[use].coarsest_gsd_m
-            and overlay.outlines[index].area > 400
-        ):
+        if use in USES and overlay.mosaic.plan.gsd_m <= USES[use].coarsest_gsd_m and overlay.outlines[index].area > 400:
             by_use[use].append(index)
     return list(interleave(by_use.values()))
 
 
-def _by_use(site: Site, canvas: Canvas) -> Stream:
-    overlay = site.vectors_on(canvas, "land_use")
-    side = chip_sides(site, (256, 128, 96), coarse=canvas)[0]
+def _by_use(site: Site, mosaic: Mosaic) -> Stream:
+    overlay = site.vectors_on(mosaic, "land_use")
+    side = chip_sides(site, (256, 128, 96), coarse=mosaic)[0]
     for index in _areas(overlay, "scene") if overlay else ():
         assert overlay is not None
-        inside = overlay.outlines[index].intersection(shapely.box(0, 0, canvas.sheet.width, canvas.sheet.height))
+        inside = overlay.outlines[index].intersection(shapely.box(0, 0, mosaic.plan.width, mosaic.plan.height))
         if inside.area < _DOMINANT * side**2:
             yield Drop("no_dominant_class")
             continue
@@ -71,13 +67,13 @@ def _by_use(site: Site, canvas: Canvas) -> Stream:
             (rng.uniform(left, right), rng.uniform(top, bottom)) for _ in range(min(40, int(4 * inside.area / side**2)))
         ]
         middle = shapely.maximum_inscribed_circle(inside, 1).coords[0]
-        windows = (canvas.window_near(x - side / 2, y - side / 2, side) for x, y in (middle, *spots))
+        windows = (mosaic.window_near(x - side / 2, y - side / 2, side) for x, y in (middle, *spots))
         fitting = [one for one in windows if one and inside.intersection(one.box).area >= _DOMINANT * side**2]
         yield from (Proposal("use", (one,), (photograph(one),), features=overlay) for one in fitting[:4])
 
 
 def _propose_scenes(site: Site) -> Stream:
-    return interleave([propose(site, canvas) for canvas in site.photographs for propose in (_by_cover, _by_use)])
+    return interleave([propose(site, mosaic) for mosaic in site.photographs for propose in (_by_cover, _by_use)])
 
 
 def _uses_in(facts: Facts, area: shapely.Geometry) -> dict[str, float]:
@@ -122,8 +118,8 @@ def scene_classification(facts: Facts) -> Truth:
     return Truth(cover.NAMES[name].capitalize(), near=near, may_be_plain=name in ("water", "forest", "bare"))
 
 
-def _outlined_places(site: Site, canvas: Canvas) -> Stream:
-    overlay = site.vectors_on(canvas, "land_use")
+def _outlined_places(site: Site, mosaic: Mosaic) -> Stream:
+    overlay = site.vectors_on(mosaic, "land_use")
     for index in _areas(overlay, "situation") if overlay else ():
         assert overlay is not None
         parts = shapely.get_parts(ground.polygons_of(overlay.outlines[index]))
@@ -131,7 +127,7 @@ def _outlined_places(site: Site, canvas: Canvas) -> Stream:
         left, top, right, bottom = outline.bounds
         least = max(site.rules.min_chip_px, 1.15 * max(right - left, bottom - top))
         side = next((side for side in (96, 128, 192, 256, 384) if side >= least), None)
-        window = canvas.window_near((left + right - side) / 2, (top + bottom - side) / 2, side) if side else None
+        window = mosaic.window_near((left + right - side) / 2, (top + bottom - side) / 2, side) if side else None
         if window is None or not window.box.contains(outline):
             yield Drop("cut_by_edge" if window else "too_large_for_a_chip")
         else:
@@ -140,7 +136,7 @@ def _outlined_places(site: Site, canvas: Canvas) -> Stream:
 
 
 def _propose_situations(site: Site) -> Stream:
-    return interleave([_outlined_places(site, canvas) for canvas in site.photographs])
+    return interleave([_outlined_places(site, mosaic) for mosaic in site.photographs])
 
 
 @task(_propose_situations, group=COMMON_SENSE, size=300, needs=[IMAGERY, labels_of("land_use")])

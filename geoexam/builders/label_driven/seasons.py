@@ -6,7 +6,6 @@ from random import Random
 
 import numpy as np
 
-from geoexam import bands, dates, ground, indices, quality
 from geoexam.builders.framing import Stream
 from geoexam.builders.label_driven.positions import QUADRANTS
 from geoexam.builders.needs import FOUR_SEASONS, NEAR_INFRARED
@@ -14,17 +13,19 @@ from geoexam.builders.pairing import series_of, through_time
 from geoexam.builders.proposals import Proposal, interleave, side_by_side
 from geoexam.builders.registry import ATTRIBUTE_REASONING, task
 from geoexam.builders.site import Site
-from geoexam.chips import Cutout
 from geoexam.facts import Drop, Facts, Truth
-from geoexam.sources.canvas import Canvas, Window
+from geoexam.geo import bands, ground, indices, quality
+from geoexam.geo.chips import Cutout
+from geoexam.io import dates
+from geoexam.sources.mosaic.windows import Mosaic, Window
 from geoexam.store import digest
 
 _PANEL_PX = 256
 _NDVI_MARGIN = 0.12
 
 
-def _four_views(site: Site, canvases: list[Canvas]) -> Stream:
-    for windows in through_time(site, canvases, "seasons"):
+def _four_views(site: Site, mosaics: list[Mosaic]) -> Stream:
+    for windows in through_time(site, mosaics, "seasons"):
         cutouts = [window.cut(named=False) for window in windows]
         evident = [
             season for season in ("winter", "summer") if _looks_like(season, cutouts, dates.SEASONS.index(season))
@@ -38,28 +39,28 @@ def _four_views(site: Site, canvases: list[Canvas]) -> Stream:
             yield Drop("season_not_evident")
 
 
-def _most_distinct(series: list[Canvas]) -> list[Canvas]:
-    """A sheet for each season: of the clearest, the barest winter, the greenest summer, and two in between."""
+def _most_distinct(series: list[Mosaic]) -> list[Mosaic]:
+    """A mosaic for each season: of the clearest, the barest winter, the greenest summer, and two in between."""
     latitude = series[0].footprint.centroid.y
-    usable = [canvas for canvas in series if "nir" in canvas.sheet.roles]
-    hidden = {canvas: (canvas.quality[::4, ::4] >= quality.CLOUD).mean() for canvas in usable}
+    usable = [mosaic for mosaic in series if "nir" in mosaic.plan.roles]
+    hidden = {mosaic: (mosaic.quality[::4, ::4] >= quality.CLOUD).mean() for mosaic in usable}
     green = {}
     by_season = []
     for name in dates.SEASONS:
-        own = [canvas for canvas in usable if dates.season(canvas.sheet.datetime, latitude) == name]
-        by_season.append([canvas for canvas in own if hidden[canvas] <= min(hidden[one] for one in own) + 0.005])
-        for canvas in by_season[-1]:
-            green[canvas] = indices.ndvi(Window(canvas, 0, 0, min(*canvas.quality.shape, 512)).cut(named=False)).mean()
+        own = [mosaic for mosaic in usable if dates.season(mosaic.plan.datetime, latitude) == name]
+        by_season.append([mosaic for mosaic in own if hidden[mosaic] <= min(hidden[one] for one in own) + 0.005])
+        for mosaic in by_season[-1]:
+            green[mosaic] = indices.ndvi(Window(mosaic, 0, 0, min(*mosaic.quality.shape, 512)).cut(named=False)).mean()
     if not all(by_season):
         return []
     winter, summer = min(by_season[0], key=green.__getitem__), max(by_season[2], key=green.__getitem__)
     middle = (green[winter] + green[summer]) / 2
-    spring, autumn = (min(own, key=lambda canvas: abs(green[canvas] - middle)) for own in by_season[1::2])
+    spring, autumn = (min(own, key=lambda mosaic: abs(green[mosaic] - middle)) for own in by_season[1::2])
     return [winter, spring, summer, autumn]
 
 
 def _propose(site: Site) -> Stream:
-    return interleave([_four_views(site, canvases) for canvases in map(_most_distinct, series_of(site)) if canvases])
+    return interleave([_four_views(site, mosaics) for mosaics in map(_most_distinct, series_of(site)) if mosaics])
 
 
 def _looks_like(season: str, cutouts: Sequence[Cutout], place: int) -> bool:

@@ -6,9 +6,9 @@ from functools import cached_property
 from itertools import islice, repeat
 
 from geoexam.builders.model_assisted import tiling
+from geoexam.builders.model_assisted.assisting import COARSEST_PROPOSED_M
 from geoexam.builders.model_assisted.masked import Masked
 from geoexam.builders.model_assisted.model import Tile
-from geoexam.builders.model_assisted.plan import COARSEST_PROPOSED_M
 from geoexam.builders.model_assisted.proposing import Proposed
 from geoexam.builders.model_assisted.weights import Weights
 from geoexam.builders.needs import COMPLETE_OBJECTS
@@ -18,7 +18,7 @@ from geoexam.builders.registry import Task
 from geoexam.builders.site import Site
 from geoexam.facts import Drop
 from geoexam.settings.sam import SamSettings
-from geoexam.sources.canvas import Canvas, Window
+from geoexam.sources.mosaic.windows import Mosaic, Window
 from geoexam.store import Store
 
 
@@ -27,23 +27,23 @@ class Assistant:
         self.site, self.weights, self.settings, self.store = site, weights, settings, store
 
     @cached_property
-    def tiles(self) -> dict[Objects | Canvas, list[Tile]]:
-        """By the labels that they are for, or by the sheet where it has none. Labels have the first claim."""
+    def tiles(self) -> dict[Objects | Mosaic, list[Tile]]:
+        """By the labels that they are for, or by the mosaic where it has none. Labels have the first claim."""
         site = self.site
         bare = [
-            canvas
-            for canvas in site.photographs
+            mosaic
+            for mosaic in site.photographs
             if self.settings.propose_objects
-            and canvas.sheet.gsd_m <= COARSEST_PROPOSED_M
-            and not site.layers_on(canvas, "objects")
+            and mosaic.plan.gsd_m <= COARSEST_PROPOSED_M
+            and not site.layers_on(mosaic, "objects")
         ]
         kinds = sorted({objects.kind.name for objects in site.objects})
         labelled = interleave(
             interleave([zip(repeat(one), tiling.over_labels(one)) for one in site.objects if one.kind.name == kind])
             for kind in kinds
         )
-        unlabelled = interleave(zip(repeat(canvas), tiling.over_ground(canvas)) for canvas in bare)
-        wanted: list[tuple[Objects | Canvas, Window]] = [*islice(labelled, self.settings.max_images)]
+        unlabelled = interleave(zip(repeat(mosaic), tiling.over_ground(mosaic)) for mosaic in bare)
+        wanted: list[tuple[Objects | Mosaic, Window]] = [*islice(labelled, self.settings.max_images)]
         wanted += islice(unlabelled, self.settings.max_images - len(wanted))
         tiles = defaultdict(list)
         for owner, window in wanted:
@@ -56,7 +56,7 @@ class Assistant:
 
     @cached_property
     def proposed(self) -> list[Proposed]:
-        found = (Proposed(tiles, self.site.rules) for owner, tiles in self.tiles.items() if isinstance(owner, Canvas))
+        found = (Proposed(tiles, self.site.rules) for owner, tiles in self.tiles.items() if isinstance(owner, Mosaic))
         return [objects for objects in found if objects.things]
 
     def rounds(self, task: Task) -> list[Iterable[Proposal | Drop]]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from geoexam.builders.model_assisted.model import Mask, Prompt, Tile
+from geoexam.builders.model_assisted.model import Prompt, Segment, Tile
 from geoexam.builders.objects import Objects
 
 _MIN_SOLIDITY = 0.9
@@ -24,7 +24,7 @@ _MAX_OFF_CENTRE = 0.5
 class Fit:
     tile: Tile
     prompt: Prompt
-    mask: Mask
+    mask: Segment
     agreement: float
     """The IoU of mask and footprint. For a point, 1 if the mask can be its object and 0 if not."""
 
@@ -45,7 +45,7 @@ class Fit:
 def describe(tile: Tile) -> dict[str, Any]:
     """For provenance: the model, and the image that it saw."""
     window = tile.window
-    image = {"crs": window.canvas.sheet.crs, "bounds": list(window.bounds), "side_px": window.side}
+    image = {"crs": window.mosaic.plan.crs, "bounds": list(window.bounds), "side_px": window.side}
     return {**tile.weights.described, "image": image}
 
 
@@ -76,7 +76,7 @@ def _prompt(objects: Objects, index: int, tile: Tile) -> Prompt:
     return tuple(np.rint(place - [tile.window.column, tile.window.row]).astype(int).ravel().tolist())
 
 
-def _agreement(objects: Objects, index: int, tile: Tile, mask: Mask) -> float:
+def _agreement(objects: Objects, index: int, tile: Tile, mask: Segment) -> float:
     thing, outline = objects.things[index], tile.outline(mask)
     if not thing.is_point:
         return iou(outline, thing.outline)

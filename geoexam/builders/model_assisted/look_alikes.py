@@ -1,7 +1,7 @@
 """Finds what looks like the labelled objects and has no label.
 
 The model knows no classes, but its features tell a roof from a field. A linear fit learns the difference from the
-sheet's own labels, and what it then marks outside them is a look-alike.
+mosaic's own labels, and what it then marks outside them is a look-alike.
 """
 
 from collections.abc import Sequence
@@ -13,9 +13,9 @@ from affine import Affine
 from rasterio import features
 from scipy import ndimage
 
-from geoexam import quality
 from geoexam.builders.model_assisted.model import Tile
 from geoexam.builders.objects import Objects
+from geoexam.geo import quality
 
 _GRID = 256
 _RIDGE = 0.03
@@ -27,7 +27,7 @@ _LEAST_WIDTH = 0.25
 
 
 def find_look_alikes(objects: Objects, tiles: Sequence[Tile]) -> list[shapely.Geometry]:
-    """In columns and rows of the sheet. With nothing to learn from, every tile is suspect as a whole."""
+    """In columns and rows of the mosaic. With nothing to learn from, every tile is suspect as a whole."""
     cells = [np.moveaxis(tile.features()[-1], 0, -1).astype(np.float32) for tile in tiles]
     across = len(cells[0])
     shares = [

@@ -9,20 +9,20 @@ import numpy as np
 import shapely
 from shapely.affinity import translate
 
-from geoexam import ground
 from geoexam.builders.model_assisted.fitting import Fit, describe, fit_labels
 from geoexam.builders.model_assisted.look_alikes import find_look_alikes
 from geoexam.builders.model_assisted.model import Tile
 from geoexam.builders.model_assisted.tiling import covered_by
 from geoexam.builders.objects import Objects
 from geoexam.facts import Facts, Truth
+from geoexam.geo import ground
 from geoexam.records import MappedObject
 from geoexam.settings.sam import SamSettings
-from geoexam.sources.canvas import Window
+from geoexam.sources.mosaic.windows import Window
 
 
 class Segmented(Objects):
-    """What the model has outlined in some tiles of a sheet."""
+    """What the model has outlined in some tiles of a mosaic."""
 
     segmented = True
     tiles: Sequence[Tile]
@@ -41,7 +41,7 @@ class Masked(Segmented):
     def __init__(self, labels: Objects, tiles: Sequence[Tile], settings: SamSettings) -> None:
         self.labels, self.tiles, self._min_chip_iou = labels, tiles, settings.min_chip_iou
         self.covered = covered_by([tile.window for tile in tiles])
-        canvas, fits = labels.canvas, fit_labels(labels, tiles)
+        mosaic, fits = labels.mosaic, fit_labels(labels, tiles)
         self.fits = {labels.things[index].id: fit for index, fit in fits.items()}
         # A chip about an object at the tiles' edge reaches beyond them, and its evidence needs what lies there.
         kept = labels.near(self.covered, tiles[0].window.side)
@@ -52,14 +52,14 @@ class Masked(Segmented):
             if fit.agreement and fit.agreement >= settings.min_object_iou and fit.is_one_piece
         }
         features = [
-            (replace(feature, geometry=canvas.to_lonlat(self.fits[feature.id].outline)), None)
+            (replace(feature, geometry=mosaic.to_lonlat(self.fits[feature.id].outline)), None)
             if feature.id in self.masked
             else (feature, size)
             for feature, size in (labels.features[index] for index in kept)
         ]
         searched = ground.polygons_of(self.covered.intersection(labels.complete or shapely.Polygon()))
-        complete = None if searched.is_empty else canvas.to_lonlat(searched)
-        super().__init__(canvas, labels.kind, features, labels.sources, complete, labels.rules)
+        complete = None if searched.is_empty else mosaic.to_lonlat(searched)
+        super().__init__(mosaic, labels.kind, features, labels.sources, complete, labels.rules)
 
     def as_evidence(self, index: int) -> MappedObject:
         item = super().as_evidence(index)

@@ -10,12 +10,12 @@ import cv2
 import numpy as np
 import shapely
 
-from geoexam import bands
 from geoexam.builders.model_assisted import backends
 from geoexam.builders.model_assisted.weights import Weights
-from geoexam.display import to_rgb
+from geoexam.geo import bands
+from geoexam.geo.display import to_rgb
 from geoexam.records import Record
-from geoexam.sources.canvas import Window
+from geoexam.sources.mosaic.windows import Window
 from geoexam.store import Store, digest, ensure_file
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ _one_at_a_time = threading.Lock()
 """Cities are built in threads, which share one model and one device."""
 
 
-class Mask(Record):
+class Segment(Record):
     ring: tuple[tuple[float, float], ...]
     """Around the mask's largest part, in pixels of the tile; empty if the model found nothing."""
     score: float
@@ -41,7 +41,7 @@ class Mask(Record):
 
 
 class _Masks(Record):
-    masks: tuple[Mask, ...]
+    masks: tuple[Segment, ...]
 
 
 @lru_cache(maxsize=1)
@@ -50,16 +50,16 @@ def loaded(weights: Weights, device: str) -> backends.Segmenter:
 
 
 class Tile:
-    """A window of a sheet that the model sees whole."""
+    """A window of a mosaic that the model sees whole."""
 
     def __init__(self, window: Window, weights: Weights, device: str, store: Store) -> None:
         self.window, self.weights, self._device, self._store = window, weights, device, store
 
     def rgb(self) -> np.ndarray:
-        canvas = self.window.canvas
-        roles = bands.natural(canvas.sheet.roles)
+        mosaic = self.window.mosaic
+        roles = bands.natural(mosaic.plan.roles)
         assert roles, "only photographs are segmented"
-        return to_rgb(self.window.cut(named=False), roles, canvas.panel(roles).stretch)
+        return to_rgb(self.window.cut(named=False), roles, mosaic.panel(roles).stretch)
 
     @cached_property
     def _key(self) -> str:
@@ -76,7 +76,7 @@ class Tile:
             levels = [level.astype(np.float16) for level in loaded(self.weights, self._device).encode(self.rgb())]
         np.savez(target, *levels)
 
-    def segment(self, prompts: Sequence[Prompt]) -> list[tuple[Mask, ...]]:
+    def segment(self, prompts: Sequence[Prompt]) -> list[tuple[Segment, ...]]:
         """The masks of each prompt."""
         found = {prompt: self._store.get("masks", digest(self._key, prompt), _Masks) for prompt in prompts}
         missing = [prompt for prompt, masks in found.items() if masks is None]
@@ -99,24 +99,24 @@ class Tile:
             self._store.put("masks", digest(self._key, prompt), found[prompt])
         return found
 
-    def outline(self, mask: Mask) -> shapely.Polygon:
-        """In columns and rows of the sheet."""
+    def outline(self, mask: Segment) -> shapely.Polygon:
+        """In columns and rows of the mosaic."""
         return shapely.Polygon(np.array(mask.ring).reshape(-1, 2) + np.array([self.window.column, self.window.row]))
 
 
-def trace(logits: np.ndarray, score: float, side: int) -> Mask:
+def trace(logits: np.ndarray, score: float, side: int) -> Segment:
     """The outline of a mask, for a tile of `side` pixels."""
     inside = (cv2.resize(logits, (backends.INPUT_PX,) * 2, interpolation=cv2.INTER_LINEAR) > 0).astype(np.uint8)
     contours, _ = cv2.findContours(inside, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     largest = max(contours, key=cv2.contourArea, default=np.empty((0, 1, 2), np.int32))
     if len(largest) < 3:
-        return Mask(ring=(), score=round(score, 4), solidity=0, stability=0)
+        return Segment(ring=(), score=round(score, 4), solidity=0, stability=0)
     filled = cv2.drawContours(np.zeros_like(inside), [largest], 0, (1,), cv2.FILLED)
     # A contour runs through the centres of the outermost pixels, half a pixel inside the mask's edge.
     traced = shapely.make_valid(shapely.Polygon(largest[:, 0] + 0.5)).buffer(0.5, join_style="mitre")
     ring = max(shapely.get_parts(traced), key=lambda part: part.area).exterior
     corners = shapely.get_coordinates(shapely.Polygon(ring).simplify(1.2)) * side / backends.INPUT_PX
-    return Mask(
+    return Segment(
         ring=tuple(map(tuple, corners.round(2).tolist())),
         score=round(score, 4),
         solidity=round(np.count_nonzero(filled * inside) / np.count_nonzero(filled + inside), 4),

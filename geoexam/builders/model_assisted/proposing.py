@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import shapely
 
-from geoexam import quality
 from geoexam.builders.model_assisted.fitting import Fit
 from geoexam.builders.model_assisted.masked import Segmented
 from geoexam.builders.model_assisted.model import Tile
+from geoexam.geo import quality
 from geoexam.prompts import LabelClass
 from geoexam.records import Rules
 from geoexam.sources.snapshots import Feature
@@ -29,15 +29,15 @@ class Proposed(Segmented):
     needs_review = True
 
     def __init__(self, tiles: Sequence[Tile], rules: Rules) -> None:
-        canvas, found = tiles[0].window.canvas, list[Fit]()
+        mosaic, found = tiles[0].window.mosaic, list[Fit]()
         for tile in tiles:
             for fit in _candidates(tile, rules, found):
                 if not any(fit.outline.intersection(other.outline).area > 0.1 * fit.outline.area for other in found):
                     found.append(fit)
         self.tiles = tiles
         self.fits = {f"proposed/{digest(fit.tile.window.bounds, fit.prompt)[:12]}": fit for fit in found}
-        features = [(Feature(OBJECT.name, canvas.to_lonlat(fit.outline), id=id), None) for id, fit in self.fits.items()]
-        super().__init__(canvas, OBJECT, features, (), None, rules)
+        features = [(Feature(OBJECT.name, mosaic.to_lonlat(fit.outline), id=id), None) for id, fit in self.fits.items()]
+        super().__init__(mosaic, OBJECT, features, (), None, rules)
 
 
 def _candidates(tile: Tile, rules: Rules, found: Sequence[Fit]) -> Iterator[Fit]:

@@ -10,17 +10,18 @@ import numpy as np
 import rasterio
 import shapely
 
-from geoexam import bands, ground
 from geoexam.builders.generate import Recipe
 from geoexam.builders.programs.families import Family
 from geoexam.builders.programs.search import Views, slide
 from geoexam.builders.programs.setting import LEVELS, Setting
-from geoexam.builders.programs.stages import Staged, stages_of
+from geoexam.builders.programs.staging import Staged, stages_of
 from geoexam.builders.programs.thinning import SIBLINGS
 from geoexam.builders.questions import options_of, question_id, set_id
 from geoexam.builders.site import Site
+from geoexam.builders.views import image_name, render
 from geoexam.errors import InputError
 from geoexam.facts import Drop, Facts, Truth
+from geoexam.geo import bands, ground
 from geoexam.programs.evidence import Reading, deciding_ground, shares_too_much
 from geoexam.programs.interpreter import arguments_of, kind_of, marks_in, measured_in
 from geoexam.programs.matching import bands_of
@@ -42,7 +43,6 @@ from geoexam.records import (
     View,
 )
 from geoexam.store import Store, digest
-from geoexam.views import image_name, render
 
 _LEAST_FAILURES, _FAILURES_FOR_A_SET = 6, 3
 _VIEWS_TRIED, _VIEWS_TRIED_FOR_A_KEY = 40, 5

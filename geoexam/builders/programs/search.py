@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from geoexam import quality
 from geoexam.builders.programs.setting import Setting
-from geoexam.builders.programs.stages import LEAST_SIDE_PX
+from geoexam.builders.programs.staging import LEAST_SIDE_PX
 from geoexam.builders.programs.thinning import thinned
 from geoexam.facts import Drop
-from geoexam.programs.inputs import on_one_date
+from geoexam.geo import quality
 from geoexam.programs.interpreter import Run, kind_of, marks_in, mask_of, measured_in
 from geoexam.programs.masks import SPOT_STEP_PX, Mask
+from geoexam.programs.operands import on_one_date
 from geoexam.programs.stage import Placements, Stage
 from geoexam.programs.values import Answer, Flags, are_alike
 from geoexam.records import Level, Rules, Step

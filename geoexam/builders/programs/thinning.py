@@ -6,8 +6,8 @@ import numpy as np
 
 from geoexam.builders.programs.setting import CROWD, Setting, named
 from geoexam.facts import Drop
-from geoexam.programs.inputs import on_one_date
 from geoexam.programs.interpreter import OPERATIONS, Run, swapped
+from geoexam.programs.operands import on_one_date
 from geoexam.programs.stage import Placements
 from geoexam.programs.values import Flags
 from geoexam.records import Marks, Step

@@ -7,19 +7,19 @@ from functools import cache
 
 import numpy as np
 
+from geoexam.answers.items import Box, Item, corners_of, item_of
+from geoexam.io.text import counted
+from geoexam.qc.audit.auditing import Audit, Auditor, TaskResult
 from geoexam.qc.audit.cues import OF_METADATA
 from geoexam.qc.audit.paper import Paper, papers_of
-from geoexam.qc.audit.run import Audit, Auditor, TaskResult
 from geoexam.qc.audit.solvers import Ask, solvers_for
 from geoexam.records import Question, Record
-from geoexam.scoring.items import Box, Item, corners_of, item_of
 from geoexam.store import digest
-from geoexam.text import counted
 
 _FAULTS_OF_ONE_QUESTION = ("repeated_option", "key_not_offered", "no_key")
 
 
-class Verdict(Record):
+class Pruning(Record):
     drop: dict[str, str]
     """The reason, by id, for each question to leave out: `blind_audit`, or a kind of lint. Sets go whole."""
     leaking: tuple[str, ...]
@@ -44,13 +44,13 @@ class Verdict(Record):
         return f"No text-only solver beat chance on {counted(tried, 'question')}, {level}{pruned}."
 
 
-def screen(
+def audit_and_prune(
     questions: Sequence[Question],
     *,
     seed: int = 0,
     ask: Ask | None = None,
     mask_bounds: Callable[[Question], Box] | None = None,
-) -> Verdict:
+) -> Pruning:
     """`questions` are in the order of the release. Mask questions are audited if `mask_bounds` gives their boxes."""
     items = [item_of(question) for question in questions]
     if mask_bounds:
@@ -61,7 +61,7 @@ def screen(
     return screen_items(items, seed=seed, ask=ask)
 
 
-def screen_items(items: Sequence[Item], *, seed: int = 0, ask: Ask | None = None) -> Verdict:
+def screen_items(items: Sequence[Item], *, seed: int = 0, ask: Ask | None = None) -> Pruning:
     ask = cache(ask) if ask else None
     audit = Auditor(seed, ask).audit
     before = audit(items)
@@ -79,7 +79,7 @@ def screen_items(items: Sequence[Item], *, seed: int = 0, ask: Ask | None = None
         judges += [item for item, judge in zip(paper.items, kept & ~guides, strict=True) if judge]
     held_out = audit(judges) if flagged else None
     after = audit([item for item in items if item.unit not in reasons]) if reasons else before
-    return Verdict(
+    return Pruning(
         drop={item.id: reasons[item.unit] for item in items if item.unit in reasons},
         leaking=tuple(sorted({*after.flagged, *(held_out.flagged if held_out else ())})),
         before=before,

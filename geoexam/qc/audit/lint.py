@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Literal
 
+from geoexam.answers.items import Benchmark, Item
+from geoexam.answers.replies import plain
 from geoexam.qc.audit.cues import words
 from geoexam.qc.audit.open_keys import best_constant, open_keys
 from geoexam.records import Record
-from geoexam.scoring.items import Benchmark, Item
-from geoexam.scoring.replies import plain
 
 Kind = Literal[
     "repeated_option",

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from geoexam.scoring.items import Item
-from geoexam.scoring.short_answers import accepted, value_in
+from geoexam.answers.items import Item
+from geoexam.answers.short_answers import accepted, value_in
 
 _SORT, _VALUE, _LOW, _HIGH = range(4)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from geoexam.errors import InputError
-from geoexam.qc.audit.run import Audit
+from geoexam.qc.audit.auditing import Audit
 from geoexam.store import write_atomic
 
 _TEMPLATES = Path(__file__).parent / "templates"

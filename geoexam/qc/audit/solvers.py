@@ -9,11 +9,11 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 import numpy as np
 from scipy import sparse
 
+from geoexam.answers.items import Item, blind_prompt_of
+from geoexam.answers.replies import chosen
 from geoexam.qc.audit import cues
 from geoexam.qc.audit.open_keys import hits, open_keys
 from geoexam.qc.audit.paper import Keys, Paper, Solver, iou
-from geoexam.scoring.items import Item, blind_prompt_of
-from geoexam.scoring.replies import chosen
 
 Ask = Callable[[str], str]
 """A language model: a prompt in, its reply out."""

@@ -8,18 +8,18 @@ from typing import Literal
 
 from rasterio.errors import RasterioError
 
-from geoexam import ground
 from geoexam.errors import GeoexamError
+from geoexam.geo import ground
+from geoexam.io.text import counted
 from geoexam.qc.leakage.features import features_of, fitted
 from geoexam.qc.leakage.footprints import Overlap, overlaps
 from geoexam.qc.leakage.index import Copy, ImageIndex
-from geoexam.qc.leakage.pictures import chip_picture
 from geoexam.qc.leakage.register import THREADS
 from geoexam.qc.leakage.rules import has_ground
+from geoexam.qc.leakage.training_images import chip_picture
 from geoexam.qc.leakage.training_sets import FOOTPRINTS, PIXELS, TrainingSet, damaged, folder_of
 from geoexam.records import Chip, Record
 from geoexam.store import digest
-from geoexam.text import counted
 from geoexam.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ class _Searched(Record):
     results: dict[str, Copy | Literal["plain", "absent"]] = {}
 
 
-class Comparison:
+class LeakageComparison:
     def __init__(self, workspace: Workspace, sets: Sequence[TrainingSet], locate: Callable[[str], Path]) -> None:
         self.workspace, self.sets, self.locate = workspace, sets, locate
         self.chips: dict[Chip, list[Match]] = {}

@@ -16,7 +16,7 @@ _DETAIL_PX = (1.0, 3.0)
 
 
 @dataclass(frozen=True)
-class Fit:
+class Alignment:
     matrix: np.ndarray
     """From the pixels of one image to those of the other."""
     points: int
@@ -26,7 +26,9 @@ class Fit:
         return float(np.hypot(*self.matrix[0, :2]))
 
 
-def fit_points(points: np.ndarray, codes: np.ndarray, other_points: np.ndarray, other_codes: np.ndarray) -> Fit | None:
+def fit_points(
+    points: np.ndarray, codes: np.ndarray, other_points: np.ndarray, other_codes: np.ndarray
+) -> Alignment | None:
     apart = distances(codes[:, None], other_codes[None])
     nearest, rows = apart.argmin(axis=1), np.arange(len(codes))
     paired = rows[(apart[rows, nearest] <= _MOST_BITS) & (apart.argmin(axis=0)[nearest] == rows)]
@@ -39,14 +41,14 @@ def fit_points(points: np.ndarray, codes: np.ndarray, other_points: np.ndarray, 
         return None
     # SIFT gives one spot several times, with other directions. Such repeats are no further proof.
     spots = min(len({*map(tuple, (side[agree.ravel() > 0] // 3).tolist())}) for side in (source, target))
-    fit = Fit(matrix, spots)
+    fit = Alignment(matrix, spots)
     return fit if spots >= _LEAST_POINTS and _SCALES[0] <= fit.scale <= _SCALES[1] else None
 
 
-def detail_agrees(grey: np.ndarray, other: np.ndarray, fit: Fit) -> bool:
+def detail_agrees(grey: np.ndarray, other: np.ndarray, fit: Alignment) -> bool:
     """Over all that the two share, so that a logo or a row of like houses is not enough."""
     if fit.scale > 1:  # The finer image is brought to the coarser one.
-        grey, other, fit = other, grey, Fit(cv2.invertAffineTransform(fit.matrix), fit.points)
+        grey, other, fit = other, grey, Alignment(cv2.invertAffineTransform(fit.matrix), fit.points)
     size = other.shape[::-1]
     smooth = cv2.GaussianBlur(grey, (0, 0), 0.4 / fit.scale)
     moved = cv2.warpAffine(smooth, fit.matrix, size, borderMode=cv2.BORDER_REFLECT)

@@ -16,11 +16,11 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from geoexam import limits
 from geoexam.errors import InputError
-from geoexam.paths import inside
-from geoexam.qc.leakage import listings, pictures
-from geoexam.sources.archives import TarHeader
+from geoexam.io import limits
+from geoexam.io.paths import inside
+from geoexam.qc.leakage import listings, training_images
+from geoexam.sources.own.archives import TarHeader
 from geoexam.store import digest
 
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tbz2", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst")
@@ -37,7 +37,7 @@ _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, l
 
 
 @dataclass(frozen=True)
-class File:
+class TrainingFile:
     name: str
     """Its path within the set."""
     path: Path
@@ -46,7 +46,7 @@ class File:
     problem: str | None = None
 
 
-def files_of(path: Path, scratch: Path) -> Iterator[File]:
+def files_of(path: Path, scratch: Path) -> Iterator[TrainingFile]:
     if path.is_dir():
         yield from _folder(path, scratch)
     elif _is_archive(path.name):
@@ -60,18 +60,18 @@ def _is_archive(name: str) -> bool:
 
 
 def _is_read(name: str) -> bool:
-    return name.lower().endswith((*pictures.SUFFIXES, *listings.SUFFIXES))
+    return name.lower().endswith((*training_images.SUFFIXES, *listings.SUFFIXES))
 
 
-def _unread(name: str, path: Path) -> Iterator[File]:
+def _unread(name: str, path: Path) -> Iterator[TrainingFile]:
     """Notes and the like are passed over. What may hold images is owned up to."""
     if name.lower().endswith(_OTHER_DATA) or _is_archive(name):
-        yield File(name, path, problem="geoexam does not read this kind of file here")
+        yield TrainingFile(name, path, problem="geoexam does not read this kind of file here")
     elif _VOLUME.search(name.lower()) and not name.lower().endswith(_CHECKSUMS):
-        yield File(name, path, problem="it is one piece of a split archive; join the pieces first")
+        yield TrainingFile(name, path, problem="it is one piece of a split archive; join the pieces first")
 
 
-def _folder(root: Path, scratch: Path) -> Iterator[File]:
+def _folder(root: Path, scratch: Path) -> Iterator[TrainingFile]:
     seen = set()
 
     def refuse(error: OSError) -> None:
@@ -90,13 +90,13 @@ def _folder(root: Path, scratch: Path) -> Iterator[File]:
             if _is_archive(name):
                 yield from _archive(path, f"{name}/", scratch)
             else:
-                yield from [File(name, path)] if _is_read(name) else _unread(name, path)
+                yield from [TrainingFile(name, path)] if _is_read(name) else _unread(name, path)
 
 
-def _linked(start: Path) -> Iterator[File]:
+def _linked(start: Path) -> Iterator[TrainingFile]:
     waiting, seen = [start], {start.resolve()}
     for path in waiting:
-        yield File(os.path.relpath(path, start.parent), path)
+        yield TrainingFile(os.path.relpath(path, start.parent), path)
         for href in listings.stac_links(path):
             if "://" in href:
                 raise InputError(
@@ -110,7 +110,7 @@ def _linked(start: Path) -> Iterator[File]:
                 waiting.append(target)
 
 
-def _archive(path: Path, prefix: str, scratch: Path) -> Iterator[File]:
+def _archive(path: Path, prefix: str, scratch: Path) -> Iterator[TrainingFile]:
     """A member is written under a hash of its name, so no name or link in an archive decides where anything lands."""
     shapefiles = []
     try:
@@ -120,12 +120,12 @@ def _archive(path: Path, prefix: str, scratch: Path) -> Iterator[File]:
             if member.name.startswith("."):
                 continue
             if size > limits.UNPACKED.most:
-                yield File(name, path, problem=limits.UNPACKED.message("it"))
+                yield TrainingFile(name, path, problem=limits.UNPACKED.message("it"))
             elif suffix in (".shp", *_SHAPEFILE_PARTS):
                 copy = _copied(stream, scratch / f"{digest(name[: -len(suffix)])}{suffix}")
-                shapefiles += [File(name, copy)] if suffix == ".shp" else []
+                shapefiles += [TrainingFile(name, copy)] if suffix == ".shp" else []
             elif _is_read(member.name) and suffix:
-                yield File(name, _copied(stream, scratch / f"{digest(name, number)}{suffix}"), is_scratch=True)
+                yield TrainingFile(name, _copied(stream, scratch / f"{digest(name, number)}{suffix}"), is_scratch=True)
             else:
                 yield from _unread(name, path)
     except (*_DAMAGE, OSError) as error:

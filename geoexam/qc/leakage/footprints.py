@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 import shapely
 from shapely.geometry import mapping
 
-from geoexam import dates, ground
+from geoexam.geo import ground
+from geoexam.io import dates
 from geoexam.records import Record
 
 _BLOCK = 100_000

@@ -10,12 +10,13 @@ import shapely
 from pyproj import CRS
 from shapely.geometry import shape
 
-from geoexam import ground, limits
+from geoexam.geo import ground
+from geoexam.geo.vectors import TABLE_SUFFIXES, read_vector
+from geoexam.io import limits
+from geoexam.io.tables import find_column
+from geoexam.io.text import read_text
 from geoexam.qc.leakage import published
 from geoexam.qc.leakage.footprints import Footprints
-from geoexam.tables import find_column
-from geoexam.text import read_text
-from geoexam.vectors import TABLE_SUFFIXES, read_vector
 
 JSON_SUFFIXES = (".json", ".geojson", ".ndjson", ".jsonl", ".geojsonl")
 PARQUET_SUFFIXES = (".parquet", ".geoparquet", ".pq")

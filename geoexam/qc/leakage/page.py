@@ -11,11 +11,11 @@ import numpy as np
 import shapely
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from geoexam import ground
-from geoexam.qc.leakage.compare import Comparison, Match
+from geoexam.geo import ground
+from geoexam.qc.leakage.compare import LeakageComparison, Match
 from geoexam.qc.leakage.features import fitted
 from geoexam.qc.leakage.index import Copy
-from geoexam.qc.leakage.pictures import chip_picture
+from geoexam.qc.leakage.training_images import chip_picture
 from geoexam.records import Chip, Question, Single
 from geoexam.store import write_atomic
 
@@ -24,7 +24,7 @@ _MOST_SHOWN = 5000
 _VIEW_CHIPS = 3
 
 
-def write_page(target: Path, title: str, comparison: Comparison, asked: Iterable[Question | Single]) -> None:
+def write_page(target: Path, title: str, comparison: LeakageComparison, asked: Iterable[Question | Single]) -> None:
     uses: dict[Chip, list[str]] = defaultdict(list)
     for one in asked:
         for chip in one.provenance.chips:
@@ -45,7 +45,7 @@ def write_page(target: Path, title: str, comparison: Comparison, asked: Iterable
     write_atomic(target, page.encode(errors="replace"))
 
 
-def _shown(comparison: Comparison, chip: Chip, match: Match) -> dict[str, Any]:
+def _shown(comparison: LeakageComparison, chip: Chip, match: Match) -> dict[str, Any]:
     shown: dict[str, Any] = {"chip": chip, "match": match, "picture": _thumbnail(comparison, chip)}
     if match.found:
         jpeg = comparison.index(match.training_set).picture(match.found)
@@ -77,7 +77,7 @@ def _points(corners: Iterable[Any], digits: int = 1) -> str:
     return " ".join(f"{x:.{digits}f},{y:.{digits}f}" for x, y in corners)
 
 
-def _thumbnail(comparison: Comparison, chip: Chip) -> str:
+def _thumbnail(comparison: LeakageComparison, chip: Chip) -> str:
     picture = fitted(chip_picture(chip, comparison.locate(chip.pixels)))
     return _inline(cv2.imencode(".jpg", picture[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes())
 

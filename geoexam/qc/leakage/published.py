@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from geoexam import ground
+from geoexam.geo import ground
+from geoexam.io.tables import parse_degrees, read_table
 from geoexam.qc.leakage.footprints import Footprints
-from geoexam.tables import parse_degrees, read_table
 
 _MAJOR_TOM_M, _SSL4EO_M, _BIGEARTHNET_M = 10_680, 2_640, 1_200
 _XBD_PX = 1024

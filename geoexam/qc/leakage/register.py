@@ -18,16 +18,16 @@ from pyproj.exceptions import ProjError
 from rasterio.errors import RasterioError
 from shapely.errors import ShapelyError
 
-from geoexam import dates
 from geoexam.errors import InputError
-from geoexam.qc.leakage import pictures
-from geoexam.qc.leakage.files import File, files_of
+from geoexam.io import dates
+from geoexam.io.text import counted, require_file
+from geoexam.qc.leakage import training_images
+from geoexam.qc.leakage.files import TrainingFile, files_of
 from geoexam.qc.leakage.footprints import Footprints, FootprintWriter
 from geoexam.qc.leakage.index import IndexWriter, Part, indexed_parts
 from geoexam.qc.leakage.listings import read_listing
 from geoexam.qc.leakage.training_sets import ABOUT, FOOTPRINTS, PIXELS, TrainingSet, folder_of
 from geoexam.store import PARTIAL, digest, sha256_file, staged
-from geoexam.text import counted, require_file
 from geoexam.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ _TAKES = "Give images, a zip or tar of them, a vector file, GeoParquet, STAC, or
 class _Read:
     """What came of one file."""
 
-    file: File
+    file: TrainingFile
     parts: list[Part] | None = None
     footprints: Iterable[Footprints] = field(default_factory=list)
     problem: str | None = None
@@ -107,7 +107,7 @@ def _write(name: str, source: Path, folder: Path, footprints_only: bool) -> Trai
     )
 
 
-def _read_all(files: Iterator[File], hint: str, footprints_only: bool) -> Iterator[_Read]:
+def _read_all(files: Iterator[TrainingFile], hint: str, footprints_only: bool) -> Iterator[_Read]:
     """In order, and only a few files ahead, so that an archive is never on disk all at once."""
     with ThreadPoolExecutor(THREADS) as pool:
         ahead: deque[Future[_Read]] = deque()
@@ -118,19 +118,19 @@ def _read_all(files: Iterator[File], hint: str, footprints_only: bool) -> Iterat
         yield from (future.result() for future in ahead)
 
 
-def _read(file: File, hint: str, footprints_only: bool) -> _Read:
+def _read(file: TrainingFile, hint: str, footprints_only: bool) -> _Read:
     if file.problem:
         return _Read(file, problem=file.problem)
-    if file.path.suffix.lower() not in pictures.SUFFIXES:
+    if file.path.suffix.lower() not in training_images.SUFFIXES:
         return _Read(file, footprints=read_listing(file.path, file.name, hint))
     try:
-        area = pictures.footprint_of(file.path)
+        area = training_images.footprint_of(file.path)
         placed = [Footprints("images", [file.name], [area], [dates.from_name(Path(file.name).name)])] if area else []
-        return _Read(file, None if footprints_only else indexed_parts(pictures.read_picture(file.path)), placed)
+        return _Read(file, None if footprints_only else indexed_parts(training_images.read_picture(file.path)), placed)
     except _UNREADABLE as error:
         return _Read(file, problem=_explained(error, file))
 
 
-def _explained(error: Exception, file: File) -> str:
+def _explained(error: Exception, file: TrainingFile) -> str:
     text = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
     return text.replace(str(file.path), file.name).rstrip(".")

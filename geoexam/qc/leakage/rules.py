@@ -7,7 +7,8 @@ from itertools import pairwise
 
 import shapely
 
-from geoexam import dates, ground
+from geoexam.geo import ground
+from geoexam.io import dates
 from geoexam.records import Chip, Evidence, Question
 
 _SAME_WORDING = 0.85

@@ -6,8 +6,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from geoexam.errors import InputError, unknown
+from geoexam.io.text import counted, slug
 from geoexam.records import Record
-from geoexam.text import counted, slug
 from geoexam.workspace import Workspace
 
 ABOUT, FOOTPRINTS, PIXELS = "set.json", "footprints.parquet", "pixels"

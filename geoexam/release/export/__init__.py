@@ -5,15 +5,15 @@ from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
 
+from geoexam.answers.items import levels_named, no_such_level
 from geoexam.errors import InputError, unknown
+from geoexam.io.text import counted
 from geoexam.records import Record
-from geoexam.release.card import dataset_card
-from geoexam.release.export.rows import Job, Layout, Row, rows_of
+from geoexam.release.export.rows import ExportJob, ExportRow, Layout, rows_of
 from geoexam.release.folder import Release
 from geoexam.release.manifest import CARD
-from geoexam.scoring.items import levels_named, no_such_level
+from geoexam.release.pages.card import dataset_card
 from geoexam.store import staged, write_atomic
-from geoexam.text import counted
 
 FORMATS = ("choice", "vlrs", "vlmevalkit", "lmms-eval", "hf", "stac", "rebuild")
 """Each has a module here with a `LAYOUT`."""
@@ -65,7 +65,7 @@ def export(
     notes += _holding_back(held) if hold_back else []
     with staged(target) as folder:
         folder.mkdir()
-        job = Job(release, rows, folder, hold_back, Path(workspace_root), notes)
+        job = ExportJob(release, rows, folder, hold_back, Path(workspace_root), notes)
         layout.write(job)
         card = dataset_card(release.manifest, job.publishing, layout.usage(job), notes)
         write_atomic(folder / CARD, layout.front_matter(job) + card)
@@ -83,7 +83,7 @@ def _new_folder(out: str | Path, release: Release) -> Path:
     return target
 
 
-def _holding_back(held: list[Row]) -> list[str]:
+def _holding_back(held: list[ExportRow]) -> list[str]:
     if not held:
         return ["There is no test question, so no key was held back."]
     what = "explanations, " * any(row.level for row in held) + "sets, places and provenance"

@@ -2,21 +2,21 @@
 
 from typing import Any
 
+from geoexam.answers.items import corners_of
 from geoexam.builders.catalogue import load_catalogue
-from geoexam.release.export.rows import SHORT_ANSWERS, Job, Layout, Row
-from geoexam.scoring.items import corners_of
+from geoexam.release.export.rows import SHORT_ANSWERS, ExportJob, ExportRow, Layout
 from geoexam.store import to_json, write_atomic
 
 _BOX_FORM = "Give its four corners as (x, y), clockwise from the top left, from 0 to 1 across and down the image."
 
 
-def _cannot_hold(row: Row) -> str | None:
+def _cannot_hold(row: ExportRow) -> str | None:
     if row.format not in ("single_choice", "short_answer", "box", "mask"):
         return f"{row.format} questions"
     return "several images a question" if len(row.images) > 1 else None
 
 
-def _write(job: Job) -> None:
+def _write(job: ExportJob) -> None:
     tasks = load_catalogue(None).tasks
     for task, rows in job.grouped(lambda row: row.task).items():
         home = f"{tasks[task].group if task in tasks else 'perception/custom'}/{task}"
@@ -25,7 +25,7 @@ def _write(job: Job) -> None:
         job.notes.append(SHORT_ANSWERS.format("CHOICE"))
 
 
-def _entry(job: Job, row: Row, home: str) -> dict[str, Any]:
+def _entry(job: ExportJob, row: ExportRow, home: str) -> dict[str, Any]:
     entry: dict[str, Any] = {
         "id": row.id,
         "image_path": job.copy(row.images[0], f"{home}/images/{row.id}.png"),
@@ -38,7 +38,7 @@ def _entry(job: Job, row: Row, home: str) -> dict[str, Any]:
     return entry | row.extras
 
 
-def _usage(job: Job) -> str:
+def _usage(job: ExportJob) -> str:
     return (
         "The layout is CHOICE's: `DIMENSION/GROUP/TASK/TASK.json`, with paths relative to this folder. "
         "A key is a letter, a box's four corners from 0 to 1, or a `mask_path`. Both splits are in each file."

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from geoexam.release.card import citation
 from geoexam.release.export.parquet import COLUMNS, Column
-from geoexam.release.export.rows import Job
+from geoexam.release.export.rows import ExportJob
+from geoexam.release.pages.card import citation
 from geoexam.store import sha256_file
 
 _TERMS = (
@@ -27,7 +27,7 @@ _CONTEXT = {
 }
 
 
-def croissant(job: Job, files: Mapping[str, str]) -> dict[str, Any]:
+def croissant(job: ExportJob, files: Mapping[str, str]) -> dict[str, Any]:
     """`files` gives the path of each split. What the publisher has not stated is left out, not made up."""
     manifest, publishing = job.release.manifest, job.publishing
     fields = {
@@ -52,7 +52,7 @@ def croissant(job: Job, files: Mapping[str, str]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value}
 
 
-def _file(job: Job, split: str, path: str) -> dict[str, str]:
+def _file(job: ExportJob, split: str, path: str) -> dict[str, str]:
     return {
         "@type": "cr:FileObject",
         "@id": f"{split}.parquet",

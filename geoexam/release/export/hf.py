@@ -2,15 +2,15 @@
 
 from geoexam.release.export.croissant import croissant
 from geoexam.release.export.parquet import write_parquet
-from geoexam.release.export.rows import Job, Layout
+from geoexam.release.export.rows import ExportJob, Layout
 from geoexam.store import to_json, write_atomic
 
 
-def _files(job: Job) -> dict[str, str]:
+def _files(job: ExportJob) -> dict[str, str]:
     return {split: f"data/{split}.parquet" for split in job.grouped(lambda row: row.split)}
 
 
-def _write(job: Job) -> None:
+def _write(job: ExportJob) -> None:
     files = _files(job)
     for split, rows in job.grouped(lambda row: row.split).items():
         write_parquet(job, rows, files[split])
@@ -20,7 +20,7 @@ def _write(job: Job) -> None:
         job.notes.append(f"Croissant asks for {', '.join(missing)}, which this release's [publishing] settings lack.")
 
 
-def _front_matter(job: Job) -> str:
+def _front_matter(job: ExportJob) -> str:
     fields = {
         "pretty_name": "".join(filter(str.isprintable, job.release.manifest.name)),
         "license": "other",
@@ -38,7 +38,7 @@ def _front_matter(job: Job) -> str:
     )  # JSON is YAML.
 
 
-def _usage(job: Job) -> str:
+def _usage(job: ExportJob) -> str:
     return (
         "Read it with `datasets.load_dataset(FOLDER)`. Send a model a row's `images` and `prompt`; "
         "`answer` is the key, and `mask` that of a mask question. `croissant.json` describes every column."

@@ -3,10 +3,10 @@
 import inspect
 import re
 
+from geoexam.answers import final_answer, mark_names, quantities, short_answers
 from geoexam.release.export import lmms_eval_utils
 from geoexam.release.export.parquet import write_parquet
-from geoexam.release.export.rows import Job, Layout, Row
-from geoexam.scoring import final_answer, names, quantities, short_answers
+from geoexam.release.export.rows import ExportJob, ExportRow, Layout
 
 _TASK = """\
 task: "{name}"
@@ -43,11 +43,11 @@ _MARKERS = {"choice": ("mark", "plain_accuracy"), "rule": ("mark_by_rule", "accu
 
 def _utils() -> str:
     """One file that needs no geoexam: the functions that tasks name, after the code that marks short answers."""
-    sources = map(inspect.getsource, (final_answer, quantities, names, short_answers, lmms_eval_utils))
+    sources = map(inspect.getsource, (final_answer, quantities, mark_names, short_answers, lmms_eval_utils))
     return re.sub(r"(?m)^from geoexam.*\n", "", "\n\n".join(sources))
 
 
-def _write(job: Job) -> None:
+def _write(job: ExportJob) -> None:
     (job.folder / "utils.py").write_bytes(_utils().encode())
     for name, rows in job.grouped(lambda row: f"{_tag(job, row)}_{row.format}").items():
         write_parquet(job, rows, f"data/{name}.parquet")
@@ -62,11 +62,11 @@ def _write(job: Job) -> None:
         (job.folder / f"{name}.yaml").write_bytes((task + _ACCURACY.format(metric=metric) * bool(metric)).encode())
 
 
-def _tag(job: Job, row: Row) -> str:
+def _tag(job: ExportJob, row: ExportRow) -> str:
     return f"{job.name}_{row.split}"
 
 
-def _usage(job: Job) -> str:
+def _usage(job: ExportJob) -> str:
     tags = ",".join(job.grouped(lambda row: _tag(job, row)))
     return (
         f"    lmms-eval --model MODEL --include_path FOLDER --tasks {tags} --output_path OUT\n\n"

@@ -6,7 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from geoexam.scoring.short_answers import is_right
+from geoexam.answers.short_answers import is_right
 
 Doc = dict[str, Any]
 

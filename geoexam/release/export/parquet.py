@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from geoexam.records import Format
-from geoexam.release.export.rows import Job, Row
+from geoexam.release.export.rows import ExportJob, ExportRow
 from geoexam.store import to_json
 
 _ROWS_A_GROUP = 100
@@ -57,7 +57,7 @@ COLUMNS = (
 )
 
 
-def write_parquet(job: Job, rows: list[Row], name: str) -> None:
+def write_parquet(job: ExportJob, rows: list[ExportRow], name: str) -> None:
     features = {column.name: column.feature for column in COLUMNS}
     schema = pa.schema([column.field for column in COLUMNS], {"huggingface": to_json({"info": {"features": features}})})
     (job.folder / name).parent.mkdir(exist_ok=True)
@@ -67,7 +67,7 @@ def write_parquet(job: Job, rows: list[Row], name: str) -> None:
             writer.write_table(pa.Table.from_pylist(group, schema))
 
 
-def _cells(job: Job, row: Row) -> dict[str, Any]:
+def _cells(job: ExportJob, row: ExportRow) -> dict[str, Any]:
     def image(name: str) -> dict[str, Any]:
         return {"bytes": job.release.path(name).read_bytes(), "path": Path(name).name}
 

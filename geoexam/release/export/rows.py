@@ -10,22 +10,22 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from geoexam.errors import explain
-from geoexam.paths import inside
+from geoexam.answers.formats import format_named
+from geoexam.answers.formats.base import AnswerFormat
+from geoexam.answers.items import Item, prompt_of
+from geoexam.errors import DamagedRelease, explain
+from geoexam.io.paths import inside
+from geoexam.io.text import slug
 from geoexam.records import Format, Level, Method, Provenance, Question, ShortAnswer, Split
-from geoexam.release.folder import DamagedRelease, Release
-from geoexam.scoring.formats import format_named
-from geoexam.scoring.formats.base import AnswerFormat
-from geoexam.scoring.items import Item, prompt_of
+from geoexam.release.folder import Release
 from geoexam.settings.publishing import PUBLISHING, PublishingSettings
-from geoexam.text import slug
 
 SHORT_ANSWERS = "{} has no short answers of its own. Each has its rule in `short_answer`; mark them with geoexam score."
 _PLAIN_NAME = re.compile(r"\w[\w.-]{0,199}")
 
 
 @dataclass(frozen=True)
-class Row:
+class ExportRow:
     id: str
     task: str
     split: Split
@@ -89,9 +89,9 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Job:
+class ExportJob:
     release: Release
-    rows: list[Row]
+    rows: list[ExportRow]
     folder: Path
     hold_back: bool
     workspace_root: Path
@@ -123,8 +123,8 @@ class Job:
         shutil.copyfile(self.release.path(name), target)
         return to or name
 
-    def grouped(self, by: Callable[[Row], str]) -> dict[str, list[Row]]:
-        groups: dict[str, list[Row]] = {}
+    def grouped(self, by: Callable[[ExportRow], str]) -> dict[str, list[ExportRow]]:
+        groups: dict[str, list[ExportRow]] = {}
         for row in self.rows:
             groups.setdefault(by(row), []).append(row)
         return dict(sorted(groups.items()))
@@ -132,22 +132,22 @@ class Job:
 
 @dataclass(frozen=True)
 class Layout:
-    write: Callable[[Job], None]
-    usage: Callable[[Job], str]
+    write: Callable[[ExportJob], None]
+    usage: Callable[[ExportJob], str]
     """For the card, in Markdown: how to read the export."""
-    cannot_hold: Callable[[Row], str | None] = lambda row: None
-    front_matter: Callable[[Job], str] = lambda job: ""
+    cannot_hold: Callable[[ExportRow], str | None] = lambda row: None
+    front_matter: Callable[[ExportJob], str] = lambda job: ""
 
 
-def rows_of(release: Release, hold_back: bool) -> list[Row]:
+def rows_of(release: Release, hold_back: bool) -> list[ExportRow]:
     """In the order of their ids, which are hashes of what the examinee sees and so tell nothing."""
     questions = sorted(release.questions, key=lambda question: (question.task, question.id))
     return [_row(question, hold_back and question.split == "test") for question in questions]
 
 
-def _row(question: Question, held_back: bool) -> Row:
+def _row(question: Question, held_back: bool) -> ExportRow:
     _require_plain((question.task, question.id, *(name.removeprefix("images/") for name in question.images)))
-    seen = Row(
+    seen = ExportRow(
         id=question.id,
         task=question.task,
         split=question.split,

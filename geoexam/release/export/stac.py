@@ -7,16 +7,16 @@ import pystac
 import shapely
 from pyproj.exceptions import ProjError
 
-from geoexam import ground
+from geoexam.errors import DamagedRelease
+from geoexam.geo import ground
 from geoexam.records import Provenance
-from geoexam.release.export.rows import Job, Layout, Row
-from geoexam.release.folder import DamagedRelease
+from geoexam.release.export.rows import ExportJob, ExportRow, Layout
 from geoexam.sources.stac_items import time_properties
 
 _WORLD = [-180.0, -90.0, 180.0, 90.0]
 
 
-def _write(job: Job) -> None:
+def _write(job: ExportJob) -> None:
     manifest = job.release.manifest
     description = "Questions for vision-language models about satellite and aerial images."
     catalogue = pystac.Catalog(job.name, description, f"{manifest.name} {manifest.version}")
@@ -37,7 +37,7 @@ def _extent(items: list[pystac.Item]) -> pystac.Extent:
     return pystac.Extent(pystac.SpatialExtent([bounds]), pystac.TemporalExtent([[min(times), max(times)]]))
 
 
-def _item(job: Job, row: Row) -> pystac.Item:
+def _item(job: ExportJob, row: ExportRow) -> pystac.Item:
     fields = ("task", "split", "method", "format", "question", "options", "answer", "city", "siblings")
     described = {name: getattr(row, name) for name in fields} | {"licences": row.licences(), "credits": row.credits()}
     described |= row.extras
@@ -59,7 +59,7 @@ def _item(job: Job, row: Row) -> pystac.Item:
     return item
 
 
-def _asset(job: Job, name: str, media_type: str, role: str) -> pystac.Asset:
+def _asset(job: ExportJob, name: str, media_type: str, role: str) -> pystac.Asset:
     return pystac.Asset(f"../../{job.copy(name)}", media_type=media_type, roles=[role])
 
 
@@ -76,7 +76,7 @@ def _period(times: list[str | None]) -> tuple[datetime, datetime]:
     return min(moments), max(moments)
 
 
-def _usage(job: Job) -> str:
+def _usage(job: ExportJob) -> str:
     return (
         "Open `catalog.json` with `pystac.Catalog.from_file`. Each question is an item, with its text and key in "
         "`geoexam:` properties. The assets `image_1`, `image_2` and so on are all that an examinee may see."

@@ -10,7 +10,7 @@ from string import ascii_uppercase
 
 import pandas as pd
 
-from geoexam.release.export.rows import Job, Layout, Row
+from geoexam.release.export.rows import ExportJob, ExportRow, Layout
 from geoexam.store import to_json
 
 _SWITCHES_SCORING = re.compile("circular|mmbench|ccbench|mmcr")
@@ -18,12 +18,12 @@ _FORMULA = re.compile(r"[=@]|[+-](?![\d.]+$)")
 _NO_BREAK_SPACE = "\u00a0"
 
 
-def _files(job: Job) -> dict[str, list[Row]]:
+def _files(job: ExportJob) -> dict[str, list[ExportRow]]:
     prefix = _SWITCHES_SCORING.sub("x", job.name)
     return job.grouped(lambda row: f"{prefix}_{row.split}_{row.format}")
 
 
-def _write(job: Job) -> None:
+def _write(job: ExportJob) -> None:
     index = count()
     for name, rows in _files(job).items():
         columns = {title: _kept_as_text(cells) for title, cells in _columns(rows).items()}
@@ -40,7 +40,7 @@ def _write(job: Job) -> None:
                     job.copy(row.mask)
 
 
-def _columns(rows: list[Row]) -> dict[str, list[str]]:
+def _columns(rows: list[ExportRow]) -> dict[str, list[str]]:
     """Columns A and B make the harness mark one letter, so other formats have their options in the question."""
     is_lettered = rows[0].kind.takes_turns
     columns = {
@@ -75,7 +75,7 @@ def _one_or_list(values: list[str]) -> str:
     return values[0] if len(values) == 1 else repr(values)
 
 
-def _usage(job: Job) -> str:
+def _usage(job: ExportJob) -> str:
     return (
         "Copy the TSV files into `$LMUData`, and give their names to VLMEvalKit:\n\n"
         f"    python run.py --model MODEL --mode infer --data {' '.join(_files(job))}\n\n"

@@ -7,20 +7,20 @@ from pathlib import Path
 
 import shapely
 
-from geoexam import ground
 from geoexam.cities.listing import list_cities, save_cities, settled
 from geoexam.errors import InputError, unknown
+from geoexam.geo import ground
+from geoexam.io.text import require_file, slug
 from geoexam.prompts import Vocabulary, load_vocabulary
 from geoexam.records import City, Scene
+from geoexam.sources.datasets.added import Dataset, index_file
 from geoexam.sources.datasets.converting import Converter
 from geoexam.sources.datasets.discovery import find_samples
-from geoexam.sources.datasets.index import Dataset, index_file
-from geoexam.sources.datasets.layouts import LAYOUTS, Layout
-from geoexam.sources.datasets.masks import MaskReader
+from geoexam.sources.datasets.layouts import LAYOUTS, DatasetLayout
+from geoexam.sources.datasets.mask_files import MaskReader
 from geoexam.sources.datasets.options import DatasetOptions
 from geoexam.sources.datasets.palettes import read_palette
 from geoexam.store import PARTIAL, digest, move_into_place, write_atomic
-from geoexam.text import require_file, slug
 from geoexam.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -78,7 +78,7 @@ def remove_dataset(workspace: Workspace, city_id: str) -> None:
         index_file(workspace, city_id).unlink()
 
 
-def _layout(name: str) -> Layout:
+def _layout(name: str) -> DatasetLayout:
     if (key := slug(name).replace("-", "")) not in LAYOUTS:
         raise unknown("layout", name, LAYOUTS, f"Choose from: {', '.join(LAYOUTS)}.")
     return LAYOUTS[key]
@@ -94,7 +94,7 @@ def _free_id(workspace: Workspace, name: str) -> str:
     return city_id
 
 
-def _mask_reader(layout: Layout, options: DatasetOptions, vocabulary: Vocabulary) -> MaskReader | None:
+def _mask_reader(layout: DatasetLayout, options: DatasetOptions, vocabulary: Vocabulary) -> MaskReader | None:
     if layout.form not in ("mask", "merged_mask"):
         if options.palette:
             raise InputError(f"The layout {options.layout} has no masks. Leave out --palette, or check --layout.")

@@ -10,14 +10,16 @@ import numpy as np
 import shapely
 from shapely.affinity import affine_transform
 
-from geoexam import dates, ground
 from geoexam.errors import InputError
+from geoexam.geo import ground
+from geoexam.io import dates
+from geoexam.io.text import slug
 from geoexam.prompts import Vocabulary
 from geoexam.records import Band, GeoJSON, Layer, Nominal, Scene
-from geoexam.sources.datasets.annotations import READERS, Annotations
 from geoexam.sources.datasets.discovery import Sample
-from geoexam.sources.datasets.layouts import Layout
-from geoexam.sources.datasets.masks import MaskReader, patches
+from geoexam.sources.datasets.label_formats import READERS, Annotations
+from geoexam.sources.datasets.layouts import DatasetLayout
+from geoexam.sources.datasets.mask_files import MaskReader, patches
 from geoexam.sources.datasets.options import DatasetOptions
 from geoexam.sources.datasets.pictures import (
     Picture,
@@ -28,11 +30,10 @@ from geoexam.sources.datasets.pictures import (
     write_raster,
 )
 from geoexam.sources.datasets.placing import Placer
-from geoexam.sources.label_files import vector_features
-from geoexam.sources.own_imagery import PROVIDER
+from geoexam.sources.own.imagery import PROVIDER
+from geoexam.sources.own.label_files import vector_features
 from geoexam.sources.snapshots import Feature, snapshot
 from geoexam.store import digest
-from geoexam.text import slug
 
 _INSET_PX = 2
 """A layer's extent stops short of its image's edge, so that it is never laid over the tile next door."""
@@ -53,7 +54,7 @@ class Converter:
     def __init__(
         self,
         name: str,
-        layout: Layout,
+        layout: DatasetLayout,
         options: DatasetOptions,
         vocabulary: Vocabulary,
         masks: MaskReader | None,

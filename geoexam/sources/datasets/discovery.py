@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from unicodedata import normalize
 
-from geoexam import dates
 from geoexam.errors import InputError
-from geoexam.paths import inside
-from geoexam.sources.datasets.annotations import coco_images
-from geoexam.sources.datasets.layouts import Layout
+from geoexam.io import dates
+from geoexam.io.paths import inside
+from geoexam.sources.datasets.label_formats import coco_images
+from geoexam.sources.datasets.layouts import DatasetLayout
 
 Key = tuple[str, str]
 """A place, and which of its dates."""
@@ -33,7 +33,7 @@ class Sample:
     nir: Path | None = None
 
 
-def find_samples(folder: Path, layout: Layout, follow_links: bool = False) -> tuple[list[list[Sample]], int]:
+def find_samples(folder: Path, layout: DatasetLayout, follow_links: bool = False) -> tuple[list[list[Sample]], int]:
     """Each place's samples in order of time, and the number of images that have no labels."""
     paths = list(_files(folder, follow_links))
     if layout.form == "coco":
@@ -109,7 +109,7 @@ def _undated(place: str) -> Key:
     return place.strip("/"), ""
 
 
-def _coco_samples(folder: Path, paths: Sequence[str], layout: Layout) -> tuple[list[Sample], int]:
+def _coco_samples(folder: Path, paths: Sequence[str], layout: DatasetLayout) -> tuple[list[Sample], int]:
     by_name = defaultdict(list)
     for path in filter(re.compile(f"{layout.images[0]}$", re.IGNORECASE).search, paths):
         by_name[normalize("NFC", path.rpartition("/")[2])].append(path)

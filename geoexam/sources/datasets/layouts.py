@@ -12,7 +12,7 @@ LabelForm = Literal["mask", "merged_mask", "dota", "xml", "coco", "xview2", "geo
 
 
 @dataclass(frozen=True)
-class Layout:
+class DatasetLayout:
     example: str
     images: tuple[str, ...]
     """This and `labels` are in order of preference, for an image that comes in several forms."""
@@ -42,8 +42,8 @@ _IMAGES = _under("images?|imgs?|img_dir|JPEGImages", _PICTURE)
 _EXTRAS = {"dsm": _under("dsm", r"(_dsm)?\.tiff?"), "nir": _under("nir", f"(_nir)?{_PICTURE}")}
 
 
-def _general(example: str, labels: str, form: LabelForm, images: str = _IMAGES) -> Layout:
-    return Layout(example, (images,), (labels,), form, dsm=_EXTRAS["dsm"], nir=_EXTRAS["nir"])
+def _general(example: str, labels: str, form: LabelForm, images: str = _IMAGES) -> DatasetLayout:
+    return DatasetLayout(example, (images,), (labels,), form, dsm=_EXTRAS["dsm"], nir=_EXTRAS["nir"])
 
 
 def _numbered(names: str) -> Palette:
@@ -99,7 +99,7 @@ LAYOUTS = {
     "coco": _general(
         "a COCO JSON file and the images that it names", r"\.json", "coco", rf"^(?!.*/(dsm|nir)/).*{_PICTURE}"
     ),
-    "dota": Layout(
+    "dota": DatasetLayout(
         "images/P0001.png and labelTxt/P0001.txt",
         (rf"/images/(.*/)?{_PLACE}{_PICTURE}",),
         (rf"/labelTxt[^/]*/((?![^/]*hbb)[^/]*/)*{_PLACE}\.txt", rf"/(labelTxt[^/]*|annfiles)/(.*/)?{_PLACE}\.txt"),
@@ -107,7 +107,7 @@ LAYOUTS = {
         "DOTA",
         renamed=_renaming(running_track="ground_track_field", football_field="soccer_ball_field"),
     ),
-    "dior": Layout(
+    "dior": DatasetLayout(
         "JPEGImages-trainval/00001.jpg and Annotations/00001.xml",
         (rf"/JPEGImages[^/]*/{_PLACE}\.jpg",),
         (rf"/Oriented Bounding Boxes/{_PLACE}\.xml", rf"/Annotations/(Horizontal[^/]*/)?{_PLACE}\.xml"),
@@ -115,7 +115,7 @@ LAYOUTS = {
         "DIOR",
         renamed=_DIOR,
     ),
-    "fair1m": Layout(
+    "fair1m": DatasetLayout(
         "images/0.tif and labelXml/0.xml",
         (_under("images", _PICTURE),),
         (_under("labelXmls?", r"\.xml"),),
@@ -123,7 +123,7 @@ LAYOUTS = {
         "FAIR1M",
         renamed=_FAIR1M,
     ),
-    "loveda": Layout(
+    "loveda": DatasetLayout(
         "Train/Urban/images_png/1366.png and Train/Urban/masks_png/1366.png",
         (_under("images_png", r"\.png"),),
         (_under("masks_png", r"\.png"),),
@@ -132,7 +132,7 @@ LAYOUTS = {
         _numbered("background building road water bare forest cropland"),
         gsd_m=0.3,
     ),
-    "potsdam": Layout(
+    "potsdam": DatasetLayout(
         "top_potsdam_2_10_RGBIR.tif and top_potsdam_2_10_label.tif",
         (rf"/top_{_POTSDAM}_RGBIR\.tif", rf"/top_{_POTSDAM}_RGB\.tif"),
         (rf"/top_{_POTSDAM}_label\.tif",),
@@ -143,7 +143,7 @@ LAYOUTS = {
         0.05,
         rf"/dsm_{_POTSDAM}\.tif",
     ),
-    "vaihingen": Layout(
+    "vaihingen": DatasetLayout(
         "top/top_mosaic_09cm_area1.tif, and a mask of that name outside top/",
         (f"/top{_VAIHINGEN}",),
         (f"(?<!/top){_VAIHINGEN}",),
@@ -154,7 +154,7 @@ LAYOUTS = {
         0.09,
         r"/dsm_09cm_matching_(?P<place>area\d+)\.tif",
     ),
-    "gid15": Layout(
+    "gid15": DatasetLayout(
         "img_dir/train/a.tif and ann_dir/train/a_15label.png",
         (_under("img_dir", _PICTURE),),
         (_under("ann_dir", r"_15label\.png"),),
@@ -163,14 +163,14 @@ LAYOUTS = {
         # Garden plots, the eighth class, are orchards: neither plainly farmland nor forest.
         _numbered(f"{'built_up ' * 4}{'cropland ' * 3}background forest {'grassland ' * 3}{'water ' * 3}"),
     ),
-    "xview2": Layout(
+    "xview2": DatasetLayout(
         "images/a_00000001_pre_disaster.png and labels/a_00000001_pre_disaster.json",
         (rf"/images{_XVIEW2}{_PICTURE}",),
         (rf"/labels{_XVIEW2}\.json",),
         "xview2",
         "xView2",
     ),
-    "second": Layout(
+    "second": DatasetLayout(
         "im1/00003.png, im2/00003.png, label1/00003.png and label2/00003.png",
         (rf"^(?P<group>.*)/im(?P<when>[12])/{_PLACE}\.png",),
         (rf"^(?P<group>.*)/label(?P<when>[12])/{_PLACE}\.png",),
@@ -179,7 +179,7 @@ LAYOUTS = {
         _SECOND,
         cover_only=True,  # Only what changed is labelled, which may be part of a building.
     ),
-    "miniucd": Layout(
+    "miniucd": DatasetLayout(
         "train/image/2017/9/a.png and train/mask_merge/2017_2018/9/a.png",
         (r"^(?P<group>.*)/image/(?P<when>\d{4})/(?P<place>.+)\.png",),
         (r"^(?P<group>.*)/mask_merge/(?P<when>\d{4})_(?P<also>\d{4})/(?P<place>.+)\.png",),
@@ -188,7 +188,7 @@ LAYOUTS = {
         _numbered("water grassland building greenhouse road bridge background bare forest"),
         gsd_m=0.1,
     ),
-    "spacenet7": Layout(
+    "spacenet7": DatasetLayout(
         "images/global_monthly_2018_01_mosaic_A.tif and labels/global_monthly_2018_01_mosaic_A_Buildings.geojson",
         (rf"/images_masked{_SPACENET7}\.tif", rf"/images{_SPACENET7}\.tif"),
         (rf"/labels{_SPACENET7}_Buildings\.geojson", rf"/labels_match{_SPACENET7}_Buildings\.geojson"),

@@ -3,8 +3,8 @@
 import re
 
 from geoexam.errors import InputError
-from geoexam.sources.legends import read_classes
-from geoexam.tables import parse_number
+from geoexam.io.tables import parse_number
+from geoexam.sources.own.legends import read_classes
 
 Palette = dict[int, str]
 """Classes by pixel value, or by `colour`. What it leaves out is unlabelled."""

@@ -9,10 +9,10 @@ import rasterio
 from affine import Affine
 from rasterio.enums import ColorInterp
 
-from geoexam import bands
 from geoexam.errors import InputError
+from geoexam.geo import bands
 from geoexam.sources.new_rasters import new_raster
-from geoexam.sources.own_imagery import ImageryOptions, roles_of
+from geoexam.sources.own.imagery import ImageryOptions, roles_of
 from geoexam.sources.raster_files import crs_name, mask_reader, open_picture, open_raster, require_fits_memory
 from geoexam.store import digest
 

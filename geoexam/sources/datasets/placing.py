@@ -5,8 +5,8 @@ import math
 import shapely
 from affine import Affine
 
-from geoexam import ground
 from geoexam.errors import InputError
+from geoexam.geo import ground
 
 _GAP_M = 1000
 """Labels are looked for a little way around an image, and must not reach the next."""

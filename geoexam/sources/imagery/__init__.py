@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Callable, Sequence
 
-from geoexam import ground
 from geoexam.cities.areas import require_within_limit
+from geoexam.geo import ground
 from geoexam.records import City, Scene
 from geoexam.sources.imagery import wanted_dates
 from geoexam.sources.imagery.passes import Passes

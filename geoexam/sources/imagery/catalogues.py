@@ -9,14 +9,15 @@ from typing import Any
 
 import shapely
 
-from geoexam import bands, dates
 from geoexam.errors import SourceError
-from geoexam.paths import inside
+from geoexam.geo import bands
+from geoexam.io import dates
+from geoexam.io.paths import inside
 from geoexam.records import Band, Scene
-from geoexam.settings.imagery import Catalogue
+from geoexam.settings.imagery import CatalogueSettings
 from geoexam.sources import http, stac_search
 from geoexam.sources.imagery import sentinel2
-from geoexam.sources.imagery.source import Source, is_geotiff, web_address
+from geoexam.sources.imagery.source import ImagerySource, is_geotiff, web_address
 from geoexam.sources.stac_items import band_at, bands_of, grid_of, scene_with
 from geoexam.sources.stac_search import Item, Period
 from geoexam.workspace import Workspace
@@ -24,8 +25,8 @@ from geoexam.workspace import Workspace
 _SIGNED = re.compile(r"(?i)[?&][\w-]*(sig|signature|token|key)=")
 
 
-class StacCatalogue(Source):
-    def __init__(self, workspace: Workspace, described: Catalogue) -> None:
+class StacCatalogue(ImagerySource):
+    def __init__(self, workspace: Workspace, described: CatalogueSettings) -> None:
         super().__init__(workspace)
         self.described, self.provider, self.collection = described, described.name, described.collection or ""
         self.url = web_address(described.url)

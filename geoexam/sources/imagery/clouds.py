@@ -8,10 +8,10 @@ import shapely
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from geoexam import ground, quality
+from geoexam.geo import ground, quality
 from geoexam.records import Scene
-from geoexam.sources.imagery.source import Source
-from geoexam.sources.reader import QUALITY_DECODERS
+from geoexam.sources.imagery.source import ImagerySource
+from geoexam.sources.mosaic.reader import QUALITY_DECODERS
 
 _POINTS = 64
 """Along each side of the place."""
@@ -31,8 +31,8 @@ def has_quality(scene: Scene) -> bool:
     return any(role in scene.bands for role in QUALITY_DECODERS)
 
 
-def measure_sky(source: Source, scenes: Sequence[Scene], area: shapely.Geometry) -> Sky:
-    """Each point is judged by the first scene that has data there, as the reader fills a sheet."""
+def measure_sky(source: ImagerySource, scenes: Sequence[Scene], area: shapely.Geometry) -> Sky:
+    """Each point is judged by the first scene that has data there, as the reader fills a mosaic."""
     lons, lats = _lattice(area)
     codes = np.full(len(lons), quality.NO_DATA, np.uint8)
     for scene in scenes:
@@ -51,7 +51,7 @@ def _lattice(area: shapely.Geometry) -> tuple[np.ndarray, np.ndarray]:
     return np.append(lons[inside], sure.x), np.append(lats[inside], sure.y)
 
 
-def _sample(source: Source, scene: Scene, role: str, lons: np.ndarray, lats: np.ndarray) -> np.ndarray:
+def _sample(source: ImagerySource, scene: Scene, role: str, lons: np.ndarray, lats: np.ndarray) -> np.ndarray:
     """The values at these points; off the raster, 0, which both quality bands take as no data.
 
     Overviews are not used, since a provider may have averaged the classes in them.

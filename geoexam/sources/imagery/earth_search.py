@@ -8,10 +8,10 @@ import shapely
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from geoexam import ground
+from geoexam.geo import ground
 from geoexam.records import Scene
 from geoexam.sources.imagery import sentinel2
-from geoexam.sources.imagery.source import NOT_OVERCAST, Source
+from geoexam.sources.imagery.source import NOT_OVERCAST, ImagerySource
 from geoexam.sources.stac_items import scene_with
 from geoexam.sources.stac_search import Item
 from geoexam.workspace import Workspace
@@ -25,7 +25,7 @@ _TELLING_SHARE = 0.05
 _TESTED_PX = 512
 
 
-class EarthSearch(Source):
+class EarthSearch(ImagerySource):
     provider = "earth_search"
     where = NOT_OVERCAST
     way_round = 'sentinel2 = "planetary_computer"'

@@ -5,11 +5,11 @@ from datetime import date
 
 import shapely
 
-from geoexam import ground
+from geoexam.geo import ground
 from geoexam.records import Band, City, Scene
 from geoexam.sources.imagery import wanted_dates
 from geoexam.sources.imagery.source import BANDS
-from geoexam.sources.sheets import SHEET_PX
+from geoexam.sources.mosaic.planning import MOSAIC_PX
 from geoexam.workspace import Workspace
 
 _NAIP_GSD_M = 0.6
@@ -46,7 +46,7 @@ def expected_scenes(workspace: Workspace, city: City) -> list[Scene]:
     if settings.sentinel1:
         scenes.append(scene("sentinel-1", main, 10, ("vv",)))
     if settings.naip and city.country.startswith("United States") and _NAIP_REACH.intersects(area):
-        half = SHEET_PX * _NAIP_GSD_M * settings.fine_sheets**0.5 / 2
+        half = MOSAIC_PX * _NAIP_GSD_M * settings.fine_sheets**0.5 / 2
         patch = ground.project(area.centroid, ground.LONLAT, crs).buffer(half).bounds
         scenes.append(scene("naip", main, _NAIP_GSD_M, BANDS, ground.footprint(patch, crs)))
     return scenes

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import shapely
 
-from geoexam import bands
+from geoexam.geo import bands
 from geoexam.records import Scene
-from geoexam.settings.imagery import Catalogue
+from geoexam.settings.imagery import CatalogueSettings
 from geoexam.sources.http import HttpError
 from geoexam.sources.imagery.catalogues import StacCatalogue
-from geoexam.sources.sheets import ground_steps
+from geoexam.sources.mosaic.planning import ground_steps
 from geoexam.sources.stac_search import Item
 from geoexam.workspace import Workspace
 
@@ -24,7 +24,7 @@ class OpenAerialMap(StacCatalogue):
 
     def __init__(self, workspace: Workspace) -> None:
         url, name = workspace.settings.imagery.openaerialmap_url, "openaerialmap"
-        super().__init__(workspace, Catalogue(name=name, url=url, collection=name, bands=bands.TRUE_COLOUR))
+        super().__init__(workspace, CatalogueSettings(name=name, url=url, collection=name, bands=bands.TRUE_COLOUR))
 
     def _scene(self, item: Item, area: shapely.Geometry, roles: Sequence[str]) -> Scene | None:
         properties = item["properties"]

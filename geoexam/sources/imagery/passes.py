@@ -7,11 +7,11 @@ from datetime import date
 
 import shapely
 
-from geoexam import ground
 from geoexam.errors import SourceError
+from geoexam.geo import ground
 from geoexam.records import Scene
 from geoexam.sources.imagery.clouds import Sky, has_quality, measure_sky
-from geoexam.sources.imagery.source import BANDS, Source
+from geoexam.sources.imagery.source import BANDS, ImagerySource
 from geoexam.sources.stac_search import Item, Period, period_of
 
 _SLIVER = 0.002
@@ -32,7 +32,7 @@ class Pass:
 class Passes:
     """With `look` false no pixel is read, and the provider's cloud figure is taken on trust."""
 
-    def __init__(self, source: Source, area: shapely.Geometry, look: bool = True) -> None:
+    def __init__(self, source: ImagerySource, area: shapely.Geometry, look: bool = True) -> None:
         self.source, self.area, self.look, self.settings = source, area, look, source.settings
         self._searched: dict[Period, list[Pass]] = {}
         self._skies: dict[tuple[date, bytes], Sky] = {}

@@ -5,21 +5,21 @@ import math
 import shapely
 from affine import Affine
 
-from geoexam import ground
+from geoexam.geo import ground
 from geoexam.records import Scene
 from geoexam.sources.imagery.clouds import has_quality, measure_sky
-from geoexam.sources.imagery.source import Source
-from geoexam.sources.sheets import SHEET_PX
+from geoexam.sources.imagery.source import ImagerySource
+from geoexam.sources.mosaic.planning import MOSAIC_PX
 from geoexam.sources.stac_search import Item, period_of
 
 _MAX_CLOUD_PERCENT = 15
 """For imagery with no quality band, where the provider's figure is all there is."""
 _MARGIN_PX = 16
-"""Keeps a patch within its sheets after rounding."""
+"""Keeps a patch within its mosaics after rounding."""
 
 
-def latest_patches(source: Source, area: shapely.Geometry, look: bool = True) -> list[Scene]:
-    """Scenes on different ground, of the latest year and nearest the centre first, each cut to its share of sheets."""
+def latest_patches(source: ImagerySource, area: shapely.Geometry, look: bool = True) -> list[Scene]:
+    """Scenes on different ground, of the latest year and nearest the centre first, each cut to its share of mosaics."""
     settings = source.settings
     items = [item for item in source.find(area, None) if item["id"] not in settings.exclude]
     outlines = {item["id"]: ground.polygons_of(ground.area_of(item["geometry"]).intersection(area)) for item in items}
@@ -42,11 +42,11 @@ def latest_patches(source: Source, area: shapely.Geometry, look: bool = True) ->
             taken = taken.union(outline)
         else:
             refused += 1
-    side_px = SHEET_PX * math.isqrt(settings.fine_sheets // max(len(chosen), 1)) - _MARGIN_PX
+    side_px = MOSAIC_PX * math.isqrt(settings.fine_sheets // max(len(chosen), 1)) - _MARGIN_PX
     return [_cut(scene, outlines[scene.id], area.centroid, side_px) for scene in chosen]
 
 
-def _is_clear(source: Source, item: Item, scene: Scene, outline: shapely.Geometry, look: bool) -> bool:
+def _is_clear(source: ImagerySource, item: Item, scene: Scene, outline: shapely.Geometry, look: bool) -> bool:
     if look and has_quality(scene):
         return measure_sky(source, [scene], outline).hidden <= source.settings.max_cloud_share
     told = item["properties"]
@@ -66,6 +66,6 @@ def _cut(scene: Scene, outline: shapely.Geometry, city_centre: shapely.Point, si
     patch = square(city_centre)
     if not outline.contains(patch):
         patch = square(outline.centroid if outline.contains(outline.centroid) else outline.representative_point())
-    # Sheets are planned for each connected piece of a mosaic, so a scene must be one piece.
+    # Mosaics are planned for each connected piece of a mosaic, so a scene must be one piece.
     largest = max(shapely.get_parts(ground.polygons_of(patch.intersection(outline))), key=lambda part: part.area)
     return scene.model_copy(update={"footprint": ground.to_geojson(ground.wrap(largest))})

@@ -7,13 +7,13 @@ import shapely
 from geoexam.records import Band, Scene
 from geoexam.sources import stac_search
 from geoexam.sources.imagery import sentinel2
-from geoexam.sources.imagery.source import BANDS, LANDSAT8_TERMS, NOT_OVERCAST, Source
+from geoexam.sources.imagery.source import BANDS, LANDSAT8_TERMS, NOT_OVERCAST, ImagerySource
 from geoexam.sources.stac_items import grid_of, scene_with
 from geoexam.sources.stac_search import Item, Period
 from geoexam.workspace import Workspace
 
 
-class _PlanetaryComputer(Source):
+class _PlanetaryComputer(ImagerySource):
     provider = "planetary_computer"
 
     def __init__(self, workspace: Workspace) -> None:

@@ -19,12 +19,12 @@ import rasterio
 import shapely
 from affine import Affine
 
-from geoexam import ground
 from geoexam.errors import GeoexamError, InputError, SourceError, how_to_install
+from geoexam.geo import ground
 from geoexam.records import Band, Scene
 from geoexam.sources import http
 from geoexam.sources.imagery import sentinel2
-from geoexam.sources.imagery.source import LANDSAT8_TERMS, Source
+from geoexam.sources.imagery.source import LANDSAT8_TERMS, ImagerySource
 from geoexam.sources.new_rasters import new_raster
 from geoexam.sources.stac_items import scene_with, when_of
 from geoexam.sources.stac_search import Item, Period, boxes_of
@@ -57,7 +57,7 @@ function evaluatePixel(sample) {{
 }}"""
 
 
-class SentinelHub(Source):
+class SentinelHub(ImagerySource):
     provider = "sentinel_hub"
     collection = "sentinel-2-l2a"
     _defined_as = "SENTINEL2_L2A"

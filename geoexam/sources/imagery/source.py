@@ -9,11 +9,11 @@ import shapely
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from geoexam import bands
 from geoexam.errors import SourceError
+from geoexam.geo import bands
 from geoexam.records import Band, Scene
 from geoexam.sources import http, stac_search
-from geoexam.sources.scene_files import SceneFiles
+from geoexam.sources.mosaic.scene_files import SceneFiles
 from geoexam.sources.stac_search import Item, Period, Where
 from geoexam.workspace import Workspace
 
@@ -27,7 +27,7 @@ LANDSAT8_TERMS = {
 }
 
 
-class Source(ABC):
+class ImagerySource(ABC):
     """One collection at one provider."""
 
     provider: str

@@ -5,7 +5,8 @@ from datetime import date, timedelta
 
 import shapely
 
-from geoexam import dates, ground
+from geoexam.geo import ground
+from geoexam.io import dates
 from geoexam.records import Scene
 from geoexam.sources.imagery.passes import Pass, Passes
 from geoexam.sources.imagery.source import BANDS

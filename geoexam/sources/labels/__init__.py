@@ -19,7 +19,7 @@ from geoexam.sources.labels import (
     worldcover,
     yearly_cover,
 )
-from geoexam.sources.labels.jobs import Job, finished, forget, run
+from geoexam.sources.labels.fetching import LabelJob, finished, forget, run
 from geoexam.workspace import Workspace
 
 __all__ = ["expected_layers", "fetch_events", "fetch_layers", "probes"]
@@ -81,12 +81,12 @@ def forget_layers(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> 
     forget(workspace, _jobs(workspace, city, scenes))
 
 
-def _jobs(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> list[Job]:
+def _jobs(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> list[LabelJob]:
     used = [module for name, module in _PROVIDERS.items() if workspace.settings.labels.uses(name)]
     return [job for module in used for job in module.jobs(workspace, city, scenes)]
 
 
-def _run_all(workspace: Workspace, city: City, jobs: Sequence[Job]) -> list[Layer]:
+def _run_all(workspace: Workspace, city: City, jobs: Sequence[LabelJob]) -> list[Layer]:
     layers: list[Layer] = []
     failures: dict[str, str] = {}
     pool = ThreadPoolExecutor(4)

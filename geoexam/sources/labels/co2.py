@@ -14,12 +14,13 @@ import shapely
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from geoexam import ground, limits
+from geoexam.geo import ground
+from geoexam.io import limits
 from geoexam.records import City, Layer, Scene
 from geoexam.sources import http
-from geoexam.sources.labels import downloads, grids
-from geoexam.sources.labels.jobs import Job, placeholder
-from geoexam.sources.labels.needs import sides
+from geoexam.sources.labels import downloads, global_grids
+from geoexam.sources.labels.fetching import LabelJob, placeholder
+from geoexam.sources.labels.wanted import sides
 from geoexam.sources.new_rasters import new_raster
 from geoexam.store import PARTIAL
 from geoexam.workspace import Workspace
@@ -37,13 +38,13 @@ _FIELDS = {
 }
 
 
-def jobs(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> list[Job]:
+def jobs(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> list[LabelJob]:
     year, urls = workspace.settings.labels.co2.year, _urls(workspace)
-    found: list[Job] = []
+    found: list[LabelJob] = []
     size = 0 if downloads.place_of(workspace, urls, ".tif").exists() else _YEAR_BYTES
     for side in sides(ground.area_of(city.area)):
         layer = placeholder(f"ODIAC {year}", "co2", side, date=str(year), **_FIELDS)
-        found.append(Job("co2", [layer], 0 if found else size, partial(_fetch, workspace, layer, side), urls))
+        found.append(LabelJob("co2", [layer], 0 if found else size, partial(_fetch, workspace, layer, side), urls))
     return found
 
 
@@ -58,8 +59,8 @@ def _urls(workspace: Workspace) -> list[str]:
 
 def _fetch(workspace: Workspace, layer: Layer, area: shapely.Geometry) -> list[Layer]:
     summed = downloads.shared(workspace, _urls(workspace), ".tif", partial(_sum_year, workspace))
-    with summed as path, grids.opened(path) as raster:
-        return grids.keep_grid(workspace, layer, grids.cut(raster, area))
+    with summed as path, global_grids.opened(path) as raster:
+        return global_grids.keep_grid(workspace, layer, global_grids.cut(raster, area))
 
 
 def _sum_year(workspace: Workspace, target: Path) -> None:
@@ -70,7 +71,7 @@ def _sum_year(workspace: Workspace, target: Path) -> None:
         for number, url in enumerate(_urls(workspace)):
             with downloads.downloaded(workspace, url, ".tif.gz") as packed:
                 _unpack(packed, month, url)
-                with grids.opened(month, url) as raster:
+                with global_grids.opened(month, url) as raster:
                     total = _add(raster, total, Path(folder) / f"{number % 2}.tif", url)
         assert total is not None
         total.replace(target)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from functools import partial
 from types import ModuleType
 
-from geoexam import ground
+from geoexam.geo import ground
 from geoexam.records import City, Layer
 from geoexam.sources.labels import downloads, ems, gdacs
-from geoexam.sources.labels.jobs import Job, keep, placeholder
+from geoexam.sources.labels.fetching import LabelJob, keep, placeholder
 from geoexam.sources.snapshots import read_features, snapshot
 from geoexam.workspace import Workspace
 
@@ -16,14 +16,14 @@ _CLASSES = ("earthquake", "fire", "flood", "landslide")
 _LIST_BYTES = 5_000_000
 
 
-def jobs(workspace: Workspace, city: City) -> list[Job]:
+def jobs(workspace: Workspace, city: City) -> list[LabelJob]:
     settings, area, found = workspace.settings.labels, ground.area_of(city.area), []
     for name, source in LISTS.items():
         if settings.uses(name):
             terms = {"license": source.LICENSE, "credit": source.CREDIT}
             layer = placeholder(source.NAME, "disasters", area, classes=_CLASSES, **terms)
             fetch = partial(_fetch, workspace, city, source, layer)
-            found.append(Job(name, [layer], _LIST_BYTES, fetch, (getattr(settings, name), city.country)))
+            found.append(LabelJob(name, [layer], _LIST_BYTES, fetch, (getattr(settings, name), city.country)))
     return found
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from geoexam import ground
+from geoexam.geo import ground
 from geoexam.records import City, Scene
-from geoexam.sources.labels.catalogue import Product
-from geoexam.sources.labels.jobs import Job, placeholder
-from geoexam.sources.labels.needs import sides
+from geoexam.sources.labels.fetching import LabelJob, placeholder
+from geoexam.sources.labels.stac_products import StacProduct
+from geoexam.sources.labels.wanted import sides
 from geoexam.workspace import Workspace
 
 _FIELDS = {
@@ -16,11 +16,11 @@ _FIELDS = {
     "credit": "© DLR e.V. 2010-2014 and © Airbus Defence and Space GmbH 2014-2018 provided under COPERNICUS by the "
     "European Union and ESA; all rights reserved",
 }
-_PRODUCT = Product("elevation", "cop-dem-glo-30", "data", bytes_per_km2=20_000)
+_PRODUCT = StacProduct("elevation", "cop-dem-glo-30", "data", bytes_per_km2=20_000)
 probe = _PRODUCT.probe
 
 
-def jobs(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> list[Job]:
+def jobs(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> list[LabelJob]:
     return [
         _PRODUCT.job(workspace, placeholder("Copernicus DEM GLO-30", "elevation", side, **_FIELDS), side)
         for side in sides(ground.area_of(city.area))

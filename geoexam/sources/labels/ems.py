@@ -11,7 +11,7 @@ from shapely.geometry import mapping
 from geoexam.records import City
 from geoexam.sources import http
 from geoexam.sources.labels import downloads, events
-from geoexam.sources.labels.jobs import understood
+from geoexam.sources.labels.fetching import understood
 from geoexam.sources.snapshots import Feature
 from geoexam.workspace import Workspace
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import shapely
 from shapely.geometry import shape
 
-from geoexam import ground
+from geoexam.geo import ground
 from geoexam.sources.snapshots import Feature
 
 REACH_KM = 600

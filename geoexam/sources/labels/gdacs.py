@@ -7,12 +7,12 @@ from typing import Any
 import shapely
 from shapely.geometry import mapping
 
-from geoexam import ground
 from geoexam.cities.countries import country_code
+from geoexam.geo import ground
 from geoexam.records import City
 from geoexam.sources import http
 from geoexam.sources.labels import downloads, events
-from geoexam.sources.labels.jobs import understood
+from geoexam.sources.labels.fetching import understood
 from geoexam.sources.snapshots import Feature
 from geoexam.workspace import Workspace
 

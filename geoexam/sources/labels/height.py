@@ -8,13 +8,14 @@ import numpy as np
 import shapely
 from scipy import ndimage
 
-from geoexam import dates, ground
 from geoexam.cities.countries import country_code
+from geoexam.geo import ground
+from geoexam.io import dates
 from geoexam.records import City, Layer, Scene
-from geoexam.sources.labels import grids
-from geoexam.sources.labels.catalogue import Product
-from geoexam.sources.labels.jobs import Job, placeholder
-from geoexam.sources.labels.needs import fine_ground, sides
+from geoexam.sources.labels import global_grids
+from geoexam.sources.labels.fetching import LabelJob, placeholder
+from geoexam.sources.labels.stac_products import StacProduct
+from geoexam.sources.labels.wanted import fine_ground, sides
 from geoexam.sources.stac_search import Item, period_of
 from geoexam.workspace import Workspace
 
@@ -23,16 +24,16 @@ _FIELDS = {"unit": "m", "license": "LicenseRef-Public-Domain", "credit": "U.S. G
 _COUNTRIES = ("USA", "PRI", "VIR", "GUM", "MNP", "ASM")
 _MAX_GAP_YEARS = 5
 _LOWEST_M, _HIGHEST_M, _SPIKE_M = -2, 550, 20
-_PRODUCT = Product("height", "3dep-lidar-hag", "data", bytes_per_km2=800_000)
+_PRODUCT = StacProduct("height", "3dep-lidar-hag", "data", bytes_per_km2=800_000)
 probe = _PRODUCT.probe
 
 
-def jobs(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> list[Job]:
+def jobs(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> list[LabelJob]:
     fine = fine_ground(city, scenes)
     if not fine or not (workspace.settings.labels.height.url or country_code(city) in _COUNTRIES):
         return []
     return [
-        Job(
+        LabelJob(
             "height",
             [placeholder(_NAME, "height", side, **_FIELDS)],
             _PRODUCT.size(side),
@@ -65,7 +66,7 @@ def _fetch(workspace: Workspace, area: shapely.Geometry, year: int | None) -> li
             continue
         grid = _PRODUCT.cut(workspace, item, part)
         layer = placeholder(_NAME, "height", part, date=dates.describe(*period_of(item)), **_FIELDS)
-        if kept := grids.keep_grid(workspace, layer, replace(grid, values=without_outliers(grid.values))):
+        if kept := global_grids.keep_grid(workspace, layer, replace(grid, values=without_outliers(grid.values))):
             layers += kept
             wanted = wanted - part
     return layers

@@ -11,10 +11,10 @@ from rasterio.features import rasterize, shapes
 from scipy import ndimage
 from shapely.geometry import shape
 
-from geoexam import ground
+from geoexam.geo import ground
 from geoexam.records import Layer, Scene
-from geoexam.sources.labels import grids, needs, osm, worldcover
-from geoexam.sources.labels.jobs import Job, run
+from geoexam.sources.labels import global_grids, osm, wanted, worldcover
+from geoexam.sources.labels.fetching import LabelJob, run
 from geoexam.sources.snapshots import read_features
 from geoexam.workspace import Workspace
 
@@ -36,7 +36,7 @@ def confirmed(workspace: Workspace, layers: Sequence[Layer], scenes: Sequence[Sc
     for layer in layers:
         if covers and _can_be_confirmed(layer, scenes):
             compare = partial(_compare, workspace, layer, other[0], covers)
-            found += run(workspace, Job("lakes", [layer], 0, compare, [*other, *covers]))
+            found += run(workspace, LabelJob("lakes", [layer], 0, compare, [*other, *covers]))
         elif layer not in other:
             found.append(layer)
     return found
@@ -48,7 +48,7 @@ def hoped_for(layer: Layer, scenes: Sequence[Scene]) -> Layer:
 
 
 def _can_be_confirmed(layer: Layer, scenes: Sequence[Scene]) -> bool:
-    year = needs.main_year(scenes)
+    year = wanted.main_year(scenes)
     return layer.name == osm.LAKES and year is not None and abs(year - worldcover.YEAR) <= _MAX_GAP_YEARS
 
 
@@ -65,7 +65,7 @@ def _compare(workspace: Workspace, lakes: Layer, other: Layer, covers: Sequence[
     )
     agreed = []
     for cover in covers:
-        with grids.opened(workspace.root / cover.path) as raster:
+        with global_grids.opened(workspace.root / cover.path) as raster:
             classes, transform = raster.read(1), raster.transform
             if not raster.crs.is_geographic:
                 continue

@@ -11,13 +11,13 @@ from xml.etree import ElementTree
 import numpy as np
 import shapely
 
-from geoexam import ground
 from geoexam.errors import SourceError
+from geoexam.geo import ground
 from geoexam.records import City, Layer, Scene
 from geoexam.sources import http
-from geoexam.sources.labels import grids
-from geoexam.sources.labels.jobs import Job, placeholder, understood
-from geoexam.sources.labels.needs import sides
+from geoexam.sources.labels import global_grids
+from geoexam.sources.labels.fetching import LabelJob, placeholder, understood
+from geoexam.sources.labels.wanted import sides
 from geoexam.workspace import Workspace
 
 _RADIANCE = re.compile(r"composites/npp_(\d{6})[^/]*/[^/]*(?:slcorr|slcfg)[^/]*\.avg_rade9\.tif")
@@ -31,12 +31,14 @@ _FIELDS = {
 }
 
 
-def jobs(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> list[Job]:
+def jobs(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> list[LabelJob]:
     settings, found = workspace.settings.labels.night_lights, []
     for side in sides(ground.area_of(city.area)):
         name = f"VIIRS night lights {settings.year}"
         layer = placeholder(name, "night_lights", side, date=str(settings.year), **_FIELDS)
-        found.append(Job("night_lights", [layer], _YEAR_BYTES, partial(_fetch, workspace, layer, side), settings.url))
+        found.append(
+            LabelJob("night_lights", [layer], _YEAR_BYTES, partial(_fetch, workspace, layer, side), settings.url)
+        )
     return found
 
 
@@ -86,16 +88,16 @@ def _fetch(workspace: Workspace, layer: Layer, area: shapely.Geometry) -> list[L
     is_known = np.isfinite(stack).sum(axis=0) >= _MIN_MONTHS
     median = np.full_like(first.values, np.nan)
     median[is_known] = np.nanmedian(stack[:, is_known], axis=0)
-    return grids.keep_grid(workspace, layer, replace(first, values=median))
+    return global_grids.keep_grid(workspace, layer, replace(first, values=median))
 
 
-def _aligned(one: grids.Grid, other: grids.Grid) -> bool:
+def _aligned(one: global_grids.GlobalGrid, other: global_grids.GlobalGrid) -> bool:
     return one.transform.almost_equals(other.transform, abs(one.transform.a) / 10)
 
 
-def _clear_cells(area: shapely.Geometry, month: tuple[str, str]) -> grids.Grid:
+def _clear_cells(area: shapely.Geometry, month: tuple[str, str]) -> global_grids.GlobalGrid:
     """A cell that cloud or the midnight sun hid all month is stored as dark; its count of nights tells."""
-    radiance, nights = (grids.cut_remote(href, area) for href in month)
+    radiance, nights = (global_grids.cut_remote(href, area) for href in month)
     if nights.values.shape != radiance.values.shape or not _aligned(nights, radiance):
         raise SourceError(f"{http.redact(month[1])} is not on the grid of its radiance. Set another year.")
     is_clear = (nights.values >= _MIN_NIGHTS) & (radiance.values > -1.5)

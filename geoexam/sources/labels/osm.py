@@ -9,12 +9,12 @@ from functools import partial
 import numpy as np
 import shapely
 
-from geoexam import ground
+from geoexam.geo import ground
 from geoexam.records import City, Layer, Scene, Theme
 from geoexam.settings.labels import is_address
-from geoexam.sources.labels import downloads, needs, osm_extract, osm_tags, overpass
-from geoexam.sources.labels.jobs import Job, keep, placeholder
-from geoexam.sources.labels.osm_elements import Element, Reading, Request
+from geoexam.sources.labels import downloads, osm_extract, osm_tags, overpass, wanted
+from geoexam.sources.labels.fetching import LabelJob, keep, placeholder
+from geoexam.sources.labels.osm_elements import Element, OsmReading, OsmRequest
 from geoexam.sources.labels.osm_tags import Classes, class_of, fits
 from geoexam.sources.snapshots import Feature, snapshot
 from geoexam.workspace import Workspace
@@ -33,14 +33,14 @@ Sorted = Iterator[tuple[str, Feature]]
 """Features, each with the name of its layer."""
 
 
-def jobs(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> list[Job]:
+def jobs(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> list[LabelJob]:
     area = ground.area_of(city.area)
-    found = [_job(workspace, Request(area, (*osm_tags.MAP_LINES.values(), osm_tags.WATER)), _map, 60_000)]
-    wanted = (*osm_tags.LARGE_OBJECTS.values(), *osm_tags.LAND_USE.values(), osm_tags.WATER, osm_tags.CHANNELS)
-    request = Request(area, wanted, tuple(osm_tags.LANDMARKS.values()), needs.main_year(scenes))
+    found = [_job(workspace, OsmRequest(area, (*osm_tags.MAP_LINES.values(), osm_tags.WATER)), _map, 60_000)]
+    tags = (*osm_tags.LARGE_OBJECTS.values(), *osm_tags.LAND_USE.values(), osm_tags.WATER, osm_tags.CHANNELS)
+    request = OsmRequest(area, tags, tuple(osm_tags.LANDMARKS.values()), wanted.main_year(scenes))
     found.append(_job(workspace, request, _whole_city, 30_000))
-    for year, part in needs.fine_ground(city, scenes).items():
-        request = Request(part, tuple(osm_tags.SMALL_OBJECTS.values()), year=year, in_patches=True)
+    for year, part in wanted.fine_ground(city, scenes).items():
+        request = OsmRequest(part, tuple(osm_tags.SMALL_OBJECTS.values()), year=year, in_patches=True)
         found.append(_job(workspace, request, _small, 600_000))
     return found
 
@@ -50,7 +50,9 @@ def probe(workspace: Workspace) -> str:
     return overpass.probe(workspace) if source in ("auto", "overpass") else osm_extract.probe(workspace, source)
 
 
-def _job(workspace: Workspace, request: Request, sort: Callable[[list[Element]], Sorted], bytes_per_km2: int) -> Job:
+def _job(
+    workspace: Workspace, request: OsmRequest, sort: Callable[[list[Element]], Sorted], bytes_per_km2: int
+) -> LabelJob:
     settings = workspace.settings.labels.osm
     expected = [
         placeholder(name, theme, request.area, classes=tuple(sorted(classes)), **_TERMS)
@@ -59,17 +61,17 @@ def _job(workspace: Workspace, request: Request, sort: Callable[[list[Element]],
     fetch = partial(_fetch, workspace, request, sort, expected)
     if settings.source in ("auto", "overpass"):
         size = round(ground.area_km2(request.area) * bytes_per_km2)
-        return Job("osm", expected, size, fetch, (settings.overpass_url, request.year))
+        return LabelJob("osm", expected, size, fetch, (settings.overpass_url, request.year))
     if settings.source == "geofabrik" or is_address(settings.source):
         is_counted = sort is not _map or downloads.place_of(workspace, settings.source, ".osm.pbf").exists()
         size, version = 0 if is_counted else _EXTRACT_BYTES, settings.geofabrik_url
     else:
         size, version = 0, str(osm_extract.local_path(workspace, settings.source).stat().st_size)
-    return Job("osm", expected, size, fetch, (settings.source, version), may_be_empty=True)
+    return LabelJob("osm", expected, size, fetch, (settings.source, version), may_be_empty=True)
 
 
 def _fetch(
-    workspace: Workspace, request: Request, sort: Callable[[list[Element]], Sorted], expected: Sequence[Layer]
+    workspace: Workspace, request: OsmRequest, sort: Callable[[list[Element]], Sorted], expected: Sequence[Layer]
 ) -> list[Layer]:
     """Ground that an extract lacks is left out of each layer's extent, and there is no map of part of a city."""
     reading = _read(workspace, request)
@@ -95,7 +97,7 @@ def _fetch(
     return layers
 
 
-def _read(workspace: Workspace, request: Request) -> Reading:
+def _read(workspace: Workspace, request: OsmRequest) -> OsmReading:
     source = workspace.settings.labels.osm.source
     if source not in ("auto", "overpass"):
         return osm_extract.read(workspace, request, source)

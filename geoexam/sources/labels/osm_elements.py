@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 
 import shapely
 
-from geoexam import ground
+from geoexam.geo import ground
 from geoexam.sources.labels.osm_tags import Tags, fits
 
 Points = Sequence[tuple[float, float] | None]
@@ -16,7 +16,7 @@ _LINES = "highway natural=coastline waterway=river|canal|stream"
 
 
 @dataclass(frozen=True)
-class Request:
+class OsmRequest:
     area: shapely.Geometry
     """Unwrapped."""
     tags: tuple[str, ...]
@@ -40,7 +40,7 @@ class Element:
 
 
 @dataclass(frozen=True)
-class Reading:
+class OsmReading:
     elements: list[Element]
     date: str | None
     covered: shapely.Geometry

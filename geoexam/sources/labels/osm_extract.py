@@ -11,13 +11,13 @@ from typing import Any
 import osmium
 import shapely
 
-from geoexam import ground
 from geoexam.errors import InputError, SourceError
+from geoexam.geo import ground
 from geoexam.settings.labels import is_address
 from geoexam.sources import http
 from geoexam.sources.labels import downloads, osm_elements
-from geoexam.sources.labels.jobs import understood
-from geoexam.sources.labels.osm_elements import Element, Points, Reading, Request
+from geoexam.sources.labels.fetching import understood
+from geoexam.sources.labels.osm_elements import Element, OsmReading, OsmRequest, Points
 from geoexam.sources.labels.osm_tags import conditions
 from geoexam.store import PARTIAL
 from geoexam.workspace import Workspace
@@ -30,7 +30,7 @@ _MIN_COVERED_SHARE = 0.5
 """Geofabrik's outlines end near the shore, so a coastal city's extract need not cover all of its area."""
 
 
-def read(workspace: Workspace, request: Request, source: str) -> Reading:
+def read(workspace: Workspace, request: OsmRequest, source: str) -> OsmReading:
     """`source` is "geofabrik", an address or a path."""
     outline = None
     if source == "geofabrik":
@@ -79,8 +79,8 @@ def _smallest_extract(workspace: Workspace, area: shapely.Geometry) -> tuple[str
 
 
 def _read_file(
-    workspace: Workspace, path: Path, request: Request, name: str, outline: shapely.Geometry | None
-) -> Reading:
+    workspace: Workspace, path: Path, request: OsmRequest, name: str, outline: shapely.Geometry | None
+) -> OsmReading:
     try:
         # One file at a time, since a country's nodes take gigabytes.
         with (
@@ -97,7 +97,7 @@ def _read_file(
         raise downloads.UnreadableError(f"Cannot read {name} as an .osm.pbf file: {error}") from None
     known = outline or box or shapely.GeometryCollection([element.geometry for element in elements]).envelope
     covered = request.area if known.covers(request.area) else ground.polygons_of(request.area & known)
-    return Reading(elements, date, covered)
+    return OsmReading(elements, date, covered)
 
 
 def _header(path: Path) -> tuple[str | None, shapely.Geometry | None]:
@@ -113,7 +113,7 @@ def _header(path: Path) -> tuple[str | None, shapely.Geometry | None]:
 class _Scan:
     """Three passes over a file: its multipolygons, its tagged ways, and the ways of those multipolygons."""
 
-    def __init__(self, path: Path, request: Request, storage: str) -> None:
+    def __init__(self, path: Path, request: OsmRequest, storage: str) -> None:
         self.file, self.request, self.box = osmium.io.File(str(path), "pbf"), request, request.area.envelope
         self.west, self.south, self.east, self.north = self.box.bounds
         self.locations: Any = osmium.index.create_map(storage)

@@ -11,10 +11,10 @@ from geoexam.errors import SourceError
 from geoexam.records import Record
 from geoexam.sources import http
 from geoexam.sources.labels import downloads, osm_elements
-from geoexam.sources.labels.jobs import understood
-from geoexam.sources.labels.needs import sides
-from geoexam.sources.labels.osm_elements import Element, Points, Reading, Request
+from geoexam.sources.labels.fetching import understood
+from geoexam.sources.labels.osm_elements import Element, OsmReading, OsmRequest, Points
 from geoexam.sources.labels.osm_tags import conditions
+from geoexam.sources.labels.wanted import sides
 from geoexam.store import digest, write_atomic
 from geoexam.workspace import Workspace
 
@@ -45,12 +45,12 @@ class _Usage(Record):
     quiet_until: float = 0
 
 
-def read(workspace: Workspace, request: Request) -> Reading:
+def read(workspace: Workspace, request: OsmRequest) -> OsmReading:
     with understood(workspace.settings.labels.osm.overpass_url):
         reply = _ask(workspace, query(request), _ATTEMPTS)
         elements = [element for entry in reply["elements"] if (element := _element(entry))]
         latest = reply["osm3s"]["timestamp_osm_base"][:10]
-    return Reading(elements, min(latest, day_of(request) or latest), request.area)
+    return OsmReading(elements, min(latest, day_of(request) or latest), request.area)
 
 
 def probe(workspace: Workspace) -> str:
@@ -59,14 +59,14 @@ def probe(workspace: Workspace) -> str:
         return f"Overpass has data of {reply['osm3s']['timestamp_osm_base']}"
 
 
-def day_of(request: Request) -> str | None:
+def day_of(request: OsmRequest) -> str | None:
     """The past day whose map is wanted, or None for today's."""
     if request.year is None or request.year >= downloads.today().year:
         return None
     return f"{max(request.year, _FIRST_YEAR)}-12-31"
 
 
-def query(request: Request) -> str:
+def query(request: OsmRequest) -> str:
     """Each statement with a box reads all that lies in it, so landmarks are picked from one set, read once."""
     boxes = _boxes(request)
     when = f'[date:"{day}T23:59:59Z"]' if (day := day_of(request)) else ""
@@ -78,7 +78,7 @@ def query(request: Request) -> str:
     return "\n".join([*lines, "(", *tagged, *named, ");", "out geom qt;"])
 
 
-def _boxes(request: Request) -> list[str]:
+def _boxes(request: OsmRequest) -> list[str]:
     """One box around scattered patches would hold every building of the city between them."""
     areas = sides(request.area)
     patches = [patch for area in areas for patch in shapely.get_parts(area)]

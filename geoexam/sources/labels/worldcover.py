@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from geoexam import ground
+from geoexam.geo import ground
 from geoexam.records import City, Scene
-from geoexam.sources.labels.catalogue import Product
-from geoexam.sources.labels.jobs import Job, placeholder
-from geoexam.sources.labels.needs import sides
+from geoexam.sources.labels.fetching import LabelJob, placeholder
+from geoexam.sources.labels.stac_products import StacProduct
+from geoexam.sources.labels.wanted import sides
 from geoexam.workspace import Workspace
 
 NAME = "ESA WorldCover 2021"
@@ -24,11 +24,11 @@ _FIELDS = {
     "credit": "© ESA WorldCover project 2021 / Contains modified Copernicus Sentinel data (2021) "
     "processed by ESA WorldCover consortium",
 }
-_PRODUCT = Product("worldcover", "esa-worldcover", "map", bytes_per_km2=3_000)
+_PRODUCT = StacProduct("worldcover", "esa-worldcover", "map", bytes_per_km2=3_000)
 probe = _PRODUCT.probe
 
 
-def jobs(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> list[Job]:
+def jobs(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> list[LabelJob]:
     return [
         _PRODUCT.job(workspace, placeholder(NAME, "land_cover", side, **_FIELDS), side, YEAR)
         for side in sides(ground.area_of(city.area))

@@ -6,13 +6,13 @@ from functools import partial
 import shapely
 from shapely.affinity import translate
 
-from geoexam import ground
+from geoexam.geo import ground
 from geoexam.records import City, Scene
 from geoexam.sources import stac_search
 from geoexam.sources.labels import downloads
-from geoexam.sources.labels.catalogue import Product, midyear
-from geoexam.sources.labels.jobs import Job, placeholder, understood
-from geoexam.sources.labels.needs import sides, year_of
+from geoexam.sources.labels.fetching import LabelJob, placeholder, understood
+from geoexam.sources.labels.stac_products import StacProduct, midyear
+from geoexam.sources.labels.wanted import sides, year_of
 from geoexam.sources.stac_search import Item
 from geoexam.workspace import Workspace
 
@@ -26,7 +26,7 @@ _FIELDS = {
 }
 
 
-class _Supercells(Product):
+class _Supercells(StacProduct):
     """Tiles at the antimeridian have broken outlines that circle the globe, so tiles are chosen by their grids."""
 
     def items(self, workspace: Workspace, area: shapely.Geometry, year: int | None = None) -> list[Item]:
@@ -53,7 +53,7 @@ _PRODUCT = _Supercells("yearly_cover", "io-lulc-annual-v02", "data", bytes_per_k
 probe = _PRODUCT.probe
 
 
-def jobs(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> list[Job]:
+def jobs(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> list[LabelJob]:
     seen = {year_of(scene) for scene in scenes if scene.sensor.lower().startswith("sentinel-2")}
     years = sorted({min(max(year, _FIRST_YEAR), _LAST_YEAR) for year in seen if year})
     found = []

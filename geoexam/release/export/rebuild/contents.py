@@ -3,9 +3,9 @@
 import re
 
 from geoexam.errors import InputError
-from geoexam.paths import leaves_folder
+from geoexam.io.paths import leaves_folder
+from geoexam.io.text import slug
 from geoexam.release.manifest import Lock
-from geoexam.text import slug
 
 INDEX = "rebuild.json"
 CODE = "unreviewed-code"

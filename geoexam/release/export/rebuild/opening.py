@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from importlib.metadata import version as installed_version
 from pathlib import Path
 
-from geoexam import limits
 from geoexam.cities import list_cities
-from geoexam.errors import InputError
-from geoexam.paths import file_inside, inside
+from geoexam.errors import DamagedRelease, InputError
+from geoexam.io import limits
+from geoexam.io.paths import file_inside, inside
 from geoexam.release.export.rebuild.contents import CODE, INDEX, is_allowed, require_inside
 from geoexam.release.export.rebuild.settings import as_toml, hosts_in, portable
-from geoexam.release.folder import DamagedRelease, Release, version_key
+from geoexam.release.filters.rebuilt import ORIGINAL, Original, read_original
+from geoexam.release.folder import Release, version_key
 from geoexam.release.manifest import LOCK, Lock
-from geoexam.release.screens.rebuilt import ORIGINAL, Original, read_original
 from geoexam.settings import load_settings
 from geoexam.sources.inputs import own_inputs
-from geoexam.sources.tiff_layout import SIGNATURES
+from geoexam.sources.mosaic.tiff_layout import SIGNATURES
 from geoexam.store import PARTIAL, sha256_file, to_json, write_atomic
 from geoexam.workspace import CITIES_FILE, SETTINGS_FILE, Workspace, init_workspace, open_workspace
 

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from geoexam.builders.gpt_collaboration.accounts import expert_texts
-from geoexam.models.replies import Replies
-from geoexam.release.export.rows import Job
-from geoexam.release.verdicts.ledger import public_files
+from geoexam.models.reply_store import Replies
+from geoexam.release.export.rows import ExportJob
+from geoexam.review.verdicts.ledger import public_files
 from geoexam.workspace import Workspace
 
 _PSEUDONYM = re.compile(r"(reviewer|expert)-\d+")
 
 
-def model_outputs(job: Job, workspace: Workspace) -> Iterator[tuple[str, Path]]:
+def model_outputs(job: ExportJob, workspace: Workspace) -> Iterator[tuple[str, Path]]:
     """Segment Anything's masks and encodings, and the replies of writers and checkers, but not of examinees."""
     models, replies = workspace.settings.models, Replies(workspace.replies)
     builders = {one.name for one in (models.writer, models.text_only, *models.checkers) if one}

@@ -6,7 +6,7 @@ from pathlib import PureWindowsPath
 from typing import Any
 from urllib.parse import urlsplit
 
-from geoexam.paths import leaves_folder
+from geoexam.io.paths import leaves_folder
 from geoexam.settings import Settings
 
 _ENDPOINT = {"base_url", "api_key_env"}

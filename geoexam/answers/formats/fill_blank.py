@@ -1,0 +1,67 @@
+"""A few words for each blank of the stem. The key is a list of texts, and a reply may mean the same in other words."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from geoexam.answers.formats.base import AnswerFormat, Credit, Rule, is_list_of_texts, texts_of
+from geoexam.answers.items import Item
+from geoexam.answers.replies import blanks, labelled_blanks, plain
+from geoexam.records import Key, Question
+
+if TYPE_CHECKING:
+    from geoexam.answers.marking import Marker
+
+
+class FillBlankFormat(AnswerFormat):
+    family = "words"
+    control = "text"
+    how_to_reply = "Fill each blank, in the form BLANK1: text; BLANK2: text"
+    how_to_type = "one line for each blank"
+
+    def mark(self, item: Item, reply: str, marker: "Marker", folder: Path) -> Credit | None:
+        given = blanks(reply, len(item.key))
+        if given is None:
+            return None
+        right = [
+            bool(text) and (text == key or marker.similarity(text, key) >= marker.settings.blank_similarity)
+            for text, key in zip(map(plain, given), map(plain, item.key), strict=True)
+        ]
+        return Credit(sum(right) / len(right) if marker.settings.blank_credit == "share" else float(all(right)))
+
+    def fits(self, answer: Key, rule: Rule) -> bool:
+        return is_list_of_texts(answer)
+
+    def keyed(self, item: Item, answer: Any) -> Item:
+        if isinstance(answer, str) and (labelled := labelled_blanks(answer)):
+            return replace(item, key=tuple(labelled[number] for number in sorted(labelled)))
+        return super().keyed(item, answer)
+
+    def as_reply(self, answer: Any) -> str:
+        return "; ".join(f"BLANK{number}: {text}" for number, text in enumerate(answer, start=1))
+
+    def as_shown(self, question: Question) -> str:
+        return "; ".join(texts_of(question.answer))
+
+    def entered(self, texts: Sequence[str], rule: Rule) -> Key:
+        return tuple(texts)
+
+    def same(self, one: Any, key: Any, rule: Rule) -> bool:
+        return [text.casefold() for text in texts_of(one)] == [text.casefold() for text in texts_of(key)]
+
+    def changes(self, key: Any, was: Any, rule: Rule) -> bool:
+        if len(key) != len(was):
+            raise ValueError("its key does not have one line for each blank")
+        return super().changes(key, was, rule)
+
+    def telltales(self, question: Question) -> Sequence[str]:
+        return texts_of(question.answer)
+
+    def wording_fault(self, question: Question, stem: str) -> str | None:
+        old, new = (sorted(re.findall(r"\[blank\d+\]", text.casefold())) for text in (question.question, stem))
+        return None if old == new else "wording_has_other_blanks"
+
+
+FORMAT = FillBlankFormat()

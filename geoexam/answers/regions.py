@@ -1,0 +1,108 @@
+"""Boxes and masks: reading them from replies, and their overlap with a key."""
+
+import base64
+import io
+import math
+from collections.abc import Sequence
+from functools import reduce
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import shapely
+from PIL import Image
+
+from geoexam.answers.items import Box, Point, Size, corners_of
+from geoexam.answers.replies import number_lists
+from geoexam.io import limits
+from geoexam.io.paths import file_inside
+from geoexam.settings.scoring import BoxScale
+
+RIGHT_ABOVE_IOU = 0.5
+_MASK_FORMATS = ("PNG", "TIFF", "BMP", "JPEG", "WEBP", "GIF")
+"""Pillow hands some others to outside programs."""
+_OVERSHOOT = 1.5
+"""A point this far out, in image widths, is on another scale than the one that was set."""
+
+
+def box_in(reply: str, scale: BoxScale, size: Size | None) -> tuple[Point, ...] | None:
+    """The corners, from 0 to 1, of the one box in a reply: two opposite corners, or all four."""
+    boxes = {tuple(numbers) for numbers in number_lists(reply) if len(numbers) >= 4}
+    if len(boxes) != 1 or len(numbers := boxes.pop()) not in (4, 8) or not (points := _points(numbers, scale, size)):
+        return None
+    if len(points) == 2:
+        return corners_of((*points[0], *points[1]))
+    return points if shapely.Polygon(points).is_valid else None  # Two boxes in a row cross themselves.
+
+
+def box_iou(corners: Sequence[Point], key: Sequence[Point]) -> float:
+    first, second = (shapely.MultiPoint(points).convex_hull for points in (corners, key))
+    shared = first.intersection(second).area
+    return shared / (first.area + second.area - shared) if shared else 0.0
+
+
+def _points(numbers: Sequence[float], scale: BoxScale, size: Size | None) -> tuple[Point, ...] | None:
+    if scale == "pixels":
+        assert size is not None
+        across, down = size
+    else:
+        across = down = (1000 if max(numbers) > _OVERSHOOT else 1) if scale == "auto" else scale
+    points = tuple((x / across, y / down) for x, y in zip(numbers[::2], numbers[1::2], strict=True))
+    return (
+        points
+        if all(math.isfinite(value) and abs(value) <= _OVERSHOOT for point in points for value in point)
+        else None
+    )
+
+
+def read_mask(source: Path | IO[bytes], size: Size | None = None) -> np.ndarray | None:
+    """True where the image is neither black nor transparent; None if it is no image."""
+    try:
+        with Image.open(source, formats=_MASK_FORMATS) as opened:
+            image = opened.resize(size, Image.Resampling.NEAREST) if size else opened
+            # White may come first in a palette. With no colours in it, the indices are all there is.
+            if image.mode == "P" and any(image.getpalette() or ()):
+                image = image.convert("RGBA")
+            values = np.atleast_3d(np.asarray(image))
+            has_alpha = image.mode in ("LA", "RGBA")
+            if opened.format == "JPEG":  # Its ringing would count as part of the mask.
+                values = values > 127
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return None
+    colours = values[..., :-1] * (values[..., -1:] > 0) if has_alpha else values
+    return colours.max(axis=2) > 0
+
+
+def mask_in(reply: str, folder: Path, scale: BoxScale, size: Size) -> np.ndarray | None:
+    """From a `data:` URL, the path of an image under `folder`, or outlines."""
+    text = reply.strip()
+    if text.startswith("data:image/"):
+        try:
+            return read_mask(io.BytesIO(base64.b64decode(text.partition(",")[2])), size)
+        except ValueError:
+            return None
+    if text.lower().endswith((".png", ".tif", ".tiff", ".bmp", ".jpg", ".jpeg")):
+        # A reply is a model's text, so it may not name a file elsewhere on the machine.
+        path = file_inside(folder, text.replace("\\", "/"))
+        return read_mask(path, size) if path else None
+    runs = {tuple(run) for run in number_lists(reply) if len(run) >= 6 and len(run) % 2 == 0}
+    if not 0 < len(runs) <= limits.MASK_OUTLINES.most or None in (
+        outlines := [_points(run, scale, size) for run in runs]
+    ):
+        return None
+    xs, ys = np.meshgrid(*((np.arange(side) + 0.5) / side for side in size))
+    return reduce(np.logical_or, (shapely.contains_xy(shapely.Polygon(points), xs, ys) for points in outlines))
+
+
+def mask_iou(mask: np.ndarray, key: np.ndarray) -> float:
+    either = np.count_nonzero(mask | key)
+    return np.count_nonzero(mask & key) / either if either else 1.0
+
+
+def mask_bounds(mask: np.ndarray) -> Box | None:
+    """From 0 to 1; None if it is empty."""
+    rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
+    if not len(rows):
+        return None
+    height, width = mask.shape
+    return columns[0] / width, rows[0] / height, (columns[-1] + 1) / width, (rows[-1] + 1) / height

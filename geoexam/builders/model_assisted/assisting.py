@@ -1,0 +1,46 @@
+"""Whether, and for which tasks, the model assists in a city. Nothing here reads a pixel or imports torch."""
+
+from geoexam.builders import needs
+from geoexam.builders.model_assisted import backends
+from geoexam.builders.registry import Task
+from geoexam.geo import bands
+from geoexam.records import CityInputs
+from geoexam.settings.sam import SamSettings
+from geoexam.sources.mosaic.planning import ground_steps
+
+ASSISTED_TASKS = frozenset(
+    {
+        "attribute_comparison",
+        "attribute_recognition",
+        "hallucination_detection",
+        "object_counting",
+        "object_localization",
+        "object_presence",
+        "referring_expression_segmentation",
+        "spatial_relationship",
+        "visual_grounding",
+    }
+)
+COARSEST_PROPOSED_M = 1.02
+"""Imagery of 1 m, with room for a projection's scale error."""
+
+
+def fallback_reason(settings: SamSettings) -> str | None:
+    """Why the assisted tasks have only their label-driven form, or None if the model can be used."""
+    if not settings.assist:
+        return "Segment Anything is switched off by `assist` under [sam]"
+    if not backends.is_installed(settings.backend):
+        return f"Segment Anything needs the extra `{backends.EXTRAS[settings.backend]}`, which is not installed"
+    return None
+
+
+def assists(settings: SamSettings, task: Task, inputs: CityInputs) -> bool:
+    if task.name not in ASSISTED_TASKS or fallback_reason(settings):
+        return False
+    unmet = [need for need in task.needs if not need.is_met(inputs)]
+    return not unmet or (unmet == [needs.OBJECTS] and settings.propose_objects and _has_fine_photographs(inputs))
+
+
+def _has_fine_photographs(inputs: CityInputs) -> bool:
+    photographs = (scene for scene in inputs.scenes if bands.natural(scene.bands))
+    return any(max(ground_steps(scene)[:2]) <= COARSEST_PROPOSED_M for scene in photographs)

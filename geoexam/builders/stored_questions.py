@@ -1,0 +1,54 @@
+"""Opens a stored question again: its set, and the facts in its evidence."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from geoexam.errors import DamagedRelease
+from geoexam.facts import Facts
+from geoexam.geo.chips import load_cutout, raster_name, read_geotiff
+from geoexam.geo.grids import Cells
+from geoexam.io import limits
+from geoexam.records import Chip, Grid, Question
+
+SiblingSet = tuple[Question, ...]
+
+
+def sibling_sets(questions: Iterable[Question]) -> list[SiblingSet]:
+    sets = defaultdict(list)
+    for question in questions:
+        sets[question.siblings or question.id].append(question)
+    return [tuple(members) for members in sets.values()]
+
+
+def by_shared_evidence(questions: Iterable[Question]) -> list[Question]:
+    """Those whose chips are parts of the same files come together, so that each file is read and measured once."""
+
+    def shared(question: Question) -> list[str]:
+        files = [chip.pixels for chip in question.provenance.chips if chip.part_of]
+        return [*files, "", question.task, question.siblings or ""] if files else []
+
+    return sorted(questions, key=shared)
+
+
+def open_facts(question: Question, locate: Callable[[str], Path]) -> Facts:
+    """`locate` finds a GeoTIFF of the evidence, in a release or in the store."""
+    provenance = question.provenance
+    for view in provenance.evidence.views:
+        side = view.size_px * max(1, len(view.panels) // 2)
+        limits.IMAGE_SIDE.require(side, f"An image of {question.id}", DamagedRelease)
+    cutouts = [load_cutout(chip, locate(chip.pixels)) for chip in provenance.chips]
+    grids = [Cells(read_geotiff(locate(grid.pixels))[0], grid.crs, grid.bounds) for grid in provenance.evidence.grids]
+    return Facts(provenance.evidence, cutouts, provenance.builder.rules, grids)
+
+
+def misnamed_raster(facts: Facts) -> str | None:
+    """The first file of the evidence that does not hold the values that its name is a hash of."""
+    held: list[tuple[Chip | Grid, np.ndarray]] = [(one.chip, one.stacked()) for one in facts.cutouts if not one.whole]
+    held += [(grid, cells.values[None]) for grid, cells in zip(facts.evidence.grids, facts.grids, strict=True)]
+    wrong = (one.pixels for one, values in held if raster_name(values, one.crs, one.bounds) != one.pixels)
+    shared = (one.chip.pixels for one in facts.cutouts if one.whole and one.whole.name != one.chip.pixels)
+    return next(chain(wrong, shared), None)

@@ -1,0 +1,93 @@
+"""Draws a question's images from its evidence. The same evidence always gives the same pixels."""
+
+import struct
+from collections.abc import Sequence
+
+import deflate
+import numpy as np
+import shapely
+from PIL import Image, ImageDraw, ImageFilter
+
+from geoexam.facts import Facts
+from geoexam.geo.display import to_rgb
+from geoexam.programs import drawing
+from geoexam.records import Flaw, Panel, View
+from geoexam.shapes import raster_mask
+from geoexam.store import digest
+
+GUTTER_PX = 8
+_GREY, _RGB, _INDEXED, _LESS_THE_ROW_ABOVE = 0, 2, 3, 2
+"""PNG's codes for three colour types and a filter."""
+_INKS = {"yellow": (255, 238, 0), "magenta": (255, 0, 255)}
+
+
+def render(facts: Facts, view: View) -> np.ndarray:
+    if program := facts.evidence.program:
+        return drawing.render(program.steps, facts.evidence.views, view, facts.cutouts)
+    panels = [_panel(facts, panel, view.size_px) for panel in view.panels]
+    image = panels[0] if len(panels) == 1 else _grid(panels)
+    scale = view.size_px / facts.side
+    pen = ImageDraw.Draw(image)
+    for mark in view.marks:
+        outline = facts.boxed[mark.colour].frame if mark.object else facts.region
+        corners = np.rint(shapely.get_coordinates(outline) * scale - 0.5).astype(int).tolist()
+        pen.line([tuple(corner) for corner in corners], _INKS[mark.colour], max(2, view.size_px // 190))
+    return np.asarray(image)
+
+
+def render_mask(facts: Facts, outline: shapely.Geometry) -> np.ndarray:
+    size = facts.evidence.views[0].size_px
+    return raster_mask(outline, size, size / facts.side).astype(np.uint8) * 255
+
+
+def image_name(pixels: np.ndarray) -> str:
+    """An image's path in a release. It comes from the pixels alone, so it tells nothing about the key."""
+    return f"images/{digest(pixels.tobytes(), pixels.shape)}.png"
+
+
+def png(pixels: np.ndarray, palette: Sequence[tuple[int, ...]] = ()) -> bytes:
+    """Of 8-bit grey, RGB, or places in an RGBA palette. OpenCV and Pillow, without libdeflate, take twice as long."""
+    height, width = pixels.shape[:2]
+    rows = pixels.reshape(height, -1)
+    filtered = np.empty((height, 1 + rows.shape[1]), np.uint8)
+    filtered[:, 0], filtered[0, 1:] = _LESS_THE_ROW_ABOVE, rows[0]
+    np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
+    header = struct.pack(
+        ">2I5B", width, height, 8, _RGB if pixels.ndim == 3 else _INDEXED if palette else _GREY, 0, 0, 0
+    )
+    colours = np.array(palette, np.uint8)
+    tables = (b"PLTE" + colours[:, :3].tobytes(), b"tRNS" + colours[:, 3].tobytes()) if palette else ()
+    chunks = (b"IHDR" + header, *tables, b"IDAT" + deflate.zlib_compress(filtered.data, 1), b"IEND")
+    sealed = (struct.pack(">I", len(one) - 4) + one + struct.pack(">I", deflate.crc32(one)) for one in chunks)
+    return b"".join((b"\x89PNG\r\n\x1a\n", *sealed))
+
+
+def _panel(facts: Facts, panel: Panel, size: int) -> Image.Image:
+    image = Image.fromarray(to_rgb(facts.cutouts[panel.chip], panel.bands, panel.stretch))
+    image = image.resize((size, size), Image.Resampling.BICUBIC)
+    return _flawed(image, panel.flaw, panel.seed) if panel.flaw else image
+
+
+def _grid(panels: list[Image.Image]) -> Image.Image:
+    step = panels[0].width + GUTTER_PX
+    grid = Image.new("RGB", (2 * step - GUTTER_PX, len(panels) // 2 * step - GUTTER_PX), "white")
+    for number, panel in enumerate(panels):
+        grid.paste(panel, (number % 2 * step, number // 2 * step))
+    return grid
+
+
+def _flawed(image: Image.Image, flaw: Flaw, seed: int) -> Image.Image:
+    if flaw == "blur":
+        return image.filter(ImageFilter.GaussianBlur(image.width / 80))
+    if flaw == "low_resolution":
+        return image.reduce(image.width // 32).resize(image.size, Image.Resampling.NEAREST)
+    rng = np.random.RandomState(seed)  # Unlike Generator, its stream is promised never to change.
+    values = np.asarray(image).astype(np.float64)
+    if flaw == "gaussian_noise":
+        values += rng.normal(0, 44, values.shape)
+    elif flaw == "salt_and_pepper":
+        draws = rng.random_sample(values.shape[:2])
+        values[draws < 0.025], values[draws > 0.975] = 0, 255
+    else:
+        values += np.repeat(rng.normal(0, 30, image.width), 2)[: image.width, None]
+    return Image.fromarray(np.clip(np.rint(values), 0, 255).astype(np.uint8))

@@ -1,0 +1,1 @@
+"""Ground and pixels: projections, bands, indices and how they are shown."""

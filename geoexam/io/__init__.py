@@ -1,0 +1,1 @@
+"""Files and text as people save them, and the locks and limits that guard them."""

@@ -1,0 +1,281 @@
+"""Delimited text as people and spreadsheets save it."""
+
+import csv
+import io
+import math
+import re
+import statistics
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from geoexam.errors import InputError
+from geoexam.io import limits
+from geoexam.io.text import read_text, require_file, slug
+
+_DELIMITERS = "\t;,|"
+_NO_DELIMITER = "\x1f"
+_HEADER_WITHIN = 50
+_NO_VALUE = ("na", "n/a", "#n/a", "nan", "null", "<null>", "none", "-")
+_TOTALS = ("total", "totals", "grandtotal")
+_PLAIN_NUMBER = re.compile(r"[-+]?(\d++\.?\d*+|\.\d++)([eE][-+]?\d+)?")
+_GROUPED_NUMBER = re.compile(r"([-+]?[1-9]\d{0,2}([,.' ])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?")
+_DECIMAL_OR_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+_UNIT = re.compile(r"[(\[].*[)\]]|°[NE]?|deg(rees?)?|dd|k?m|ft|%|-|", re.IGNORECASE)
+_PART = r"(\d+(?:[.,]\d+)?)"
+_ANGLE = re.compile(rf"([-+NSEW]?) ?{_PART} ?(?:[°º] ?(?:{_PART} ?['′] ?(?:{_PART} ?(?:\"|″|'') ?)?)?)?([NSEW]?)")
+_TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "’": "'", "”": '"'})
+_TYPOGRAPHY.update({code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)})  # Full-width digits and signs.
+
+csv.field_size_limit(limits.TABLE.most)  # A polygon in WKT is one cell.
+
+
+class Row(dict[str, str]):
+    """The cells of one row by column name. `where` names its file and line, for messages."""
+
+    where = ""
+
+
+class _Line(NamedTuple):
+    number: int
+    cells: list[str]
+    is_unclosed: bool
+
+
+def read_table(
+    path: Path,
+    known: Collection[str] = (),
+    unnamed: Sequence[str] = (),
+    is_value: Callable[[str], bool] = lambda _: False,
+    text: str | None = None,
+) -> list[Row]:
+    """The rows of a table, each with every column. Column names are in lower case, and cells are trimmed.
+
+    The header is the first row that holds one of the `known` column names, or else the first full row. If that row
+    holds a number, the table has no header: its columns take the `unnamed` names, and after those "3", "4" and so on.
+    A row with a cell that `is_value` is never the header.
+    A row of units below the header and a last row called "Total" are left out.
+    A caller that has read the file gives its `text`, since a pipe can be read only once.
+    """
+    text = table_text(path) if text is None else text
+    limits.TABLE.require(len(text), path)
+    lines, header_line = _read(path, text, known, is_value)
+    lines = [line for line in lines if line.number >= header_line]
+    if not lines:
+        return []
+    header = lines[0].cells
+    if not any(map(is_value, header)) and (_holds(header, known) or not any(map(_is_number, header))):
+        names, lines = _names(path, lines[0]), [line for line in lines if line.cells != header]
+        if len(lines) > 1 and len(header) > 1 and all(map(_UNIT.fullmatch, lines[0].cells)):
+            del lines[0]
+    else:
+        width = max(len(line.cells) for line in lines)
+        names = [*unnamed, *(str(number) for number in range(len(unnamed) + 1, width + 1))]
+    if lines and _key(lines[-1].cells[0]) in _TOTALS:
+        lines.pop()
+    return [_row(path, names, line) for line in lines]
+
+
+def find_column(columns: Iterable[str], names: Sequence[str]) -> str | None:
+    """The column called by the first of `names` that is present, whatever its case, punctuation or unit in brackets."""
+    by_key = {_key(column): column for column in reversed(list(columns))}
+    return next((by_key[key] for key in map(_key, names) if key in by_key), None)
+
+
+def is_missing(cell: str) -> bool:
+    """Whether a cell is empty, or holds what R, pandas or a spreadsheet writes for no value."""
+    return not cell or cell.lower() in _NO_VALUE
+
+
+def unguarded(cell: str) -> str:
+    """Without the `'` or `="..."` that keeps a number as text in a spreadsheet."""
+    return re.sub(r"""^'|^="(.*)"$""", r"\1", cell)
+
+
+def parse_number(text: str, where: str = "") -> float:
+    """A finite number with a decimal point or comma, and thousands grouped or not. `1,234` could be either: refused."""
+    plain = _tidy(text)
+    if _PLAIN_NUMBER.fullmatch(plain):
+        pass
+    elif grouped := _GROUPED_NUMBER.fullmatch(plain):
+        whole, mark, fraction = grouped.groups()
+        if mark == "," and whole.count(",") == 1 and not fraction:
+            raise _two_readings(text, where)
+        plain = f"{whole.replace(mark, '')}.{fraction or 0}"
+    else:
+        plain = plain.replace(",", ".")
+    if not (_PLAIN_NUMBER.fullmatch(plain) and math.isfinite(float(plain))):
+        raise InputError(f"{_at(where)}{text!r} is not a number. Write it like 12 or -3.5.")
+    return float(plain)
+
+
+def decimal_mark(column: Iterable[str]) -> str | None:
+    """The decimal mark of a column of numbers, if some of them show it and agree."""
+    marks = set()
+    for cell in map(_tidy, column):
+        if _DECIMAL_OR_THOUSANDS.fullmatch(cell):
+            continue
+        if (grouped := _GROUPED_NUMBER.fullmatch(cell)) and grouped[2] in ".,":
+            marks.add("." if grouped[2] == "," else ",")
+        else:
+            marks.update(re.findall(r"\d([.,])\d", cell))
+    return marks.pop() if len(marks) == 1 else None
+
+
+def parse_count(text: str, decimal: str | None, where: str = "") -> float:
+    """A number that may well run to thousands, so that `1.234` is unclear too without its column's `decimal` mark."""
+    if either := _DECIMAL_OR_THOUSANDS.fullmatch(_tidy(text)):
+        if decimal is None:
+            raise _two_readings(text, where)
+        return float(either[0].replace(either[1], "." if either[1] == decimal else ""))
+    return parse_number(text, where)
+
+
+def _two_readings(text: str, where: str) -> InputError:
+    decimal, whole = (re.sub("[.,]", mark, _tidy(text)) for mark in (".", ""))
+    return InputError(f"{_at(where)}{text!r} could mean {decimal} or {whole}. Write it as {decimal}0 or as {whole}.")
+
+
+def parse_degrees(text: str, axis: Literal["longitude", "latitude"], where: str = "") -> float:
+    """An angle such as `-3.5`, `3,5 W` or `3°30'W`. Angles have no thousands, so `1,234` is a decimal."""
+    plain = _tidy(text).upper()
+    if _PLAIN_NUMBER.fullmatch(plain.replace(",", ".")):
+        return parse_number(plain.replace(",", "."), where)
+    match = _ANGLE.fullmatch(plain)
+    parts = [float((part or "0").replace(",", ".")) for part in match.groups()[1:4]] if match else []
+    if not match or (match[1] and match[5]) or max(parts[1:]) >= 60:
+        raise InputError(f"{_at(where)}{text!r} is not a {axis}. Write it in degrees, like -3.5.")
+    side = match[1] or match[5]
+    if side in (("N", "S") if axis == "longitude" else ("E", "W")):
+        raise InputError(f"{_at(where)}{text!r} is given as a {axis}. Latitude and longitude are swapped; swap them.")
+    return (parts[0] + parts[1] / 60 + parts[2] / 3600) * (-1 if side in ("-", "S", "W") else 1)
+
+
+def _read(path: Path, text: str, known: Collection[str], is_value: Callable[[str], bool]) -> tuple[list[_Line], int]:
+    """The rows, and the number of the line where the table proper starts."""
+    delimiters = _DELIMITERS
+    if declared := re.match(r'"?sep=([^"])"?[ \t,;]*\n', text, flags=re.IGNORECASE):
+        text, delimiters = "\n" + text[declared.end() :], declared[1]
+    samples = {delimiter: _lines(text, delimiter, known, limit=_HEADER_WITHIN) for delimiter in delimiters}
+    worded = {mark: [line for line in lines if not any(map(is_value, line.cells))] for mark, lines in samples.items()}
+    delimiter, header_line = _known_header(worded, known) or _likely_header(samples)
+    lines = _lines(text, delimiter, known)
+    if unclosed := next((line for line in lines if line.is_unclosed), None):
+        raise InputError(f"{path}, line {unclosed.number} opens a quote that is never closed. Close or remove it.")
+    return lines, header_line
+
+
+def table_text(path: Path) -> str:
+    limits.TABLE.require_file(require_file(path))
+    text = read_text(path)
+    if "\0" in text:
+        raise InputError(f"{path} is not a text table. If it is a workbook, save it as CSV (UTF-8).")
+    return text
+
+
+def _lines(text: str, delimiter: str, known: Collection[str], limit: int | None = None) -> list[_Line]:
+    """The rows that hold something, without the empty cells at their ends."""
+    stream = io.StringIO(text)
+    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
+    lines: list[_Line] = []
+    number, start = 1, 0
+    for raw in reader:
+        cells = [cell.strip().strip("\u200b\ufeff\x1a") for cell in raw]
+        while cells and not cells[-1]:
+            cells.pop()
+        # NumPy writes its header as a comment.
+        is_comment = text[start] == "#" and (raw[0].startswith("# ") or len(cells) == 1) and _holds(cells, known) < 2
+        if cells and not is_comment:
+            spans_lines = any("\n" in cell for cell in raw)
+            lines.append(_Line(number, cells, spans_lines and _is_unclosed(text[start : stream.tell()], delimiter)))
+        if len(lines) == limit:
+            break
+        number, start = reader.line_num + 1, stream.tell()
+    return lines
+
+
+def _is_unclosed(row: str, delimiter: str) -> bool:
+    """A stray quote swallows the rows up to the next one, or the rest of the file, as one cell."""
+    unpadded = re.sub(r'" +', '"', row)
+    try:
+        next(csv.reader(io.StringIO(unpadded), delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return True
+    return False
+
+
+def _known_header(samples: dict[str, list[_Line]], known: Collection[str]) -> tuple[str, int] | None:
+    """The delimiter and line that give the most known column names."""
+    found = [(delimiter, line) for delimiter, lines in samples.items() for line in lines if _holds(line.cells, known)]
+    if not found:
+        return None
+    delimiter, header = max(found, key=lambda pair: (_holds(pair[1].cells, known), -pair[1].number))
+    if len(header.cells) > 1:
+        return delimiter, header.number
+    # One column. A delimiter that only pads the header pads every row; any other is part of the text.
+    padded = [other for other, line in found if line.number == header.number]
+    return (delimiter if len(padded) == 1 else _NO_DELIMITER), header.number
+
+
+def _likely_header(samples: dict[str, list[_Line]]) -> tuple[str, int]:
+    """The delimiter that splits the most rows, and the first row that is as full as most."""
+
+    def fit(delimiter: str) -> tuple[int, int]:
+        split = [line.cells for line in samples[delimiter] if len(line.cells) > 1]
+        return len(split), sum(_is_number(cell) for cells in split for cell in cells[:1])
+
+    delimiter = max(samples, key=fit)
+    lines = samples[delimiter]
+    if (2 * fit(delimiter)[0] < len(lines) and not any(_is_number(line.cells[0]) for line in lines)) or not lines:
+        return _NO_DELIMITER, 1
+    filled = [sum(map(bool, line.cells)) for line in lines]
+    usual = statistics.mode([count for count in filled if count > 1] or [1])
+    # A row that is too short for the rows below it is only a title if a row of names follows.
+    first = next(index for index, count in enumerate(filled) if count >= min(usual, 2))
+    full = next(index for index, count in enumerate(filled) if count >= usual)
+    return delimiter, lines[first if any(map(_is_number, lines[full].cells)) else full].number
+
+
+def _holds(cells: list[str], known: Collection[str]) -> int:
+    return len({_key(cell) for cell in cells if len(cell) < 100} & {_key(name) for name in known})
+
+
+def _names(path: Path, header: _Line) -> list[str]:
+    names = [
+        " ".join(cell.lower().removeprefix("# ").split()) or str(number)
+        for number, cell in enumerate(header.cells, start=1)
+    ]
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{path}, line {header.number} has {count} columns called {name!r}. Rename or remove one.")
+    return names
+
+
+def _row(path: Path, names: list[str], line: _Line) -> Row:
+    row = Row(zip(names, line.cells + [""] * len(names), strict=False))
+    row.where = f"{path}, line {line.number}"
+    if len(line.cells) > len(names):
+        raise InputError(
+            f"{row.where} has {len(line.cells)} cells, but the header has {len(names)}. "
+            "Name every column, and put quotes around a value that holds the separator, such as a decimal comma."
+        )
+    return row
+
+
+@lru_cache(maxsize=4096)
+def _key(name: str) -> str:
+    return slug(re.sub(r"[(\[].*", "", name)).replace("-", "")
+
+
+def _tidy(text: str) -> str:
+    return unguarded(" ".join(text.translate(_TYPOGRAPHY).split()))
+
+
+def _is_number(cell: str) -> bool:
+    return bool(_PLAIN_NUMBER.fullmatch(_tidy(cell).replace(",", ".")))
+
+
+def _at(where: str) -> str:
+    return f"{where}: " if where else ""

@@ -1,0 +1,54 @@
+"""Keeps out what can be answered without its image."""
+
+from collections.abc import Mapping, Sequence
+
+from geoexam.answers.items import Box
+from geoexam.builders.stored_questions import open_facts
+from geoexam.errors import GeoexamError
+from geoexam.io.text import counted
+from geoexam.qc.audit import Pruning, audit_and_prune
+from geoexam.records import Question
+from geoexam.release.filters.base import Filter
+from geoexam.release.manifest import Gate
+
+
+class BlindAudit(Filter):
+    _verdict: Pruning
+
+    def prune(self, selected: Sequence[Question]) -> Mapping[str, str]:
+        in_order = sorted(selected, key=lambda one: (one.task, one.id))  # Row order is among what the solvers see.
+        self._verdict = audit_and_prune(in_order, mask_bounds=self._mask_bounds)
+        if selected and len(self._verdict.drop) == len(selected):
+            raise GeoexamError(
+                "The blind audit left no question to release: each was faulty, or could be answered without its "
+                f"image ({', '.join(sorted({one.task for one in selected}))}). Change their wording or options."
+            )
+        return self._verdict.drop
+
+    def gates(self, released: Sequence[Question]) -> Mapping[str, Gate]:
+        verdict = self._verdict
+        if not verdict.passed:
+            raise GeoexamError(
+                f"{self.cut.version} is refused by the blind audit. {verdict.summary} Change the wording or options "
+                f"and build again, or leave a task out with `{verdict.leaking[0]} = 0` under [quotas] in geoexam.toml."
+            )
+        solvers = sorted({name.replace("_", " ") for task in verdict.after.tasks for name in task.solvers})
+        unsolved = [
+            f"{counted(number, 'question')} of {task}, which no solver could try."
+            for task, number in sorted(verdict.after.unsolved.items())
+        ]
+        return {
+            "blind_audit": Gate(
+                passed=True,
+                detail=verdict.summary,
+                checked=(f"Solvers that see no image: {', '.join(solvers)}.",) if solvers else (),
+                not_checked=("What a language model can answer from its knowledge of the world.", *unsolved),
+            )
+        }
+
+    def _mask_bounds(self, question: Question) -> Box:
+        facts = open_facts(question, self.cut.locate)
+        outline = self.cut.catalogue.tasks[question.task].answer(facts).outline
+        assert outline is not None
+        left, top, right, bottom = (edge / facts.side for edge in outline.intersection(facts.frame).bounds)
+        return left, top, right, bottom

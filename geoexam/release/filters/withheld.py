@@ -1,0 +1,27 @@
+"""Keeps the acquisitions that fix the keys of predictions out of every image."""
+
+from collections.abc import Mapping, Sequence
+
+from geoexam.io.text import counted
+from geoexam.records import Question
+from geoexam.release.filters.base import Filter
+from geoexam.release.manifest import Gate
+from geoexam.release.withholding import spoilers
+
+
+class Withheld(Filter):
+    def prune(self, selected: Sequence[Question]) -> Mapping[str, str]:
+        """A prediction outranks the questions that would spoil it, unless a final release has published them."""
+        earlier, whole_scenes = self.cut.earlier, self.cut.workspace.settings.writing.withhold == "scene"
+        published = earlier.questions if earlier and not earlier.manifest.draft else []
+        spoilt = {one.id: "withheld_view_was_published" for one, _ in spoilers(selected, published)}
+        standing = [one for one in selected if one.id not in spoilt]
+        return {one.id: "shows_withheld_view" for _, one in spoilers(standing, standing, whole_scenes)} | spoilt
+
+    def gates(self, released: Sequence[Question]) -> Mapping[str, Gate]:
+        count = sum(one.provenance.evidence.withheld is not None for one in released)
+        if not count:
+            return {}
+        passed = next(spoilers(released, released), None) is None
+        detail = f"{'No' if passed else 'An'} image shows the ground of its {counted(count, 'prediction')} that late."
+        return {"withheld_views": Gate(passed=passed, detail=detail)}

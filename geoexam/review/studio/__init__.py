@@ -1,0 +1,1 @@
+"""Label Studio: sending questions, and bringing verdicts back."""

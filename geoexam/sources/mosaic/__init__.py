@@ -1,0 +1,1 @@
+"""Reading scenes and assembling their pixels into mosaics."""
