@@ -6,11 +6,15 @@ from typing import Any
 from pydantic import Field
 
 from geoexam.io.versions import RELEASE_FORMAT
-from geoexam.records import City, CityInputs, Funnel, Level, Record, absent
+from geoexam.records import City, CityInputs, Funnel, Level, Question, Record, absent
 from geoexam.review.verdicts.figures import ReviewFigures
 
 MANIFEST, QUESTIONS, LOCK, CARD, REPORT = "manifest.json", "questions.json", "geoexam.lock", "README.md", "report.html"
 ERRATA = "errata.json"
+
+
+def overlay_name(question: Question) -> str:
+    return f"evidence/{question.id}.overlay.png"
 
 
 class Counts(Record):

@@ -16,10 +16,9 @@ from geoexam.builders.views import image_name, png, render, render_mask
 from geoexam.errors import GeoexamError
 from geoexam.programs.evidence import PALETTE, Reading
 from geoexam.records import Question
-from geoexam.release.manifest import CARD, LOCK, MANIFEST, QUESTIONS, REPORT, Lock, Manifest
+from geoexam.release.manifest import CARD, LOCK, MANIFEST, QUESTIONS, REPORT, Lock, Manifest, overlay_name
 from geoexam.release.pages.card import dataset_card
 from geoexam.release.pages.report import Entry, entry_of, write_report
-from geoexam.release.programs import overlay_name
 from geoexam.settings.publishing import PUBLISHING, PublishingSettings
 from geoexam.store import PARTIAL, sha256_file, staged, to_json
 

@@ -15,9 +15,8 @@ from geoexam.answers.formats import format_named
 from geoexam.facts import Facts, Truth
 from geoexam.geo import ground
 from geoexam.records import Evidence, Question
-from geoexam.release.manifest import Lock, Manifest
+from geoexam.release.manifest import Lock, Manifest, overlay_name
 from geoexam.release.pages.card import TEMPLATES
-from geoexam.release.programs import overlay_name
 
 Entry = dict[str, Any]
 """One question as the pages' script takes it."""

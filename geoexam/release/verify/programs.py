@@ -1,4 +1,4 @@
-"""What a release holds of a question that a program made, beyond its images and key, and how `verify` checks it."""
+"""What `verify` checks of a question that a program made, beyond its images and key."""
 
 from itertools import combinations
 
@@ -11,10 +11,7 @@ from geoexam.programs.evidence import Reading
 from geoexam.programs.values import are_alike
 from geoexam.records import Question
 from geoexam.release.folder import Release
-
-
-def overlay_name(question: Question) -> str:
-    return f"evidence/{question.id}.overlay.png"
+from geoexam.release.manifest import overlay_name
 
 
 def fault_in_program(release: Release, question: Question, facts: Facts) -> str | None:

@@ -1,0 +1,44 @@
+"""The files that a release lists, holds and has to hold."""
+
+from collections.abc import Iterator
+
+from pydantic import ValidationError
+
+from geoexam.errors import DamagedRelease, explain
+from geoexam.records import Question
+from geoexam.release.folder import Release, usable
+from geoexam.release.manifest import CARD, LOCK, MANIFEST, QUESTIONS
+from geoexam.release.verify.result import Problem
+from geoexam.store import sha256_file
+
+_LEFT_BY_FILE_BROWSERS = (".DS_Store", "Thumbs.db", "desktop.ini")
+
+
+def file_problems(release: Release) -> Iterator[Problem]:
+    listed = release.manifest.files
+    present = {path.relative_to(release.folder).as_posix() for path in release.folder.rglob("*") if path.is_file()}
+    for name in sorted({*listed, *present, QUESTIONS, LOCK, CARD} - {MANIFEST}):
+        try:
+            if name.endswith(_LEFT_BY_FILE_BROWSERS):
+                continue
+            if sha256_file(release.path(name)) != listed.get(name):
+                yield Problem(message=f"{name} {'does not match its checksum' if name in listed else 'is not listed'}")
+        except DamagedRelease as error:
+            yield Problem(message=str(error))
+
+
+def read_questions(release: Release, problems: list[Problem]) -> list[Question]:
+    if (sound := release.questions_by_line()) is not None:
+        return sound
+    rows = release.read_json(QUESTIONS)
+    if not isinstance(rows, list):
+        raise DamagedRelease(f"{QUESTIONS} is not a list")
+    questions = []
+    for number, row in enumerate(rows, start=1):
+        try:
+            questions.append(usable(Question.model_validate(row)))
+        except (ValidationError, DamagedRelease) as error:
+            name = row.get("id") if isinstance(row, dict) else None
+            message = explain(error) if isinstance(error, ValidationError) else str(error)
+            problems.append(Problem(question=str(name or f"row {number}"), message=message))
+    return questions
