@@ -1,12 +1,13 @@
 """Whether a model can be called, and the calling itself. Only this module sees a key."""
 
 import os
-import random
 import time
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
+
+import tenacity
 
 from geoexam.io import limits
 from geoexam.models.errors import ModelError, ModelUnavailable, Outage, QuotaSpent, Rejected
@@ -68,29 +69,37 @@ def _read_within_limit(endpoint: Endpoint, response: Any) -> None:
     response._content = b"".join(limit.capped(response.iter_bytes(), f"What {endpoint.name} sent", Rejected))
 
 
-def with_retries(endpoint: Endpoint, call: Callable[[], T], pause: Callable[[float], object] = time.sleep) -> T:
+def with_retries(endpoint: Endpoint, call: Callable[[], T], pause: Callable[[float], None] = time.sleep) -> T:
     """Makes a call, again after an outage or a rate limit. The library's errors leave as this package's."""
     import openai
 
-    attempt = 0
-    while True:
-        asked_pause = None
+    def attempt() -> T:
         try:
             return call()
         except openai.APIStatusError as error:
             failure = failure_of(endpoint, error.status_code, error.body)
-            asked_pause = _asked_pause(error)
+            if isinstance(failure, Outage):
+                failure.wait_s = _asked_pause(error)
         except openai.APIError as error:
             if isinstance(error.__cause__, Rejected):  # Some versions wrap what a hook raises.
                 raise error.__cause__ from None
             host = urlsplit(str(error.request.url)).netloc.rpartition("@")[2]
             failure = Outage(f"{endpoint.name} at {host} did not answer: {error.message} {_RESUMES}")
-        except Outage as error:
-            failure = error
-        if not isinstance(failure, Outage) or attempt == endpoint.retries:
-            raise failure
-        pause(min(_LONGEST_PAUSE_S, asked_pause or FIRST_PAUSE_S * 2**attempt * random.uniform(0.75, 1.25)))
-        attempt += 1
+        raise failure  # Out here it carries no trace of the library's error, which may quote the key.
+
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(Outage),
+        stop=tenacity.stop_after_attempt(endpoint.retries + 1),
+        wait=_pause_s,
+        sleep=pause,
+        reraise=True,
+    )(attempt)
+
+
+def _pause_s(state: tenacity.RetryCallState) -> float:
+    outage: Any = state.outcome and state.outcome.exception()
+    backoff = tenacity.wait_exponential(0.75 * FIRST_PAUSE_S) + tenacity.wait_random_exponential(FIRST_PAUSE_S / 2)
+    return float(min(_LONGEST_PAUSE_S, outage.wait_s or backoff(state)))
 
 
 def failure_of(endpoint: Endpoint, status: int, body: object) -> ModelError:

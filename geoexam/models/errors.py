@@ -10,6 +10,9 @@ class ModelError(GeoexamError):
 class Outage(ModelError):
     """The endpoint could not be reached, or kept failing."""
 
+    wait_s: float | None = None
+    """The pause that it asked for."""
+
 
 class Rejected(ModelError):
     """The endpoint will not take this request, though it may take others."""

@@ -5,14 +5,14 @@ import re
 import threading
 import time
 from collections.abc import Callable, Collection
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
 import requests
+import tenacity
+import urllib3
 
 from geoexam.errors import SourceError
 from geoexam.io import limits
@@ -30,7 +30,7 @@ BACKOFF_S = 1.0
 MAX_WAIT_S = 120
 """A provider that asks for a longer wait has failed for this run."""
 
-_TRANSIENT = {408, 429, 500, 502, 503, 504}
+_TRANSIENT = {None, 408, 429, 500, 502, 503, 504}
 _QUERY = re.compile(r"\?[^\s'\"<>)]*=[^\s'\"<>)]*")
 _USER = re.compile(r"(?<=://)[^/\s@]+@")
 _TOKEN = re.compile(r"(?i)\b(sig=|token=|secret=|key=|bearer )[^\s&'\"<>]+")
@@ -154,23 +154,39 @@ def _within_limit(reply: requests.Response, is_streamed: bool, **_: Any) -> None
 
 
 def _retrying(attempt: Callable[[], T], url: str, retries: int) -> T:
-    failures = 0
-    while True:
+    def described() -> T:
         try:
             return attempt()
         except requests.RequestException as cause:
-            error = _described(cause, url)
-        except HttpError as cause:
-            error = cause
+            raise _described(cause, url) from None
+
+    def is_over(state: tenacity.RetryCallState) -> bool:
         # Without a network, each further try would only make the user wait.
-        allowed = min(retries, 1) if isinstance(error, UnreachableError) else retries
-        wait = BACKOFF_S * 2**failures if error.wait_s is None else error.wait_s
-        if failures >= allowed or error.status not in (None, *_TRANSIENT) or wait > MAX_WAIT_S:
-            raise error
-        if wait >= 5:
-            log.info("%s Trying again in %.0f s.", error, wait)
-        time.sleep(wait)
-        failures += 1
+        allowed = min(retries, 1) if isinstance(_error(state), UnreachableError) else retries
+        return state.attempt_number > allowed or state.upcoming_sleep > MAX_WAIT_S
+
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception(lambda error: isinstance(error, HttpError) and error.status in _TRANSIENT),
+        wait=_wait_s,
+        stop=is_over,
+        before_sleep=_announce,
+        sleep=time.sleep,
+        reraise=True,
+    )(described)
+
+
+def _error(state: tenacity.RetryCallState) -> Any:
+    return state.outcome and state.outcome.exception()
+
+
+def _wait_s(state: tenacity.RetryCallState) -> float:
+    asked: float | None = _error(state).wait_s
+    return tenacity.wait_exponential(BACKOFF_S)(state) if asked is None else asked
+
+
+def _announce(state: tenacity.RetryCallState) -> None:
+    if state.upcoming_sleep >= 5:
+        log.info("%s Trying again in %.0f s.", _error(state), state.upcoming_sleep)
 
 
 def _described(cause: requests.RequestException, url: str) -> HttpError:
@@ -183,14 +199,9 @@ def _described(cause: requests.RequestException, url: str) -> HttpError:
 
 
 def _retry_after(reply: requests.Response) -> float | None:
-    given = reply.headers.get("Retry-After", "").strip()
     try:
-        return (
-            int(given)
-            if given.isdigit()
-            else max(0, (parsedate_to_datetime(given) - datetime.now(UTC)).total_seconds())
-        )
-    except (TypeError, ValueError):
+        return urllib3.Retry().parse_retry_after(reply.headers.get("Retry-After", ""))
+    except (urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
         return None
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import shapely
+import tenacity
 from pydantic import ValidationError
 
 from geoexam.errors import SourceError
@@ -96,21 +97,25 @@ def _filters(texts: tuple[str, ...]) -> list[str]:
 
 def _ask(workspace: Workspace, text: str, attempts: int) -> Any:
     url = workspace.settings.labels.osm.overpass_url
-    with workspace.locked("overpass"):
-        for left in reversed(range(attempts)):
-            try:
-                reply = _send(workspace, text)
-                break
-            except http.HttpError as error:
-                is_final = isinstance(error, http.UnreachableError) or error.status not in (None, 429, 502, 503, 504)
-                if is_final or not left:
-                    raise SourceError(f"{error} {_OTHERWISE}") from None
+    # It has no wait, since `_send` keeps the pause that a refusal earns.
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(_is_busy), stop=tenacity.stop_after_attempt(attempts), reraise=True
+    )
+    try:
+        with workspace.locked("overpass"):
+            reply = retrying(_send, workspace, text)
+    except http.HttpError as error:
+        raise SourceError(f"{error} {_OTHERWISE}") from None
     if remark := reply.get("remark"):
         reason = f"{http.redact(url)} did not finish the query: {remark!s:.200}"
         if "timed out" in remark or "out of memory" in remark:
             raise OverLimitError(reason)
         raise SourceError(f"{reason} {_OTHERWISE}")
     return reply
+
+
+def _is_busy(error: BaseException) -> bool:
+    return type(error) is http.HttpError and error.status in (None, 429, 502, 503, 504)
 
 
 def _send(workspace: Workspace, text: str) -> Any:

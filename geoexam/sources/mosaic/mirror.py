@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import requests
+import tenacity
 from rasterio.windows import Window
 
 from geoexam.errors import SourceError, naming_a_full_disk
@@ -93,16 +94,18 @@ class Mirror:
                     received.append(self._write(reply, span))
 
         headers = {"Range": f"bytes={span[0]}-{span[1] - 1}", "Accept-Encoding": "identity"}
-        refused: list[str] = []
-        url = self._sign()
-        while True:
-            try:
-                http.request("GET", url, headers=headers, stream=True, hooks={"response": receive})
-                return received[-1]
-            except http.HttpError as error:
-                refused.append(url)
-                if error.status not in _REFUSED or len(refused) == _SIGNINGS or (url := self._sign()) in refused:
-                    raise
+        urls = [self._sign()]
+
+        def is_signed_anew(error: BaseException) -> bool:
+            if not isinstance(error, http.HttpError) or error.status not in _REFUSED or len(urls) == _SIGNINGS:
+                return False
+            urls.append(self._sign())
+            return urls[-1] not in urls[:-1]
+
+        tenacity.Retrying(retry=tenacity.retry_if_exception(is_signed_anew))(
+            lambda: http.request("GET", urls[-1], headers=headers, stream=True, hooks={"response": receive})
+        )
+        return received[-1]
 
     def _write(self, reply: requests.Response, asked: Span) -> Span:
         start, stop, size = self._extent(reply, asked)
