@@ -30,8 +30,15 @@ _RASTERS_KEPT = 16
 
 class Site:
     def __init__(
-        self, root: Path, inputs: CityInputs, mosaics: Sequence[Mosaic], vocabulary: Vocabulary, rules: Rules
+        self,
+        root: Path,
+        inputs: CityInputs,
+        mosaics: Sequence[Mosaic],
+        vocabulary: Vocabulary,
+        rules: Rules,
+        aligns_dates: bool = True,
     ) -> None:
+        self.aligns_dates = aligns_dates
         self.root, self.city, self.layers = root, inputs.city, inputs.layers
         self.mosaics, self.vocabulary, self.rules = mosaics, vocabulary, rules
         self.canvases = mosaics  # Their name in 0.1.0, which users' proposers read.

@@ -39,7 +39,8 @@ def generate_city(workspace: Workspace, inputs: CityInputs, task_names: Sequence
     if not (missing or unwritten):
         return []
     mosaics = [Mosaic(workspace.store, plan) for plan in plan_mosaics(inputs, workspace.settings.build.max_sheets)]
-    site = Site(workspace.root, inputs, mosaics, batches.vocabulary, workspace.settings.rules)
+    settings = workspace.settings
+    site = Site(workspace.root, inputs, mosaics, batches.vocabulary, settings.rules, settings.build.align_dates)
     assistant = None
     if any(map(batches.is_assisted, missing)):
         from geoexam.builders.model_assisted.assistant import Assistant  # It brings in OpenCV.

@@ -16,6 +16,7 @@ class BuildSettings(Record):
     sets_in_city: dict[str, PositiveInt] = {}
     sets_per_level: int = Field(4, ge=1)
     max_sheets: int = Field(12, ge=1)
+    align_dates: bool = True
 
     @field_validator("sets_in_city")
     @classmethod

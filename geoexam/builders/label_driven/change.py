@@ -8,7 +8,7 @@ import numpy as np
 from geoexam.builders.framing import Stream, each_kind_in_turn
 from geoexam.builders.label_driven import cover
 from geoexam.builders.needs import IMAGERY, TWO_DATES, TWO_LAND_COVERS
-from geoexam.builders.pairing import is_same_season, series_of, through_time
+from geoexam.builders.pairing import is_same_season, series_of, through_time, unpaired_dates
 from geoexam.builders.proposals import Proposal, interleave, side_by_side
 from geoexam.builders.registry import CROSS_INSTANCE, task
 from geoexam.builders.site import Site
@@ -70,6 +70,7 @@ def _compared(site: Site, mosaics: tuple[Mosaic, Mosaic], layers: tuple[Layer, L
 
 
 def _propose(site: Site) -> Stream:
+    yield from unpaired_dates(site)
     streams = []
     for first, last in (pair for series in series_of(site) for pair in combinations(series, 2)):
         apart = dates.gap_days(first.plan.datetime, last.plan.datetime) or 0
@@ -82,7 +83,7 @@ def _propose(site: Site) -> Stream:
                 if one.legend == other.legend and str(one.date) < str(other.date)
             ]
             streams += [_compared(site, (first, last), pair) for pair in pairs[:1]]
-    return interleave(streams)
+    yield from interleave(streams)
 
 
 def _covers_of(site: Site, mosaic: Mosaic) -> list[Layer]:

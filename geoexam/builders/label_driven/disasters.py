@@ -7,7 +7,7 @@ import shapely
 
 from geoexam.builders.framing import Stream
 from geoexam.builders.needs import IMAGERY, TWO_DATES, labels_of
-from geoexam.builders.pairing import series_of, through_time
+from geoexam.builders.pairing import series_of, through_time, unpaired_dates
 from geoexam.builders.proposals import Proposal, interleave, side_by_side
 from geoexam.builders.registry import COMMON_SENSE, task
 from geoexam.builders.site import Site
@@ -51,7 +51,8 @@ def _around_events(site: Site, series: list[Mosaic]) -> Stream:
 
 
 def _propose(site: Site) -> Stream:
-    return interleave([_around_events(site, series) for series in series_of(site)])
+    yield from unpaired_dates(site)
+    yield from interleave([_around_events(site, series) for series in series_of(site)])
 
 
 def _damage(facts: Facts) -> dict[str, np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 from geoexam.builders.framing import Stream
 from geoexam.builders.label_driven.positions import QUADRANTS
 from geoexam.builders.needs import FOUR_SEASONS, NEAR_INFRARED
-from geoexam.builders.pairing import series_of, through_time
+from geoexam.builders.pairing import series_of, through_time, unpaired_dates
 from geoexam.builders.proposals import Proposal, interleave, side_by_side
 from geoexam.builders.registry import ATTRIBUTE_REASONING, task
 from geoexam.builders.site import Site
@@ -60,7 +60,8 @@ def _most_distinct(series: list[Mosaic]) -> list[Mosaic]:
 
 
 def _propose(site: Site) -> Stream:
-    return interleave([_four_views(site, mosaics) for mosaics in map(_most_distinct, series_of(site)) if mosaics])
+    yield from unpaired_dates(site)
+    yield from interleave([_four_views(site, mosaics) for mosaics in map(_most_distinct, series_of(site)) if mosaics])
 
 
 def _looks_like(season: str, cutouts: Sequence[Cutout], place: int) -> bool:

@@ -1,0 +1,109 @@
+"""Which dates of a place are compared, and how well they lie on each other."""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import geoexam
+from geoexam.builders.pairing import residual_shift, same_ground, series_of, unpaired_dates
+from geoexam.geo.registration import shift_between
+from geoexam.sources.mosaic.windows import Window
+from tests.support import town
+from tests.support.series import add_date, place, site_of
+
+SIDE = 160
+GROUND = ndimage.gaussian_filter(np.random.RandomState(0).normal(size=(SIDE + 40,) * 2), 2)
+
+
+def view(column=0.0, row=0.0):
+    """The ground from this column and row on."""
+    field = ndimage.shift(GROUND, (-row, -column))[20:-20, 20:-20]
+    return np.stack([1500 + 3000 * field] * 4).clip(1).astype(np.uint16)
+
+
+def years(site):
+    return [[int(mosaic.plan.datetime[:4]) for mosaic in series] for series in series_of(site)]
+
+
+def reasons(site):
+    return {drop.reason: drop.times for drop in unpaired_dates(site)}
+
+
+@pytest.mark.parametrize("shift", [(0, 0), (0.4, -0.3), (-1.5, 0.7), (6, -11)])
+@pytest.mark.parametrize("inverted", [False, True])
+def test_a_shift_is_measured_to_a_fifth_of_a_pixel(shift, inverted):
+    later = view(-shift[0], -shift[1])[0]
+    found = shift_between(view()[0], 5000 - later if inverted else later, np.ones((SIDE, SIDE), bool))
+    assert found == pytest.approx(shift, abs=0.2)
+
+
+def test_what_is_hidden_has_no_say_and_nothing_is_made_of_nothing():
+    seen = np.indices((SIDE, SIDE))[1] > 100
+    assert shift_between(view()[0], np.where(seen, view(-3)[0], view()[0]), seen) == pytest.approx((3, 0), abs=0.2)
+    everywhere = np.ones((SIDE, SIDE), bool)
+    assert shift_between(view()[0], view()[0].T, everywhere) is None
+    assert shift_between(np.ones((SIDE, SIDE)), np.ones((SIDE, SIDE)), everywhere) is None
+    assert shift_between(view()[0], view()[0], ~everywhere) is None
+
+
+def off_grid(folder, settings=""):
+    workspace = place(folder, settings, SIDE)
+    for year, corner in {2015: (0, 0), 2016: (0.4, -0.2), 2017: (0, 0), 2018: (-0.3, 0.45), 2019: (3.6, 2.1)}.items():
+        add_date(workspace, f"{year}-07-01", view(*corner), corner)
+    return workspace
+
+
+def test_grids_that_differ_by_part_of_a_pixel_form_one_series(tmp_path):
+    site = site_of(off_grid(tmp_path))
+    assert years(site) == [[2015, 2016, 2017, 2018, 2019]]
+    assert reasons(site) == {}
+    first, *others = series_of(site)[0]
+    assert [residual_shift(first, other) for other in others] == pytest.approx([0.45, 0, 0.54, 0.41], abs=0.2)
+    window = Window(first, 30, 30, 96)
+    for other in others:
+        assert not other.resampled
+        assert same_ground(window, other).bounds == pytest.approx(window.bounds, abs=5)
+
+
+def test_without_aligning_only_dates_of_one_grid_are_compared(tmp_path):
+    site = site_of(off_grid(tmp_path, "[build]\nalign_dates = false\n"))
+    assert years(site) == [[2015, 2017]]
+    assert reasons(site) == {"date_on_another_grid": 3}
+
+
+@pytest.mark.parametrize("odd", [2015, 2016, 2018])
+def test_a_shifted_date_is_refused_wherever_it_comes_and_moves_no_other(tmp_path, odd):
+    workspace = place(tmp_path, side=SIDE)
+    sound = [year for year in range(2015, 2019) if year != odd]
+    for year in sound:
+        add_date(workspace, f"{year}-07-01", view())
+    before = [mosaic.key for mosaic in series_of(site_of(workspace))[0]]
+    add_date(workspace, f"{odd}-07-01", view(4, -2))
+    site = site_of(workspace)
+    assert [[mosaic.key for mosaic in series] for series in series_of(site)] == [before]
+    assert reasons(site) == {"date_misaligned": 1}
+
+
+@pytest.mark.parametrize(
+    ("other", "reason"),
+    [
+        ({"values": view(5)}, "date_misaligned"),
+        ({"values": view()[:, ::2, ::2], "gsd": 20}, "date_on_another_grid"),
+        ({"values": (view() // 16).astype(np.uint8), "scale": None}, "date_calibrated_otherwise"),
+    ],
+)
+def test_the_funnel_gives_the_true_reason(tmp_path, other, reason):
+    workspace = place(tmp_path, side=SIDE)
+    add_date(workspace, "2015-07-01", view())
+    add_date(workspace, "2016-07-01", **other)
+    assert reasons(site_of(workspace)) == {reason: 2}
+
+
+def test_all_ten_years_of_the_dakota_lakes_are_one_series(shared, tmp_path):
+    workspace = town.empty_workspace(tmp_path)
+    geoexam.add_city(workspace, "place", (-99.17, 47.015, -99.15, 47.03))
+    options = geoexam.ImageryOptions(("red", "green", "blue", "nir"), sensor="naip")
+    geoexam.add_imagery(workspace, "place", sorted((shared / "samples/dakota-lakes-naip").glob("*.tif")), options)
+    (series,) = series_of(site_of(workspace))
+    assert len(series) == 10
+    assert max(residual_shift(series[0], other) for other in series[1:]) < 1.2
