@@ -39,6 +39,11 @@ class Workspace:
         return self.root / "releases"
 
     @property
+    def kept(self) -> Path:
+        """The folder of the questions that people or money have been spent on."""
+        return self.root / "data" / "kept"
+
+    @property
     def replies(self) -> Path:
         """The folder of models' replies, which were paid for."""
         return self.root / "data" / "replies"
@@ -70,7 +75,7 @@ def open_workspace(folder: str | Path = ".") -> Workspace:
             "or make one with `geoexam init DIR`."
         )
     _known_format(root)  # First, since a newer workspace may have settings that are unknown here.
-    return Workspace(root, load_settings(root / SETTINGS_FILE))
+    return Workspace(root, load_settings(root / SETTINGS_FILE, of_format_1=not _splits_by_city(root)))
 
 
 def _known_format(root: Path) -> int:

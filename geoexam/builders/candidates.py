@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from geoexam.builders.catalogue import load_catalogue
+from geoexam.builders.fingerprints import RUNNERS
 from geoexam.builders.generate import Recipe
 from geoexam.builders.gpt_collaboration.writing import Writing
 from geoexam.builders.model_assisted.assisting import assists
@@ -52,7 +53,6 @@ class CandidateStore:
         self._shared = digest(
             inputs.model_dump(mode="json", exclude={"city": {"reason"}}),
             self.vocabulary,
-            self.catalogue.fingerprint,
             settings.rules,
             self._build,
             None if inputs.city.split else settings.benchmark.dev_share,
@@ -72,11 +72,16 @@ class CandidateStore:
 
     def _key(self, task: Task) -> str:
         choices = self.workspace.settings.sam.model_dump(exclude={"device", "weights"})
-        model = [self.weights.described, choices] if self.is_assisted(task) else []
-        return digest(self._shared, task.name, task.version, self.recipe(task).wording, *model)
+        if self.is_assisted(task):
+            return digest(self._common_key(task, "assisted"), self.weights.described, choices)
+        return self._common_key(task, "programs" if task.families else "labels")
+
+    def _common_key(self, task: Task, form: str) -> str:
+        code = self.catalogue.code_of(task, RUNNERS[form])
+        return digest(self._shared, task.name, task.version, self.recipe(task).wording, code)
 
     def _written_keys(self, task: Task) -> list[str]:
-        common = digest(self._shared, task.name, task.version, self.recipe(task).wording)
+        common = self._common_key(task, "written")
         return [digest(common, key) for key in self.writing.keys(task, self.inputs.city.id)]
 
     def lacks(self, task: Task) -> str | None:

@@ -10,14 +10,13 @@ from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 
+from geoexam.builders.fingerprints import RUNNERS, fingerprint
 from geoexam.builders.registry import TASKS, Task
 from geoexam.errors import InputError, unknown
 from geoexam.qc import CHECKS, Check
 from geoexam.store import digest
 
 ENTRY_POINT_GROUP = "geoexam.extensions"
-_PACKAGE = Path(__file__).parent.parent
-_NOT_DECIDING = ("cli", "flows", "release", "cities", "bundled", "scoring", "review")
 _loading = threading.Lock()
 
 
@@ -25,8 +24,16 @@ _loading = threading.Lock()
 class Catalogue:
     tasks: dict[str, Task]
     checks: tuple[Check, ...]
-    fingerprint: str
-    """A hash of the code behind them, so that candidates never outlive a change to it."""
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the code behind all of them."""
+        return digest([self.code_of(task, *RUNNERS.values()) for task in self.pick(())])
+
+    def code_of(self, task: Task, *runners: str) -> str:
+        """A hash of the code behind a task and the checks, so that no candidate outlives a change to it."""
+        functions = (task.compute, task.propose, *(family.build for family in task.families), *self.checks)
+        return fingerprint(functions, runners)
 
     def pick(self, names: Iterable[str]) -> list[Task]:
         """The named tasks, or all of them if none is named."""
@@ -42,24 +49,23 @@ def load_catalogue(workspace_root: Path | None) -> Catalogue:
     folders = [workspace_root / "builders", workspace_root / "qc"] if workspace_root else []
     files = tuple(file for folder in folders for file in sorted(folder.glob("[!._]*.py")))
     with _loading:
-        return _load(files, digest(_installed_fingerprint(), *(file.read_bytes() for file in files)))
+        _load_installed()
+        return _load(files, digest(*(file.read_bytes() for file in files)))
 
 
 @cache
-def _installed_fingerprint() -> str:
-    modules = [sys.modules.get(point.module) for point in entry_points(group=ENTRY_POINT_GROUP) if point.load()]
-    own = [file for file in sorted(_PACKAGE.rglob("*.py")) if file.relative_to(_PACKAGE).parts[0] not in _NOT_DECIDING]
-    others = [Path(module.__file__) for module in modules if module and module.__file__]
-    return digest(*(file.read_bytes() for file in (*own, *others)))
+def _load_installed() -> None:
+    for point in entry_points(group=ENTRY_POINT_GROUP):
+        point.load()
 
 
 @cache
-def _load(files: tuple[Path, ...], fingerprint: str) -> Catalogue:
+def _load(files: tuple[Path, ...], contents: str) -> Catalogue:
     tasks, checks = dict(TASKS), list(CHECKS)
     try:
         for file in files:
-            _run(file, f"geoexam_workspace_{fingerprint}_{file.parent.name}_{file.stem}")
-        return Catalogue(dict(TASKS), tuple(CHECKS), fingerprint)
+            _run(file, f"geoexam_workspace_{contents}_{file.parent.name}_{file.stem}")
+        return Catalogue(dict(TASKS), tuple(CHECKS))
     finally:  # One workspace's tasks must not appear in another's.
         TASKS.clear()
         TASKS.update(tasks)

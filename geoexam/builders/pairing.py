@@ -64,7 +64,7 @@ def _pairing(site: Site) -> tuple[list[list[Mosaic]], Counter[str]]:
 
 
 def _by_date(mosaic: Mosaic) -> tuple[str | None, str]:
-    return mosaic.plan.datetime, mosaic.key
+    return mosaic.plan.datetime, mosaic.seed
 
 
 def _obstacle(site: Site, one: Mosaic, other: Mosaic) -> str | None:

@@ -43,7 +43,7 @@ class StreetMap(Mosaic):
             bands={role: Band(href="") for role in bands.TRUE_COLOUR},
         )
         self.plan = MosaicPlan(scenes=(scene,), crs=crs, left=x, top=y, gsd_m=gsd, width=MAP_PX, height=MAP_PX)
-        self.key, self.resampled = self.plan.key, False
+        self.key, self.seed, self.resampled = self.plan.key, self.plan.seed, False
         self.stretch = dict.fromkeys(bands.TRUE_COLOUR, Stretch(low=0, high=255))
         self.quality = self.origin = np.zeros((MAP_PX, MAP_PX), np.uint8)
         self.values = np.moveaxis(self._drawn(features), -1, 0)

@@ -6,7 +6,7 @@ import typer
 
 from geoexam.cli import building, cities, exports, leakage, releases, review, scoring, sources, upkeep
 from geoexam.cli.common import new_app
-from geoexam.flows.memory import collect_seldom
+from geoexam.io.memory import collect_seldom
 
 app = new_app("Build traceable exams for vision-language models from satellite and aerial imagery.")
 for _module in (building, review, releases, exports, scoring, upkeep):

@@ -50,7 +50,7 @@ class OsmSettings(Provider):
         return source
 
 
-class CatalogueSettings(Provider):
+class StacProductSettings(Provider):
     url: Address | None = None
     """A STAC API; by default, the Planetary Computer of [imagery]."""
 
@@ -95,10 +95,10 @@ class GdacsSettings(Provider):
 
 class LabelSettings(Provider):
     osm: OsmSettings = OsmSettings()
-    worldcover: CatalogueSettings = CatalogueSettings()
-    yearly_cover: CatalogueSettings = CatalogueSettings()
-    elevation: CatalogueSettings = CatalogueSettings()
-    height: CatalogueSettings = CatalogueSettings()
+    worldcover: StacProductSettings = StacProductSettings()
+    yearly_cover: StacProductSettings = StacProductSettings()
+    elevation: StacProductSettings = StacProductSettings()
+    height: StacProductSettings = StacProductSettings()
     population: PopulationSettings = PopulationSettings()
     co2: Co2Settings = Co2Settings()
     night_lights: NightLightSettings = NightLightSettings()

@@ -71,7 +71,7 @@ class Places:
                 mosaic.plan.gsd_m,
                 round(_hidden_share(mosaic, quality.SNOW), 1),
                 -_day(mosaic),
-                mosaic.key,
+                mosaic.seed,
             ),
         )
 

@@ -35,6 +35,11 @@ class MosaicPlan(Record):
         return digest("sheet", 1, self)
 
     @property
+    def seed(self) -> str:
+        """For choices on it. Unlike `key`, it has no part in an address, a credit or a licence."""
+        return digest(self.grid, self.datetime and self.datetime[:10], self.roles)
+
+    @property
     def transform(self) -> Affine:
         return Affine(self.gsd_m, 0, self.left, 0, -self.gsd_m, self.top)
 

@@ -20,8 +20,8 @@ from geoexam.store import Store
 class Mosaic:
     """A stored mosaic. Its arrays are mapped from disk, so a city of any size fits in memory."""
 
-    def __init__(self, store: Store, plan: MosaicPlan) -> None:
-        self.plan, self.key = plan, plan.key
+    def __init__(self, store: Store, plan: MosaicPlan, seed: str | None = None) -> None:
+        self.plan, self.key, self.seed = plan, plan.key, seed or plan.seed
         self.sheet = plan  # Its name in 0.1.0, which users' proposers read.
         summary, arrays = open_mosaic(store, self.key)
         self.stretch, self.resampled = summary.stretch, summary.resampled
@@ -62,7 +62,7 @@ class Mosaic:
         """Windows `step` apart, in a random order, leaving out those that are mostly without data."""
         rows, columns = (range((extent - side) % step // 2, extent - side + 1, step) for extent in self.quality.shape)
         # Unlike Generator's, RandomState's stream is promised never to change.
-        order = np.random.RandomState(zlib.crc32(f"{seed}{self.key}".encode())).permutation(len(rows) * len(columns))
+        order = np.random.RandomState(zlib.crc32(f"{seed}{self.seed}".encode())).permutation(len(rows) * len(columns))
         for row, column in (divmod(number, len(columns)) for number in order.tolist()):
             window = Window(self, columns[column], rows[row], side)
             sample = window.quality[::8, ::8]

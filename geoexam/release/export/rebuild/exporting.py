@@ -84,7 +84,7 @@ def _settings(job: ExportJob, workspace: Workspace) -> Settings:
 
 
 def _files(job: ExportJob, workspace: Workspace, settings: Settings) -> Files:
-    yield SETTINGS_FILE, as_toml(portable(settings)).encode()
+    yield SETTINGS_FILE, as_toml(portable(settings, workspace.splits_by_city)).encode()
     yield LOCK, job.release.path(LOCK)
     for inputs in job.release.lock.cities:
         yield from _labels(job, workspace, inputs)

@@ -78,7 +78,9 @@ def _unpack(source: Path, original: Original, folder: Path) -> tuple[str, ...]:
         if name != SETTINGS_FILE:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source / name, folder / name)
-    settings = portable(load_settings(source / SETTINGS_FILE))
+    settings = portable(
+        load_settings(source / SETTINGS_FILE, of_format_1=not original.splits_by_city), original.splits_by_city
+    )
     workspace = init_workspace(folder, as_toml(settings), splits_by_city=original.splits_by_city)
     try:
         require_inside(Release(source).lock)

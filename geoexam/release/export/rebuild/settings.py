@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from geoexam.io.paths import leaves_folder
-from geoexam.settings import Settings
+from geoexam.settings import Settings, defaults_of_format_1
 
 _ENDPOINT = {"base_url", "api_key_env"}
 _LOCAL: dict[str, Any] = {
@@ -22,9 +22,12 @@ _LOCAL: dict[str, Any] = {
 _NAME_SOURCES = ("imagery", "labels", "sam")
 
 
-def portable(settings: Settings) -> dict[str, Any]:
+def portable(settings: Settings, splits_by_city: bool = True) -> dict[str, Any]:
     """Those that differ from the defaults, with no secret, no path of a machine and no address that is sent a key."""
-    chosen = settings.model_dump(mode="json", exclude=_LOCAL, exclude_defaults=True, exclude_none=True)
+    defaults = Settings() if splits_by_city else defaults_of_format_1()
+    chosen = _differing(
+        *(one.model_dump(mode="json", exclude=_LOCAL, exclude_none=True) for one in (settings, defaults))
+    )
     return {part: _scrubbed(values) if part in _NAME_SOURCES else values for part, values in chosen.items() if values}
 
 
@@ -39,6 +42,14 @@ def as_toml(settings: Mapping[str, Any]) -> str:
     for part, values in settings.items():
         lines += ["", f"[{part}]", *_pairs(values)]
     return "\n".join(lines) + "\n"
+
+
+def _differing(own: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: _differing(value, defaults[name]) if isinstance(value, dict) and name in defaults else value
+        for name, value in own.items()
+        if value != defaults.get(name)
+    }
 
 
 def _scrubbed(value: Any) -> Any:

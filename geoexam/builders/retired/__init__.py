@@ -1,0 +1,1 @@
+"""What is kept only for old releases and workspaces. No new question is made with anything here."""
