@@ -308,3 +308,48 @@ def test_blanks_are_scored_by_the_real_minilm(scored, tmp_path):
     for file in model_files(name):
         (tmp_path / "model" / file.name).symlink_to(file)
     assert scored({"f": "farm land; the river"}, "--similarity-model", tmp_path / "model")["points"] == 1
+
+
+def test_every_rival_is_compared_by_name_and_by_the_chosen_groups(geoexam, tmp_path):
+    items = [replace(item, city="xy"[int(item.siblings, 16) % 2]) for item in perfect_sets(30)]
+    release = write_release(tmp_path / "release", items)
+    keys = {item.id: item.key[0] for item in items}
+    own, equal = (write_replies(tmp_path / name, keys) for name in ("own.jsonl", "equal.jsonl"))
+    blind = write_replies(tmp_path / "blind.jsonl", dict.fromkeys(keys, "A"))
+    command = ("score", release, own, "--against", blind, "--against", equal, "--by", "city")
+    first, second = geoexam(*command, "--json").json["comparisons"]
+    assert (first["name"], first["cities"]["x"]["difference"], second["name"]) == ("blind", 0.75, "equal")
+    assert first["p_corrected"] == pytest.approx(2 * first["p_value"], rel=1e-6, abs=0) and second["p_value"] == 1
+    rest = geoexam(*command).out.split("own less blind")[1]
+    assert "own less equal" in rest and "\ncity " in rest and "scene_classification" not in rest
+
+
+def test_an_interval_leaves_out_zero_exactly_when_its_test_is_significant():
+    rng = np.random.default_rng(0)
+    for count in (4, 9, 40, 200):
+        clusters = statistics.Clusters([str(row // 3) for row in range(count)], rng.choice(list("abc"), count).tolist())
+        found = clusters.differences(rng.choice([-1.0, 0, 1], (count, 400), p=[0.1, 0.65, 0.25]))
+        assert ((found.lows > 0) | (found.highs < 0)).tolist() == (found.p_values < 0.05).tolist()
+    # As by the exact sign test, five questions that all go one way are too few, and seven are enough.
+    sets = list(map(str, range(100)))
+    assert [statistics.difference_p_value([1] * n + [0] * (100 - n), sets) < 0.05 for n in (5, 7)] == [False, True]
+    assert statistics.corrected([0.04, 0.01, 0.03]) == pytest.approx([0.06, 0.03, 0.06])
+
+
+def test_predictions_with_nothing_to_score_are_refused(scored, geoexam, release, tmp_path):
+    assert "There is no prediction" in scored({}, expect=2)["error"]
+    assert "--split" in scored({"s": "B"}, "--split", "test", expect=2)["error"]
+    (tmp_path / "rival.jsonl").write_text("\n")
+    assert "no prediction in rival" in scored({"s": "B"}, "--against", tmp_path / "rival.jsonl", expect=2)["error"]
+
+
+def test_chance_is_a_guess_or_the_best_constant_reply(geoexam, release, tmp_path):
+    keys = [("A",), ("A", "B"), ("A", "C"), ("B", "C")]
+    items = [SIX[0], SIX[2], SIX[5], *(replace(SIX[1], id=f"m{n}", key=key) for n, key in enumerate(keys))]
+    items += [replace(SIX[4], id=f"b{n}", corners=box_at(x, 0)) for n, x in enumerate([0, 0.01, 0.4, 0.6, 0.8])]
+    items += [replace(SIX[3], id=f"f{n}", key=("a dam", str(n))) for n in range(2)]
+    write_release(release, items)
+    result = geoexam("score", release, write_replies(tmp_path / "p", {"s": "B"}), "--json").json
+    halves = dict.fromkeys(["single_choice", "true_false", "mask", "multi_choice"], 0.5)
+    assert {name: one["chance"] for name, one in result["formats"].items()} == halves | {"box": 0.4, "fill_blank": 0.75}
+    assert (result["overall"], result["macro"]) == pytest.approx((1 / 14, 1 / 6))

@@ -9,11 +9,29 @@ _BOXED = re.compile(r"\\boxed\s*\{((?:[^{}]|\{[^{}]*\})*)\}")
 _TAGGED = re.compile(
     r"<answer>(.*?)(?:</answer>|$)|<\|begin_of_box\|>((?:(?!<\|\w{3,5}_of_box).)*+)<\|end_of_box\|>", re.I | re.S
 )
+_ANSWER_ELSEWHERE = (
+    r"(?<![错錯][误誤])(?<![错錯][误誤]的)(?<!不正[确確]的)(?:答案|答え|回答|(?<!不)正解|(?<!不)正[确確]的?[选選][项項]|정답|답변)"
+    r"(?:\s*(?:[应應][该該当當]?|[:=是为為は은는-]))+\s*"
+    r"|\b(?:respuesta|réponse|antwort|resposta|risposta|ответ|cevap|jawaban(?:nya)?|đáp án|الإجابة|उत्तर)"
+    r"(?:\s+(?:corr[ea]\w{2,4}|final\w?|đúng|yang benar|الصحيحة))?"
+    r"(?:\s*(?:[:=—–-]|\b(?:es|est|ist|lautet|é|è|adalah|là|هي)\b))+\s*(?:(?:la|a)\s+(?=(?-i:[A-Z]\b|op)))?"
+    r"|(?<!不)(?<!不[应應能会會])(?<!不[应應][该該])[选選][择擇]?[:的是]*\s*(?=(?:[选選][项項]\s*)?\(?(?-i:[A-Z])(?![A-Za-z]))"
+)
 DECLARATION = re.compile(
     r"(?:(?<!wrong )(?<!incorrect )(?<!other )\banswers?"
-    r"|\b(?:correct|right|best|final)\s+(?:options?|choices?)|\bmy\s+choice|答案)"
-    r"(?:\s*(?:\bis\b|\bare\b|\b(?:would|must|should)\s+be\b|[:=是为-]))+\s*(?:(?:most\s+)?likely\s+|probably\s+)?"
-    r"|\bI(?:\s+would|\s+will|'d|'ll)?\s+(?:choose|pick|select|go\s+with)\s+",
+    r"|\b(?:correct|right|best|final)\s+(?:options?|choices?)|\bmy\s+choice)"
+    r"(?:\s*(?:\bis\b|\bare\b|\b(?:would|must|should)\s+be\b|[:=-]))+\s*(?:(?:most\s+)?likely\s+|probably\s+)?"
+    r"|\bI(?:\s+would|\s+will|'d|'ll)?\s+(?:choose|pick|select|go\s+with)\s+|" + _ANSWER_ELSEWHERE,
+    re.I,
+)
+_STATED = re.compile(
+    r"[\s*$(\[]*(?:(?i:options?)\s+\(?|[选選][项項]\s*)?"
+    r"(?:[A-Z](?![A-Za-z'])(?! (?!and\b|or\b|because\b)[a-z])|[a-z]\W*$|\d|(?i:true|false|yes|no)\W*$)",
+    re.M,
+)
+_POINTED_AT = re.compile(
+    r"(?:\b(?:closest to|nearest to|matches|matching|corresponds to|which is|that is|so|hence|therefore),?\s+"
+    r"\**(?:[Oo]ption|[Cc]hoice)\s+|\n[\s*]*(?=\(?[A-Z](?:[.)][^\n]*)?[\s*]*\Z))(?=[*(]*[A-Z]\b)",
     re.I,
 )
 _ENDS = 2_000
@@ -28,9 +46,11 @@ def final_part(reply: str) -> str:
     if boxed := list(_BOXED.finditer(text)):
         # Boxes with only a comma or a conjunction between them are one answer.
         run = [boxed.pop()]
+        after = text[run[0].end() :]
         while boxed and re.fullmatch(r"[\s,$]*+(?:and|or)?[\s$]*", text[boxed[-1].end() : run[-1].start()]):
             run.append(boxed.pop())
         text = re.sub(r"\\[a-z]+|[{}\\]", "", ", ".join(match[1] for match in reversed(run)))
+        text = _stated_after(text, after) or text
     text = re.sub(r"```(?:json|text)?|<\|\w+\|>|</s>|\x1b\[[\d;]*m|[*`$\0]", "", text).strip()
     try:
         content = json.loads(text)
@@ -38,6 +58,15 @@ def final_part(reply: str) -> str:
         return text
     answer = content.get("answer", content) if isinstance(content, dict) else content
     return answer if isinstance(answer, str) else text if answer is content else json.dumps(answer)
+
+
+def _stated_after(boxed: str, rest: str) -> str | None:
+    """An answer stated after the last box, which was then only a step. "This answer is based on" states none."""
+    rest = both_ends(rest)
+    if stated := [match for match in DECLARATION.finditer(rest) if _STATED.match(rest, match.end())]:
+        return rest[stated[-1].start() :]
+    pointed = None if re.fullmatch(r"\W*[A-Z](?:\W+[A-Z])*\W*", boxed) else _POINTED_AT.search(rest)
+    return rest[pointed.end() :] if pointed and rest[pointed.end() :].lstrip("*(")[:1].isupper() else None
 
 
 def both_ends(text: str) -> str:

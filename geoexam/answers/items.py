@@ -1,5 +1,6 @@
 """A question as the scorer and the audit take it, whichever benchmark it comes from."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -22,6 +23,7 @@ Size = tuple[int, int]
 Form = Literal["release", "choice", "vlrs", "vlmevalkit"]
 
 TRUTH_VALUES = ("True", "False")
+RESOLUTIONS = {"under 1 m": 1, "1 to 5 m": 5, "5 to 20 m": 20, "20 m and over": math.inf}
 
 _CHOICE_GROUPS = {
     "perception/image_level_comprehension": "image_modality image_quality map_recognition scene_classification "
@@ -61,6 +63,8 @@ class Item:
     level: Level | None = None
     rule: ShortAnswer | None = None
     """How a short answer is marked."""
+    gsd_m: float | None = None
+    """Ground metres a source pixel, of its coarsest chip."""
 
     @property
     def kind(self) -> AnswerFormat:
@@ -73,6 +77,10 @@ class Item:
     @property
     def dimension(self) -> str:
         return self.group.split("/")[0]
+
+    @property
+    def resolution(self) -> str | None:
+        return next((name for name, below in RESOLUTIONS.items() if self.gsd_m and self.gsd_m < below), None)
 
     @property
     def unit(self) -> str:
@@ -176,6 +184,7 @@ def item_of(question: Question) -> Item:
         sensor=" + ".join(sorted({chip.sensor for chip in question.provenance.chips})) or None,
         level=question.level,
         rule=question.provenance.evidence.short_answer,
+        gsd_m=max((chip.gsd_m for chip in question.provenance.chips), default=None),
     )
 
 

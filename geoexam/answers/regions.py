@@ -4,19 +4,20 @@ import base64
 import io
 import math
 from collections.abc import Sequence
-from functools import reduce
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 import shapely
 from PIL import Image
+from shapely import affinity
 
+from geoexam.answers.box_notations import written_boxes
 from geoexam.answers.items import Box, Point, Size, corners_of
 from geoexam.answers.replies import number_lists
 from geoexam.io import limits
 from geoexam.io.paths import file_inside
-from geoexam.settings.scoring import BoxScale
+from geoexam.settings.scoring import BoxOrder, BoxScale
 
 RIGHT_ABOVE_IOU = 0.5
 _MASK_FORMATS = ("PNG", "TIFF", "BMP", "JPEG", "WEBP", "GIF")
@@ -25,25 +26,42 @@ _OVERSHOOT = 1.5
 """A point this far out, in image widths, is on another scale than the one that was set."""
 
 
-def box_in(reply: str, scale: BoxScale, size: Size | None) -> tuple[Point, ...] | None:
-    """The corners, from 0 to 1, of the one box in a reply: two opposite corners, or all four."""
-    boxes = {tuple(numbers) for numbers in number_lists(reply) if len(numbers) >= 4}
-    if len(boxes) != 1 or len(numbers := boxes.pop()) not in (4, 8) or not (points := _points(numbers, scale, size)):
+def box_in(reply: str, scale: BoxScale, size: Size | None, order: BoxOrder = "auto") -> tuple[Point, ...] | None:
+    """The corners, from 0 to 1, of the one box in a reply. What is left to `auto`, the reply's notation decides."""
+    boxes = written_boxes(reply)
+    if len(boxes) != 1 or len((box := boxes.pop()).numbers) not in (4, 8):
         return None
-    if len(points) == 2:
-        return corners_of((*points[0], *points[1]))
-    return points if shapely.Polygon(points).is_valid else None  # Two boxes in a row cross themselves.
+    numbers = _x_first(box.numbers, box.order if order == "auto" or box.is_labelled else order)
+    if not (points := _points(numbers, box.scale if scale == "auto" else scale, size)):
+        return None
+    if len(points) == 4:
+        return points if shapely.Polygon(points).is_valid else None  # Two boxes in a row cross themselves.
+    corners = corners_of((*points[0], *points[1]))
+    if not box.degrees % 180:
+        return corners
+    turned = affinity.rotate(shapely.MultiPoint(corners), box.degrees % 180)
+    return tuple((point.x, point.y) for point in turned.geoms)
+
+
+def _x_first(numbers: Sequence[float], order: BoxOrder) -> Sequence[float]:
+    if order == "yxyx":
+        return [number for y, x in zip(numbers[::2], numbers[1::2], strict=True) for number in (x, y)]
+    if order == "xywh" and len(numbers) == 4:
+        x, y, width, height = numbers
+        return x, y, x + width, y + height
+    return numbers
 
 
 def box_iou(corners: Sequence[Point], key: Sequence[Point]) -> float:
-    first, second = (shapely.MultiPoint(points).convex_hull for points in (corners, key))
+    first, second = (shapely.multipoints(points).convex_hull for points in (corners, key))
     shared = first.intersection(second).area
     return shared / (first.area + second.area - shared) if shared else 0.0
 
 
 def _points(numbers: Sequence[float], scale: BoxScale, size: Size | None) -> tuple[Point, ...] | None:
     if scale == "pixels":
-        assert size is not None
+        if size is None:
+            return None
         across, down = size
     else:
         across = down = (1000 if max(numbers) > _OVERSHOOT else 1) if scale == "auto" else scale
@@ -90,8 +108,13 @@ def mask_in(reply: str, folder: Path, scale: BoxScale, size: Size) -> np.ndarray
         outlines := [_points(run, scale, size) for run in runs]
     ):
         return None
-    xs, ys = np.meshgrid(*((np.arange(side) + 0.5) / side for side in size))
-    return reduce(np.logical_or, (shapely.contains_xy(shapely.Polygon(points), xs, ys) for points in outlines))
+    xs, ys = ((np.arange(side) + 0.5) / side for side in size)
+    mask = np.zeros((len(ys), len(xs)), bool)
+    for outline in map(shapely.Polygon, outlines):
+        left, top, right, bottom = outline.bounds
+        rows, columns = slice(*np.searchsorted(ys, (top, bottom))), slice(*np.searchsorted(xs, (left, right)))
+        mask[rows, columns] |= shapely.contains_xy(outline, xs[None, columns], ys[rows, None])
+    return mask
 
 
 def mask_iou(mask: np.ndarray, key: np.ndarray) -> float:

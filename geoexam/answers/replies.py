@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from geoexam.answers.final_answer import DECLARATION, both_ends, final_part
 from geoexam.answers.items import Item
+from geoexam.answers.languages import with_english_cues, with_english_verdicts
 
 _LETTER = r"""(?:[Oo]ptions?\s+)?[(\["']?(?<![A-Za-z0-9])[A-Za-z](?![A-Za-z0-9]|['’-][a-z]|\.[A-Za-z]\.)[)\]"']?"""
 _JOINT = r"(?:[ ]*(?:,?[ ]*\b(?:and|or)\b|[,;/&+、])[ ]*(?:(?:maybe|perhaps|possibly) )?|[ ]+)"
@@ -18,11 +20,13 @@ _DENIED_BEFORE = re.compile(
 _DENIED_AFTER = re.compile(r"\)?\s+(?:is|are|does)(?:n't|\s+(?:not|wrong|incorrect|false))\b")
 _CALLED_AN_OPTION = re.compile(r"(?:\b(?:options?|choice|is|it's|be|say)\s+\(?|\()$", re.I)
 _PRAISED = re.compile(r"\)?\s+(?:is|seems)\s+(?:the\s+)?(?:correct|right|best|answer|most)\b")
+_AFTER_A_QUOTE = re.compile(r"\s*(?:$|[,;]|\bor\b|\band\b|[A-Z][.)])", re.M)
 _BLANK = re.compile(r"""[\["']?blank[ _]?(\d{1,2})[\]"']?\s*[:=]""", re.I)
 _NUMBER = re.compile(r"(?<![A-Za-z_\d.])-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 TRUTH_WORDS = {"true": "True", "yes": "True", "false": "False", "no": "False"}
 
 
+@lru_cache(maxsize=256)  # The options of a question are compared with every reply to it.
 def plain(text: str) -> str:
     """For comparing texts: without case, extra spaces, or punctuation at the ends."""
     return " ".join(text.casefold().replace("_", " ").split()).strip(" .,;:!\"'")
@@ -32,18 +36,24 @@ def chosen(item: Item, reply: str) -> tuple[str, ...] | None:
     """The labels, as in `item.choices`, that a reply picks. Only `multi_choice` may have several."""
     text = both_ends(final_part(reply))
     if item.format == "true_false":
-        return _truth(text)
+        return _truth(with_english_verdicts(text))
     choices, several = item.choices, item.kind.control == "several"
     text = _without_echo(text, choices)
-    declared = (_opening(text[match.end() :], choices) for match in reversed(list(DECLARATION.finditer(text))))
-    letters = next(filter(None, declared), None) or _undeclared(text, choices, several)
+    rests = (text[match.end() :] for match in reversed(list(DECLARATION.finditer(text))))
+    declared = (_opening(_translated(rest, choices), choices) for rest in rests)
+    letters = next(filter(None, declared), None) or _undeclared(_translated(text, choices), choices, several)
     if not letters or not letters <= choices.keys() or (len(letters) > 1 and not several):
         return None
     return tuple(sorted(letters))
 
 
+def _translated(text: str, choices: Mapping[str, str]) -> str:
+    return text if _named(text, choices) else with_english_cues(text)
+
+
 def _without_echo(text: str, choices: Mapping[str, str]) -> str:
-    if len(choices) < 2 or len(text) < sum(len(plain(option)) for option in choices.values()):
+    words = plain(text)
+    if len(choices) < 2 or not all(plain(option) in words for option in choices.values()):
         return text
     listed = (
         rf"(?:\(?{letter}[.):]?\s*)?" + r"[\s_]+".join(map(re.escape, plain(option).split()))
@@ -55,7 +65,8 @@ def _without_echo(text: str, choices: Mapping[str, str]) -> str:
 def _opening(text: str, choices: Mapping[str, str]) -> set[str]:
     """The letters, or the option's own words, that a text opens with."""
     for letter, option in choices.items():
-        text = re.sub(rf"\b{letter} \({re.escape(option)}\)", letter, text, flags=re.I)
+        if f"({option})".lower() in text.lower():  # A pattern for each option of each question is slow to compile.
+            text = re.sub(rf"\b{letter} \({re.escape(option)}\)", letter, text, flags=re.I)
     if named := _named(text.split("\n")[0], choices):
         return named
     if run := re.match(r"[A-Z]{2,8}(?=\.?[ \t]*(?:\n|$))", text):
@@ -118,7 +129,8 @@ def _is_word(text: str, letter: re.Match[str], choices: Mapping[str, str]) -> bo
 
 
 def _is_quoted(letter: str, option: str, text: str) -> bool:
-    return bool(re.search(rf"\b{letter}[.):]\s*{re.escape(option)}\s*(?:$|[,;]|\bor\b|\band\b|[A-Z][.)])", text, re.M))
+    starts = (label.end() for label in re.finditer(rf"\b{letter}[.):]\s*", text))
+    return any(text.startswith(option, at) and _AFTER_A_QUOTE.match(text, at + len(option)) for at in starts)
 
 
 def _named(text: str, choices: Mapping[str, str]) -> set[str]:

@@ -9,7 +9,6 @@ import typer
 from geoexam.cli.common import HERE, AsJson, Folder, Levels, command, locate_benchmark, next_step, show
 
 if TYPE_CHECKING:
-    from geoexam.answers.items import Benchmark, Item
     from geoexam.models import Model
 
 BaseUrl = Annotated[str | None, typer.Option(help="Such as http://127.0.0.1:8000/v1. By default $OPENAI_BASE_URL.")]
@@ -35,15 +34,20 @@ def eval(
     folder: Folder = HERE,
     as_json: AsJson = False,
     level: Levels = None,
+    sample: Annotated[
+        int | None, typer.Option(min=1, help="Only so many, one of a set, over all tasks: those that `sit` asks.")
+    ] = None,
 ) -> None:
     """Ask a model at an OpenAI-compatible endpoint, and write its predictions."""
     from geoexam.io.text import counted, slug
     from geoexam.scoring import evaluation
+    from geoexam.scoring.choosing import chosen_items, sample_of
     from geoexam.scoring.readers import read_benchmark
 
     source = locate_benchmark(name, folder)
     benchmark = read_benchmark(source)
-    items = _chosen(benchmark, split, task or [], level)[:limit]
+    items = chosen_items(benchmark, split, level, task or ())
+    items = (sample_of(items, sample) if sample else items)[:limit]
     marks = f"-rotate{rotate}" * bool(rotate) + "-no-images" * (not images) + f"-attempt{attempt}" * bool(attempt)
     default = folder / "predictions" / f"{source.name if source.is_dir() else source.stem}-{slug(model)}{marks}.jsonl"
     path = _outside_releases((out or default).expanduser(), "--out")
@@ -100,18 +104,3 @@ def _outside_releases(path: Path, option: str) -> Path:
     if release := release_around(path.resolve()):
         raise InputError(f"{path} is inside the release {release}, which must not change. Give {option} outside it.")
     return path
-
-
-def _chosen(benchmark: "Benchmark", split: str | None, tasks: list[str], level: list[str] | None) -> list["Item"]:
-    from geoexam.answers.items import levels_named, no_such_level
-    from geoexam.errors import InputError, unknown
-
-    known = sorted({item.task for item in benchmark.items})
-    for task in set(tasks) - set(known):
-        raise unknown("task", task, known, f"It has: {', '.join(known)}.")
-    items = [item for item in benchmark.items if split in (None, item.split) and (not tasks or item.task in tasks)]
-    if not items:
-        raise InputError(f"No question is in the split {split!r}. Give dev or test, or leave out --split.")
-    if (levels := levels_named(level)) and not any(item.level in levels for item in items):
-        raise no_such_level(levels, (item.level for item in items), "What was chosen")
-    return [item for item in items if not levels or item.level in levels]

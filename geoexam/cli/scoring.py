@@ -2,12 +2,13 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from geoexam.cli.common import HERE, AsJson, Command, Folder, Levels, command, locate_benchmark, show, table
 from geoexam.cli.evaluation import BaseUrl, KeyVariable, eval, open_model
+from geoexam.cli.marking import BENCHMARK, BoxOrders, BoxScales, SimilarityModel, Split, names_of, settings_by_model
 
 if TYPE_CHECKING:
     from geoexam.answers.items import Benchmark
@@ -15,15 +16,13 @@ if TYPE_CHECKING:
     from geoexam.qc.audit import Audit
     from geoexam.qc.audit.solvers import Ask
     from geoexam.scoring.score import Comparison, ScoreDifference, Scores, Tally
-    from geoexam.settings.scoring import ScoringSettings
 
-_BENCHMARK = "A release's folder or version, or a benchmark in CHOICE, VLRS-Bench or VLMEvalKit form."
 _FAULTS_SHOWN = 10
 
 
 @command
 def audit(
-    name: Annotated[str, typer.Argument(metavar="PATH", help=_BENCHMARK)],
+    name: Annotated[str, typer.Argument(metavar="PATH", help=BENCHMARK)],
     out: Annotated[Path | None, typer.Option(help="Where to write the page; by default audit-NAME.html.")] = None,
     seed: Annotated[int, typer.Option(help="Of the random keys.")] = 0,
     model: Annotated[str | None, typer.Option(help="Also let this language model try the text alone.")] = None,
@@ -91,39 +90,47 @@ def _audit_lines(result: "Audit") -> list[str]:
 
 @command
 def score(
-    name: Annotated[str, typer.Argument(metavar="RELEASE", help=_BENCHMARK)],
+    name: Annotated[str, typer.Argument(metavar="RELEASE", help=BENCHMARK)],
     predictions: Annotated[Path, typer.Argument(help='JSON Lines of {"id", "response"}.')],
-    split: Annotated[str | None, typer.Option(help="dev or test; by default both.")] = None,
-    against: Annotated[Path | None, typer.Option(metavar="PREDICTIONS", help="Compare with another model.")] = None,
+    split: Split = None,
+    against: Annotated[
+        list[Path] | None, typer.Option(metavar="PREDICTIONS", help="Compare with another model; may be repeated.")
+    ] = None,
     by: Annotated[
         list[str] | None,
-        typer.Option(help="Print by task and level (the default), dimension, group, format, city, sensor or split."),
+        typer.Option(
+            help="Print by task and level (the default), dimension, group, format, city, sensor, resolution or split."
+        ),
     ] = None,
-    box_scale: Annotated[str | None, typer.Option(help="auto, 1, 100, 1000 or pixels.")] = None,
-    similarity_model: Annotated[str | None, typer.Option(help="A folder or hub name, for fill_blank.")] = None,
+    box_scale: BoxScales = None,
+    similarity_model: SimilarityModel = None,
     folder: Folder = HERE,
     as_json: AsJson = False,
     level: Levels = None,
+    box_order: BoxOrders = None,
 ) -> None:
     """Score a model's replies."""
     from geoexam.answers.predictions import read_predictions
     from geoexam.errors import unknown
+    from geoexam.scoring.marksheet import BREAKDOWNS
     from geoexam.scoring.readers import read_benchmark
-    from geoexam.scoring.score import BREAKDOWNS
     from geoexam.scoring.score import score as run_score
 
     for field in set(by or ()) - BREAKDOWNS.keys():
         raise unknown("breakdown", field, BREAKDOWNS, f"Choose from: {', '.join(BREAKDOWNS)}.")
-    settings = _settings(folder, box_scale=box_scale, similarity_model=similarity_model)
-    benchmark = read_benchmark(locate_benchmark(name, folder))
-    other = read_predictions(against) if against else None
-    result = run_score(benchmark, read_predictions(predictions), settings, split=split, level=level, against=other)
-    tables = [
-        _tallies(field, getattr(result, BREAKDOWNS[field]))
-        for field in by or ["task", *["level"] * bool(result.levels)]
-    ]
-    compared = _comparison_lines(result.comparison) if result.comparison else []
-    show(result, as_json, *tables, *_score_lines(result), *compared)
+    benchmark, names = read_benchmark(locate_benchmark(name, folder)), names_of([predictions, *(against or ())])
+    model, options = names[predictions], {"box_scale": box_scale, "box_order": box_order}
+    settings = settings_by_model(folder, names.values(), similarity_model, **options)
+    replies = {names[file]: read_predictions(file) for file in names}
+    rivals = {names[file]: replies[names[file]] for file in against or ()}
+    result = run_score(
+        benchmark, replies[model], settings[model], split=split, level=level, against=rivals, settings_of=settings
+    )
+    fields = by or ["task", *["level"] * bool(result.levels)]
+    lines = [*(_tallies(field, result.by(field)) for field in fields), *_score_lines(result)]
+    lines += [result.hint.advice(model if rivals else None)] if result.hint else []
+    lines += [line for one in result.comparisons for line in _comparison_lines(model, one, fields)]
+    show(result, as_json, *lines)
 
 
 def _tallies(field: str, tallies: dict[str, "Tally"]) -> str:
@@ -133,13 +140,15 @@ def _tallies(field: str, tallies: dict[str, "Tally"]) -> str:
             one.questions,
             f"{one.score:6.1%}",
             "{:6.1%} to {:6.1%}".format(*one.interval),
+            f"{one.chance:6.1%}",
             "" if one.set_accuracy is None else f"{one.set_accuracy:10.1%}",
             one.unparsed,
             one.missing,
         ]
         for name, one in tallies.items()
     ]
-    return table([field, "questions", " score", "95% interval", "sets right", "unparsed", "missing"], rows) + "\n"
+    header = [field, "questions", " score", "95% interval", "chance", "sets right", "unparsed", "missing"]
+    return table(header, rows) + "\n"
 
 
 def _score_lines(result: "Scores") -> list[str]:
@@ -149,6 +158,7 @@ def _score_lines(result: "Scores") -> list[str]:
     lines = [
         f"Overall {result.overall:.1%} ({low:.1%} to {high:.1%}): {round(result.points, 2):,g} of {result.questions:,}."
     ]
+    lines.append(f"Chance is {result.chance:.1%}. The mean of the tasks is {result.macro:.1%}.")
     if result.set_accuracy is not None:
         lines.append(f"Every sibling is right in {result.set_accuracy:.1%} of {counted(result.sets, 'set')}.")
     if result.box_iou is not None:
@@ -167,38 +177,17 @@ def _score_lines(result: "Scores") -> list[str]:
     return lines
 
 
-def _comparison_lines(comparison: "Comparison") -> list[str]:
+def _comparison_lines(model: str, comparison: "Comparison", fields: list[str]) -> list[str]:
     def row(name: str, one: "ScoreDifference") -> list[object]:
-        interval = "{:+7.1%} to {:+7.1%}".format(*one.interval)
-        return [name, one.questions, f"{one.difference:+10.1%}", interval, f"{one.p_value:.4f}", one.better, one.worse]
+        interval, tests = "{:+7.1%} to {:+7.1%}".format(*one.interval), (f"{one.p_value:.4f}", f"{one.p_corrected:.4f}")
+        return [name, one.questions, f"{one.difference:+10.1%}", interval, *tests, one.better, one.worse]
 
-    rows = [*(row(name, one) for name, one in comparison.tasks.items()), row("overall", comparison)]
-    return [
-        f"\nLess the other model, on the questions that both replied to ({comparison.left_out:,} left out):",
-        table(["task", "questions", "difference", "95% interval", "p", "better", "worse"], rows),
-    ]
-
-
-def _settings(folder: Path, **given: Any) -> "ScoringSettings":
-    """The workspace's, if the command is run in one, under those that are given."""
-    from pydantic import ValidationError
-
-    from geoexam.errors import InputError, explain
-    from geoexam.settings.scoring import ScoringSettings
-    from geoexam.workspace import SETTINGS_FILE, open_workspace
-
-    values: dict[str, Any] = {}
-    if folder != HERE or (folder / SETTINGS_FILE).is_file():
-        workspace = open_workspace(folder)
-        values = workspace.settings.scoring.model_dump()
-        if (model := workspace.root / values["similarity_model"]).is_dir():
-            values["similarity_model"] = str(model)
-    try:
-        return ScoringSettings.model_validate(
-            values | {key: value for key, value in given.items() if value is not None}
-        )
-    except ValidationError as error:
-        raise InputError(f"{explain(error)}. Correct that option.") from None
+    header = ["questions", "difference", "95% interval", "p", "corrected p", "better", "worse"]
+    lines = [f"\n{model} less {comparison.name}, where both replied ({comparison.left_out:,} left out):"]
+    for field in fields:
+        rows = [row(name, one) for name, one in comparison.by(field).items()]
+        lines += [table([field, *header], [*rows, row("overall", comparison)]) + "\n"]
+    return [*lines, comparison.hint.advice(comparison.name)] if comparison.hint else lines
 
 
 COMMANDS: list[Command] = [audit, eval, score]

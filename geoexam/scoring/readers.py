@@ -8,6 +8,7 @@ import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any, get_args
@@ -38,6 +39,9 @@ _TABLES = (".tsv", ".csv", ".txt", ".tab")
 _DEEPEST_TASK = 4
 _ROTATION_STEP = 1_000_000
 _LONGEST_REFERENCE = 64
+_ID_COLUMNS = ("index", "id", "question_id")
+_TASK_COLUMNS = ("category", "task", "question_type")
+_QUOTED = r"'(?:[^'\\]|\\.)*'" + r'|"(?:[^"\\]|\\.)*"'
 
 
 def read_benchmark(path: str | Path) -> Benchmark:
@@ -135,6 +139,7 @@ def _release_item(row: Row) -> Item:
         split=_text(row.get("split")),
         city=_text(row.get("city")),
         sensor=" + ".join(sorted({chip["sensor"] for chip in chips if chip.get("sensor")})) or None,
+        gsd_m=max((float(chip["gsd_m"]) for chip in chips if chip.get("gsd_m")), default=None),
     )
     return _keyed(item, row.get("answer"), row)
 
@@ -176,8 +181,8 @@ def _vlmevalkit(file: Path) -> tuple[Item, ...]:
     items: dict[str, Item] = {}
     spellings: dict[str, str] = {}
     repeated, shown_in, rotations = [], {}, 0
-    for row in _table_rows(file):
-        item = _converted(lambda row: _vlmevalkit_item(row, file.stem), row, row.where)
+    for number, row in enumerate(_table_rows(file)):
+        item = _converted(partial(_vlmevalkit_item, name=file.stem, number=number), row, row.where)
         item = replace(item, task=spellings.setdefault(field_name(item.task).removesuffix("."), item.task))
         original = plain_id(_named(row).get("g_index", "")) or (
             str(int(item.id) % _ROTATION_STEP) if item.id.isdecimal() else item.id
@@ -209,15 +214,16 @@ def _table_rows(file: Path) -> Iterator[tables.Row]:
             yield row
 
 
-def _vlmevalkit_item(row: Row, name: str) -> Item:
-    options = [row.get(letter, "") for letter in ascii_lowercase]
-    while options and not options[-1]:
-        options.pop()
+def _vlmevalkit_item(row: Row, name: str, number: int) -> Item:
+    options = _options_in(row)
     answer = _literal(row.get("answer", ""))
+    # A key may be its option's text. A letter is a label, and a numeral could count from 0 or from 1.
+    if answer in options and not re.fullmatch(r"[A-Za-z]|\d*", answer):
+        answer = ascii_uppercase[options.index(answer)]
     pictures = [text for text in texts_of(_literal(row.get("image", ""))) if len(text) > _LONGEST_REFERENCE]
     item = Item(
-        id=plain_id(row["index"]),
-        task=row.get("category") or name,
+        id=plain_id(next((row[column] for column in _ID_COLUMNS if column in row), number)),
+        task=next(filter(None, map(row.get, _TASK_COLUMNS)), name),
         format=_format_of(options, answer, row),
         stem="\n".join(filter(None, (row.get("hint"), row["question"]))),
         options=tuple(options),
@@ -226,6 +232,32 @@ def _vlmevalkit_item(row: Row, name: str) -> Item:
         split=row.get("split") or None,
     )
     return _keyed(item, answer, row)
+
+
+def _options_in(row: Row) -> list[str]:
+    """From a column for each letter, or from one cell that holds them all."""
+    options = [row.get(f"option_{letter}") or row.get(letter, "") for letter in ascii_lowercase]
+    while options and not options[-1]:
+        options.pop()
+    cell = row.get("options") or row.get("choices") or ""
+    if options or tables.is_missing(cell) or cell in ("[]", "{}"):
+        return options
+    texts = _listed(cell)
+    labelled = _split_options("\n".join(texts))[1]
+    if len(texts) < 2 or len(texts) > len(ascii_uppercase):
+        raise ValueError(f"its options, {cell!r:.60}, are not a list of 2 to 26 texts, such as ['Farm', 'Port']")
+    return list(labelled) if len(labelled) == len(texts) else texts
+
+
+def _listed(cell: str) -> list[str]:
+    """A list or a mapping from letters, in Python or JSON; or texts between line breaks, bars or semicolons."""
+    if not cell.startswith(("[", "{")):
+        separator = next((mark for mark in "\n|;" if mark in cell), r"\s(?=\(?[B-Z][.)]\s)")
+        return [text.strip() for text in re.split("[|]" if separator == "|" else separator, cell) if text.strip()]
+    if re.fullmatch(rf"\[(?:(?:{_QUOTED})\s*)+\]", cell):  # NumPy writes no commas, and Python would join the texts.
+        return [ast.literal_eval(text) for text in re.findall(_QUOTED, cell)]
+    values = ast.literal_eval(cell)
+    return list(texts_of([values[letter] for letter in sorted(values)] if isinstance(values, dict) else values))
 
 
 def _embedded_size(encoded: str) -> Size | None:

@@ -1,48 +1,20 @@
-"""`score`: a model's results on a benchmark, broken down, and compared with another model's."""
+"""`score`: a model's results on a benchmark, broken down, and compared with other models'."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from statistics import fmean
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
-from geoexam.answers.items import Benchmark, Item, levels_named, no_such_level
-from geoexam.answers.marking import MarkedReply, Marker
+import numpy as np
+
+from geoexam.answers.items import Benchmark
+from geoexam.answers.marking import Marker
 from geoexam.answers.predictions import Predictions
-from geoexam.errors import InputError, unknown
-from geoexam.records import Level, Record
-from geoexam.scoring import statistics
+from geoexam.errors import InputError
+from geoexam.records import Record
+from geoexam.scoring.choosing import chosen_items, require_keys
+from geoexam.scoring.conventions import ConventionHint, convention_hint
+from geoexam.scoring.marksheet import BREAKDOWNS, Breakdowns, Examinee, Interval, Marksheet, Tally, mark_all
+from geoexam.scoring.statistics import corrected
 from geoexam.settings.scoring import ScoringSettings
-
-Interval = tuple[float, float]
-
-BREAKDOWNS = {
-    "dimension": "dimensions",
-    "group": "groups",
-    "task": "tasks",
-    "format": "formats",
-    "level": "levels",
-    "city": "cities",
-    "sensor": "sensors",
-    "split": "splits",
-}
-
-
-class Tally(Record):
-    score: float
-    """The mean over all questions, from 0 to 1. Unparsed and missing replies score 0."""
-    interval: Interval
-    questions: int
-    points: float
-    sets: int
-    set_accuracy: float | None
-    """The share of sibling sets in which every question is right."""
-    box_iou: float | None
-    mask_iou: float | None
-    unparsed: int
-    missing: int
-    outages: int
-    """Those of `missing` for which the predictions record an error."""
-    score_of_replied: float | None
-    """The mean over the questions that are not missing."""
 
 
 class ScoreDifference(Record):
@@ -51,33 +23,32 @@ class ScoreDifference(Record):
     difference: float
     interval: Interval
     p_value: float
+    """Under 0.05 exactly when the interval leaves out 0."""
     questions: int
     better: int
     worse: int
+    p_corrected: float = 1.0
+    """For all the rivals, and all the rows of its breakdown."""
 
 
-class Comparison(ScoreDifference):
+class Comparison(Breakdowns[ScoreDifference], ScoreDifference):
+    name: str
     other_overall: float
     left_out: int
-    tasks: dict[str, ScoreDifference]
+    hint: ConventionHint | None = None
+    """About the other model."""
 
 
-class Scores(Tally):
+class Scores(Breakdowns[Tally], Tally):
     overall: float
     """The same as `score`."""
     unknown_ids: int
     """Predictions for questions that the benchmark does not have."""
-    dimensions: dict[str, Tally]
-    groups: dict[str, Tally]
-    tasks: dict[str, Tally]
-    formats: dict[str, Tally]
-    levels: dict[str, Tally]
-    """From easy to hard. A question with no level is in none of them."""
-    cities: dict[str, Tally]
-    sensors: dict[str, Tally]
-    splits: dict[str, Tally]
     settings: ScoringSettings
     comparison: Comparison | None
+    """The first of `comparisons`."""
+    comparisons: tuple[Comparison, ...] = ()
+    hint: ConventionHint | None = None
 
 
 def score(
@@ -87,118 +58,74 @@ def score(
     *,
     split: str | None = None,
     level: str | Iterable[str] | None = None,
-    against: Predictions | None = None,
+    against: Predictions | Mapping[str, Predictions] | None = None,
+    settings_of: Mapping[str, ScoringSettings] | None = None,
 ) -> Scores:
-    """`level` keeps to one level, or to several."""
+    """`level` keeps to one level, or to several. `against` is another model, or several by name.
+
+    `settings_of` is for those of them whose boxes are read another way.
+    """
     marker = Marker(benchmark, settings or ScoringSettings())
-    items = _scorable(benchmark, split, levels_named(level))
-    unknown_ids = _unknown_ids(benchmark, predictions)
-    marks = [marker.mark(item, predictions) for item in items]
-    comparison = None
-    if against:
-        _unknown_ids(benchmark, against)
-        comparison = _compare(marks, [marker.mark(item, against) for item in items])
-    set_sizes = Counter(item.siblings for item in items)
-    whole = _tally(marks, set_sizes)
+    items = chosen_items(benchmark, split, level)
+    require_keys(items)
+    others = {"the other model": against} if isinstance(against, Predictions) else against or {}
+    rivals = [
+        Examinee(name, replies, marker.under((settings_of or {}).get(name, marker.settings)))
+        for name, replies in others.items()
+    ]
+    model = Examinee("the file of predictions", predictions, marker)
+    unknown_ids, *_ = [examinee.unknown_ids(items) for examinee in (model, *rivals)]
+    sheet = mark_all(benchmark, items, [model, *rivals])
+    comparisons, own = _compare(sheet, rivals), sheet.of_examinees([0])
+    (whole,), (breakdowns,) = own.tallies(), own.broken_down()
     return Scores(
         **whole.model_dump(),
-        **{name: _broken_down(marks, field, set_sizes) for field, name in BREAKDOWNS.items()},
+        **breakdowns,
         overall=whole.score,
         unknown_ids=unknown_ids,
         settings=marker.settings,
-        comparison=comparison,
+        comparison=next(iter(comparisons), None),
+        comparisons=comparisons,
+        hint=convention_hint(items, model),
     )
 
 
-def _scorable(benchmark: Benchmark, split: str | None, levels: Sequence[Level]) -> list[Item]:
-    items = [item for item in benchmark.items if split in (None, item.split)]
-    if split is not None and not items:
-        splits = sorted({item.split for item in benchmark.items if item.split})
-        raise unknown("split", split, splits, f"The questions are in: {', '.join(splits) or 'no split'}.")
-    if levels:
-        held, items = [item.level for item in items], [item for item in items if item.level in levels]
-        if not items:
-            raise no_such_level(levels, held, f"The {split} split" if split else str(benchmark.folder))
-    ((id, times),) = Counter(item.id for item in items).most_common(1)
-    if times > 1:
-        raise InputError(
-            f"{times} questions have the id {id}, so their replies cannot be told apart. Give each its own."
+def _compare(sheet: Marksheet, rivals: Sequence[Examinee]) -> tuple[Comparison, ...]:
+    """The first column with each of the others."""
+    pairs = []
+    for column, rival in enumerate(rivals, start=1):
+        shared = np.flatnonzero(sheet.replied[:, [0, column]].all(axis=1))
+        if not len(shared):
+            raise InputError(
+                f"These predictions and those of {rival.name} have no question in common. Ask both the same ones."
+            )
+        pairs.append(sheet.of_examinees([0, column]).part(shared))
+    overall = _differences([{"": pair} for pair in pairs])
+    tables = {plural: _differences([pair.parts_by(field) for pair in pairs]) for field, plural in BREAKDOWNS.items()}
+    return tuple(
+        Comparison(
+            **overall[place][""],
+            **{plural: table[place] for plural, table in tables.items()},
+            name=rival.name,
+            other_overall=sheet.scores[:, place + 1].mean(),
+            left_out=len(sheet.items) - len(pairs[place].items),
+            hint=convention_hint(sheet.items, rival),
         )
-    for item in items:
-        if not item.has_key:
-            raise InputError(f"Question {item.id} has no key. Score against a copy of the benchmark that has its keys.")
-        if item.kind.family == "choice" and not set(item.key) <= item.choices.keys():
-            raise InputError(f"The key of {item.id}, {', '.join(item.key)}, is not among its options. Correct it.")
-    return items
-
-
-def _unknown_ids(benchmark: Benchmark, predictions: Predictions) -> int:
-    given = {*predictions.responses, *predictions.outages}
-    strangers = given - {item.id for item in benchmark.items}
-    if given and strangers == given:
-        raise InputError(
-            f"No prediction is for a question of {benchmark.folder}: theirs have ids like {min(given)!r}, and its own "
-            f"like {benchmark.items[0].id!r}. Name the release that the model was asked."
-        )
-    return len(strangers)
-
-
-def _tally(marks: Sequence[MarkedReply], set_sizes: Counter[str | None]) -> Tally:
-    scores = [mark.score for mark in marks]
-    members = defaultdict(list)
-    for mark in marks:
-        members[mark.item.siblings].append(mark.is_right)
-    # A set that spans two cities or sensors counts towards the set accuracy of neither.
-    sets = [rights for name, rights in members.items() if name and len(rights) == set_sizes[name]]
-    return Tally(
-        score=fmean(scores),
-        interval=statistics.score_interval(scores, [mark.item.unit for mark in marks]),
-        questions=len(marks),
-        points=sum(scores),
-        sets=len(sets),
-        set_accuracy=_mean([all(rights) for rights in sets]),
-        box_iou=_mean([mark.iou for mark in marks if mark.item.format == "box"]),
-        mask_iou=_mean([mark.iou for mark in marks if mark.item.format == "mask"]),
-        unparsed=sum(mark.status == "unparsed" for mark in marks),
-        missing=sum(mark.is_missing for mark in marks),
-        outages=sum(mark.status == "outage" for mark in marks),
-        score_of_replied=_mean([mark.score for mark in marks if not mark.is_missing]),
+        for place, rival in enumerate(rivals)
     )
 
 
-def _broken_down(marks: Sequence[MarkedReply], field: str, set_sizes: Counter[str | None]) -> dict[str, Tally]:
-    parts = defaultdict(list)
-    for mark in marks:
-        if name := getattr(mark.item, field):
-            parts[name].append(mark)
-    names = levels_named(parts) if field == "level" else sorted(parts)
-    return {name: _tally(parts[name], set_sizes) for name in names}
+def _differences(tables: Sequence[Mapping[str, Marksheet]]) -> list[dict[str, dict[str, Any]]]:
+    """The fields of `ScoreDifference` for each rival and row, corrected as one family of tests."""
+    found = [{name: _difference(pair) for name, pair in table.items()} for table in tables]
+    tests = [test for table in found for test in table.values()]
+    for test, p_value in zip(tests, corrected([test["p_value"] for test in tests]), strict=True):
+        test["p_corrected"] = p_value
+    return found
 
 
-def _mean(values: Sequence[float]) -> float | None:
-    return fmean(values) if values else None
-
-
-def _compare(marks: Sequence[MarkedReply], others: Sequence[MarkedReply]) -> Comparison:
-    pairs = [pair for pair in zip(marks, others, strict=True) if not (pair[0].is_missing or pair[1].is_missing)]
-    if not pairs:
-        raise InputError("The two files of predictions have no question in common. Ask both models the same ones.")
-    tasks = sorted({mark.item.task for mark, _ in pairs})
-    return Comparison(
-        **_difference(pairs).model_dump(),
-        other_overall=fmean(mark.score for mark in others),
-        left_out=len(marks) - len(pairs),
-        tasks={task: _difference([pair for pair in pairs if pair[0].item.task == task]) for task in tasks},
-    )
-
-
-def _difference(pairs: Sequence[tuple[MarkedReply, MarkedReply]]) -> ScoreDifference:
-    differences, sets = [mark.score - other.score for mark, other in pairs], [mark.item.unit for mark, _ in pairs]
-    return ScoreDifference(
-        difference=fmean(differences),
-        interval=statistics.difference_interval(differences, sets),
-        p_value=statistics.difference_p_value(differences, sets),
-        questions=len(pairs),
-        better=sum(difference > 0 for difference in differences),
-        worse=sum(difference < 0 for difference in differences),
-    )
+def _difference(pair: Marksheet) -> dict[str, Any]:
+    gaps = pair.scores[:, :1] - pair.scores[:, 1:]
+    mean, low, high, p_value = (column.item() for column in pair.clusters.differences(gaps))
+    counts = {"questions": len(gaps), "better": int((gaps > 0).sum()), "worse": int((gaps < 0).sum())}
+    return {"difference": mean, "interval": (low, high), "p_value": p_value, **counts}

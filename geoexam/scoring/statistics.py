@@ -1,57 +1,117 @@
-"""Intervals and tests whose unit is the sibling set, since a model's answers to siblings are not independent."""
+"""Intervals and tests for scores that are not independent: siblings go together, and so may a city's questions."""
 
-import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy import sparse
+from scipy.special import stdtr, stdtrit
 
-_Z_95 = 1.959964
-_SIGN_FLIPS = 9_999
-
-
-def _by_set(values: Sequence[float], sets: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Each set's total and size."""
-    _, index = np.unique(sets, return_inverse=True)
-    return np.bincount(index, weights=values), np.bincount(index)
+SIGNIFICANT = 0.05
 
 
-def _variance_of_mean(totals: np.ndarray, sizes: np.ndarray) -> float:
-    residuals = totals - sizes * totals.sum() / sizes.sum()
-    return float((residuals**2).sum() / sizes.sum() ** 2 * len(sizes) / (len(sizes) - 1))
+class Differences(NamedTuple):
+    """One of each for every column. An interval leaves out 0 exactly when its p-value is under 0.05."""
+
+    means: np.ndarray
+    lows: np.ndarray
+    highs: np.ndarray
+    p_values: np.ndarray
+
+
+class _Partition:
+    def __init__(self, labels: Sequence[str]) -> None:
+        index = np.unique(labels, return_inverse=True)[1]
+        self.members = sparse.csr_array((np.ones(len(index)), (index, np.arange(len(index)))))
+        self.shares = np.bincount(index) / len(index)
+
+    def __len__(self) -> int:
+        return len(self.shares)
+
+    def variance(self, residuals: np.ndarray) -> np.ndarray:
+        """Of each column's mean, by Bell and McCaffrey's correction for few and unequal clusters."""
+        return (1 / (1 - self.shares)) @ (self.members @ residuals) ** 2 / len(residuals) ** 2
+
+    @property
+    def freedom(self) -> float:
+        """One less than the number of clusters if they are of one size, and fewer if they are not."""
+        pulls = self.shares**2 / (1 - self.shares)
+        return float(1 / ((self.shares**2).sum() + pulls.sum() ** 2 - (pulls**2).sum()))
+
+
+class Clusters:
+    """The set and city of each row. Each method takes a row for each question, and a column for each model or pair."""
+
+    def __init__(self, sets: Sequence[str], cities: Sequence[str | None] | None = None) -> None:
+        places = [city or unit for unit, city in zip(sets, cities or sets, strict=True)]
+        self._sets, self._cities = _Partition(sets), _Partition(places)
+        self._sets_in_cities = _Partition([f"{unit}\n{place}" for unit, place in zip(sets, places, strict=True)])
+
+    def _spread(self, values: np.ndarray, added: np.ndarray | float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+        """The variance of each mean, and its degrees of freedom.
+
+        It is the variance between sets, plus what cities differ by beyond that. Each part brings its own degrees of
+        freedom, so that a few cities widen an interval only as far as they are seen to differ.
+        """
+        residuals = values - values.mean(axis=0)
+        of_sets = self._sets.variance(residuals) + added + 1e-18
+        variance, doubt = of_sets, of_sets**2 / self._sets.freedom
+        if len(self._cities) > 1:
+            of_cities = np.maximum(self._cities.variance(residuals) - self._sets_in_cities.variance(residuals), 0)
+            variance, doubt = variance + of_cities, doubt + of_cities**2 / self._cities.freedom
+        return variance, variance**2 / doubt
+
+    def score_intervals(self, scores: np.ndarray) -> np.ndarray:
+        """Wilson's 95% intervals, at the number of independent questions that would vary as much as these do."""
+        mean = scores.mean(axis=0).clip(0, 1)
+        count, freedom = np.full_like(mean, len(self._sets)), np.full_like(mean, np.inf)
+        if len(self._sets) > 1:
+            variance, measured = self._spread(scores)
+            varies = mean * (1 - mean) > 1e-12
+            count = np.where(varies, (mean * (1 - mean) / variance).clip(1, len(scores)), count)
+            freedom = np.where(varies, measured, freedom)
+        pull = stdtrit(freedom, 1 - SIGNIFICANT / 2) ** 2 / count
+        centre, half = (mean + pull / 2) / (1 + pull), np.sqrt(pull * mean * (1 - mean) + pull**2 / 4) / (1 + pull)
+        return np.stack([(centre - half).clip(0, mean), (centre + half).clip(mean, 1)], axis=1)
+
+    def differences(self, values: np.ndarray) -> Differences:
+        """Student's test and interval for each column's mean, from one standard error."""
+        means = values.mean(axis=0)
+        if len(self._sets) < 2:
+            return Differences(means, np.full_like(means, -1), np.ones_like(means), np.ones_like(means))
+        # Where few sets differ, their spread is too small to trust. Two more are imagined, one each way, as in
+        # Bonett and Price's interval for paired proportions.
+        squares = (self._sets.members @ values) ** 2
+        differing = (squares > 1e-18).sum(axis=0)
+        typical = np.where(differing, squares.sum(axis=0) / differing.clip(1), (len(values) / len(self._sets)) ** 2)
+        variance, freedom = self._spread(values, 2 * typical / len(values) ** 2)
+        half = stdtrit(freedom, 1 - SIGNIFICANT / 2) * np.sqrt(variance)
+        p_values = 2 * stdtr(freedom, -np.abs(means) / np.sqrt(variance))
+        return Differences(means, (means - half).clip(-1, means), (means + half).clip(means, 1), p_values)
+
+
+def corrected(p_values: np.ndarray | Sequence[float]) -> np.ndarray:
+    """By Holm's method, for the number of tests. The shape is kept."""
+    flat = np.ravel(p_values)
+    order = flat.argsort()
+    result = np.empty(len(flat))
+    result[order] = np.maximum.accumulate(flat[order] * np.arange(len(flat), 0, -1)).clip(max=1)
+    return result.reshape(np.shape(p_values))
 
 
 def score_interval(scores: Sequence[float], sets: Sequence[str]) -> tuple[float, float]:
-    """Wilson's 95% interval, at the number of independent questions that would vary as much as these sets do."""
-    totals, sizes = _by_set(scores, sets)
-    mean, count = sum(scores) / len(scores), float(len(sizes))
-    if 0 < mean < 1 and count > 1:
-        variance = _variance_of_mean(totals, sizes)
-        count = min(max(mean * (1 - mean) / variance, count), len(scores)) if variance else len(scores)
-    pull = _Z_95**2 / count
-    half = math.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
-    return max(0.0, min(mean, (mean + pull / 2 - half) / (1 + pull))), min(
-        1.0, max(mean, (mean + pull / 2 + half) / (1 + pull))
-    )
+    low, high = Clusters(sets).score_intervals(_column(scores))[0].tolist()
+    return low, high
 
 
 def difference_interval(differences: Sequence[float], sets: Sequence[str]) -> tuple[float, float]:
-    totals, sizes = _by_set(differences, sets)
-    if len(sizes) < 2:
-        return -1.0, 1.0
-    mean, variance = sum(differences) / len(differences), _variance_of_mean(totals, sizes)
-    # Where every set differs alike there is no spread to measure, and the rule of three gives the bound.
-    half = (
-        stdtrit(len(sizes) - 1, 0.975) * math.sqrt(variance) if variance > 1e-15 else 3 / len(sizes) * (1 + abs(mean))
-    )
-    return max(-1.0, mean - half), min(1.0, mean + half)
+    found = Clusters(sets).differences(_column(differences))
+    return found.lows.item(), found.highs.item()
 
 
 def difference_p_value(differences: Sequence[float], sets: Sequence[str]) -> float:
-    """Two-sided, from swapping the two models' answers set by set, with a fixed seed."""
-    totals, _ = _by_set(differences, sets)
-    sizes, counts = np.unique(np.abs(totals).round(9), return_counts=True)
-    rng, swapped = np.random.default_rng(0), np.zeros(_SIGN_FLIPS)
-    for size, count in zip(sizes, counts, strict=True):
-        swapped += size * (2 * rng.binomial(count, 0.5, _SIGN_FLIPS) - count)
-    return (1 + int((np.abs(swapped) >= abs(totals.sum()) - 1e-6).sum())) / (1 + _SIGN_FLIPS)
+    return Clusters(sets).differences(_column(differences)).p_values.item()
+
+
+def _column(values: Sequence[float]) -> np.ndarray:
+    return np.array(values, float)[:, None]

@@ -1,9 +1,12 @@
 """What scoring, the audit, review and the exports ask of a format. The defaults suit a key that is one text."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
+from statistics import fmean
 from string import ascii_uppercase
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -20,6 +23,8 @@ Control = Literal["one", "several", "text", "box"]
 class Credit(NamedTuple):
     score: float
     iou: float = 0.0
+    answer: Key | None = None
+    """What the reply says, as a reviewer would enter it, so that `same` tells whether two replies agree."""
 
 
 class AnswerFormat(ABC):
@@ -53,6 +58,16 @@ class AnswerFormat(ABC):
 
     def is_right(self, credit: Credit) -> bool:
         return credit.score == 1
+
+    def chance(self, items: Sequence["Item"], marker: "Marker") -> Sequence[float]:
+        """What each question of one task is worth without its image. Here, with the commonest text in each place."""
+        places = zip_longest(*(item.key for item in items))
+        commonest = [Counter(text.casefold() for text in texts if text).most_common(1) for texts in places]
+        shares = (
+            fmean(best[0][0] == text.casefold() if best else 0 for best, text in zip(commonest, item.key, strict=False))
+            for item in items
+        )
+        return [fmean(shares)] * len(items)
 
     # Keys.
 

@@ -7,9 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import shapely
+
 from geoexam.answers import regions
 from geoexam.answers.formats.base import AnswerFormat, Credit, Rule
-from geoexam.answers.items import Box, Item, corners_of
+from geoexam.answers.items import Box, Item, bounds_of, corners_of
 from geoexam.errors import InputError
 from geoexam.records import Key, Question
 from geoexam.store import to_json
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from geoexam.answers.marking import Marker
 
 SAME_BOX_IOU = 0.5
+_CONSTANTS_TRIED = 100
 
 
 class BoxFormat(AnswerFormat):
@@ -27,13 +30,21 @@ class BoxFormat(AnswerFormat):
     overlap_fault = "same_box_as_a_sibling"
 
     def mark(self, item: Item, reply: str, marker: "Marker", folder: Path) -> Credit | None:
-        scale, size = marker.settings.box_scale, None
-        if scale == "pixels" and not (size := next(iter(marker.benchmark.sizes_of(item)), None)):
+        scale, size = marker.settings.box_scale, marker.size_of(item)
+        if scale == "pixels" and not size:
             raise InputError(f"Boxes in pixels need the size of the image of {item.id}, which is missing. Restore it.")
-        if not (corners := regions.box_in(reply, scale, size)):
+        if not (corners := regions.box_in(reply, scale, size, marker.settings.box_order)):
             return None
         iou = regions.box_iou(corners, item.corners)
-        return Credit(float(iou > regions.RIGHT_ABOVE_IOU), iou)
+        return Credit(float(iou > regions.RIGHT_ABOVE_IOU), iou, bounds_of(corners))
+
+    def chance(self, items: Sequence[Item], marker: "Marker") -> Sequence[float]:
+        """That of the key which, given as every reply, is right most often."""
+        keys = shapely.convex_hull(shapely.multipoints([item.corners for item in items]))
+        replies = keys[:: len(keys) // _CONSTANTS_TRIED + 1, None]
+        shared = shapely.area(shapely.intersection(replies, keys))
+        right = shared > regions.RIGHT_ABOVE_IOU * (shapely.area(replies) + shapely.area(keys) - shared)
+        return [float(right.mean(axis=1).max())] * len(items)
 
     def fits(self, answer: Key, rule: Rule) -> bool:
         parts = answer if isinstance(answer, tuple) else ()

@@ -23,18 +23,21 @@ class MaskFormat(AnswerFormat):
     reply_tokens = 1024
 
     def mark(self, item: Item, reply: str, marker: "Marker", folder: Path) -> Credit | None:
-        path = marker.benchmark.file(item.key[0])
-        key = regions.read_mask(path) if path else None
+        key = marker.mask_of(item)
         if key is None:
             raise InputError(f"The key of {item.id}, {item.key[0]}, is missing or is not an image. Restore it.")
         mask = regions.mask_in(reply, folder, marker.settings.box_scale, (key.shape[1], key.shape[0]))
         if mask is None:
             return None
         iou = regions.mask_iou(mask, key)
-        return Credit(iou, iou)
+        return Credit(iou, iou, regions.mask_bounds(mask))
 
     def is_right(self, credit: Credit) -> bool:
         return credit.iou > regions.RIGHT_ABOVE_IOU
+
+    def chance(self, items: Sequence[Item], marker: "Marker") -> Sequence[float]:
+        """That of outlining the whole image."""
+        return [0.0 if key is None else float(key.mean()) for key in map(marker.mask_of, items)]
 
     def computed(self, label: str, box: Box | None, options: Sequence[str], id: str) -> Key:
         return f"masks/{id}.png"

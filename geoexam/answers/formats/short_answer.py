@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from geoexam.answers.formats.base import AnswerFormat, Credit, Rule, texts_of
 from geoexam.answers.items import Item
+from geoexam.answers.open_keys import best_constant, open_keys
 from geoexam.answers.short_answers import is_right, keys_overlap, value_in, written
 from geoexam.records import Key, Question, ShortAnswer
 
@@ -36,9 +37,16 @@ class ShortAnswerFormat(AnswerFormat):
 
     def mark(self, item: Item, reply: str, marker: "Marker", folder: Path) -> Credit | None:
         assert item.rule
-        if value_in(item.rule, reply) is None:
+        if (value := value_in(item.rule, reply)) is None:
             return None
-        return Credit(float(is_right(item.rule, reply, item.key[0])))
+        return Credit(float(is_right(item.rule, reply, item.key[0])), answer=written(item.rule, value))
+
+    def chance(self, items: Sequence[Item], marker: "Marker") -> Sequence[float]:
+        """That of the best constant reply for each kind and unit, which the stem states."""
+        sorts = [item.rule and (item.rule.kind, item.rule.unit) for item in items]
+        alike = {sort: [item for item, its in zip(items, sorts, strict=True) if its == sort] for sort in set(sorts)}
+        shares = {sort: best_constant(open_keys(some))[0] / len(some) for sort, some in alike.items()}
+        return [shares[sort] for sort in sorts]
 
     def fits(self, answer: Key, rule: Rule) -> bool:
         return isinstance(answer, str) and rule is not None and value_in(rule, answer) is not None

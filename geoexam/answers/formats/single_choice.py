@@ -28,7 +28,10 @@ class ChoiceFormat(AnswerFormat):
         picked = chosen(item, reply)
         if picked is None:
             return None
-        return Credit(1.0 if set(picked) == set(item.key) else 0.5 if set(picked) < set(item.key) else 0.0)
+        return Credit(credit_for(picked, item.key), answer=self.entered(picked, None))
+
+    def chance(self, items: Sequence[Item], marker: "Marker") -> Sequence[float]:
+        return [1 / max(len(item.choices), 1) for item in items]
 
     def keyed(self, item: Item, answer: Any) -> Item:
         return replace(item, key=letters_of(answer))
@@ -52,6 +55,10 @@ class SingleChoice(ChoiceFormat):
 
     def telltales(self, question: Question) -> Sequence[str]:
         return (self.recorded(question),)
+
+
+def credit_for(picked: Sequence[str], key: Sequence[str]) -> float:
+    return 1.0 if set(picked) == set(key) else 0.5 if set(picked) < set(key) else 0.0
 
 
 def letters_of(answer: Any) -> tuple[str, ...]:

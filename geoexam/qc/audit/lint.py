@@ -6,9 +6,9 @@ from itertools import accumulate
 from typing import Literal
 
 from geoexam.answers.items import Benchmark, Item
+from geoexam.answers.open_keys import best_constant, open_keys
 from geoexam.answers.replies import plain
 from geoexam.qc.audit.cues import words
-from geoexam.qc.audit.open_keys import best_constant, open_keys
 from geoexam.records import Record
 
 Kind = Literal[

@@ -9,8 +9,8 @@ from itertools import combinations
 import numpy as np
 
 from geoexam.answers.items import Item, bounds_of
+from geoexam.answers.open_keys import best_constant, open_keys
 from geoexam.answers.replies import plain
-from geoexam.qc.audit.open_keys import best_constant, open_keys
 from geoexam.store import digest
 
 Keys = np.ndarray

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from geoexam.answers.items import Item, blind_prompt_of
+from geoexam.answers.open_keys import hits, open_keys
 from geoexam.answers.replies import chosen
 from geoexam.qc.audit import cues
-from geoexam.qc.audit.open_keys import hits, open_keys
 from geoexam.qc.audit.paper import Keys, Paper, Solver, iou
 
 Ask = Callable[[str], str]
