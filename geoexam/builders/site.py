@@ -18,13 +18,12 @@ from geoexam.prompts import LabelClass, Vocabulary
 from geoexam.records import CityInputs, LabelSource, Layer, Rules
 from geoexam.sources.mosaic.windows import Mosaic
 from geoexam.sources.own.label_themes import theme_named
-from geoexam.sources.snapshots import Feature, read_features
+from geoexam.sources.snapshots import Feature, read_features, without_repeats
 
 SLOW_CHANGE_DAYS = 1830
 """How far from the imagery in date land use, population and the like may be."""
 _SAME_SHARE = 0.8
-"""Two outlines that share this much of their union are of the same thing."""
-_SAME_POINT_DEG = 2e-6
+"""Two scenes that share this much of the smaller are of the same ground."""
 _RASTERS_KEPT = 16
 
 
@@ -114,7 +113,7 @@ class Site:
         else:
             layers = self._trusted(mosaic, theme, False, max_gap_days)
         by_layer = [self.features_on(layer, mosaic.footprint) for layer in layers]
-        features = [feature for own in _without_repeats(by_layer) for feature in own]
+        features = [feature for own in without_repeats(by_layer) for feature in own]
         sources = [label_source(layer, mosaic.plan.datetime) for layer in layers]
         return VectorOverlay(features, sources, mosaic) if features else None
 
@@ -187,7 +186,7 @@ class Site:
 
     def _laid_on(self, mosaic: Mosaic, kind: LabelClass, layers: list[Layer]) -> Objects | str:
         features: dict[str, tuple[Feature, float | None]] = {}
-        by_layer = _without_repeats([self._of_kind(layer, kind, mosaic) for layer in layers])
+        by_layer = without_repeats([self._of_kind(layer, kind, mosaic) for layer in layers])
         for layer, own in zip(layers, by_layer, strict=True):
             geometries = np.array([feature.geometry for feature in own], object)
             points = (shapely.get_type_id(geometries) == shapely.GeometryType.POINT).tolist()
@@ -221,31 +220,6 @@ def _is_stacked(mosaic: Mosaic) -> bool:
         for one, other in combinations(outlines, 2)
         if one.intersects(other)
     )
-
-
-def _without_repeats(by_layer: list[list[Feature]]) -> list[list[Feature]]:
-    """Each layer's features, less those that an earlier layer has too, as where files overlap or one is a copy."""
-    kept = by_layer[:1]
-    for features in by_layer[1:]:
-        earlier = [feature for own in kept for feature in own]
-        tree = shapely.STRtree([feature.geometry for feature in earlier])
-        geometries = np.array([feature.geometry for feature in features], object)
-        pairs = tree.query(geometries, "dwithin", _SAME_POINT_DEG).T if earlier and features else ()
-        repeats = {new for new, old in pairs if _is_same(features[new], earlier[old])}
-        kept.append([feature for index, feature in enumerate(features) if index not in repeats])
-    return kept
-
-
-def _is_same(one: Feature, other: Feature) -> bool:
-    def said(feature: Feature) -> tuple[str | None, ...]:
-        return feature.label_class, feature.tags.get("date"), feature.tags.get("population")
-
-    if said(one) != said(other):
-        return False
-    first, second = shapely.make_valid([one.geometry, other.geometry])
-    if first.area == 0 or second.area == 0:
-        return bool(first.hausdorff_distance(second) <= _SAME_POINT_DEG)
-    return bool(first.intersection(second).area >= _SAME_SHARE * first.union(second).area)
 
 
 def label_source(layer: Layer, imagery_date: str | None) -> LabelSource:

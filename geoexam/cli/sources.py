@@ -178,7 +178,10 @@ def list_sources(folder: Folder = HERE, as_json: AsJson = False) -> None:
 @app.command()
 @command
 def remove(
-    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="As `sources list` gives them.")],
+    names: Annotated[
+        list[str],
+        typer.Argument(metavar="NAME...", help="As in `sources list`, or FILE@DATE."),
+    ],
     city: CityName,
     folder: Folder = HERE,
     as_json: AsJson = False,

@@ -23,6 +23,7 @@ from geoexam.prompts import load_wording
 from geoexam.prompts.instructions import Instructions
 from geoexam.records import City, CityInputs
 from geoexam.sources.inputs import asks_providers, gather, gathered, own_inputs, pin, unpinned
+from geoexam.sources.own.conflicts import ConflictingSources, doubts_in
 from geoexam.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -69,10 +70,11 @@ def _build(
                 restore(workspace, locked_inputs)
             elif refresh:
                 gather(workspace, city, refresh=True)
-        except SourceError as error:
+        except (SourceError, ConflictingSources) as error:
             outcomes[city.id] = CityOutcome(city=city.id, error=str(error))
             continue
         pin(workspace, city, locked_inputs)
+        notes += [] if locked_inputs else doubts_in(workspace, own_inputs(workspace, city))
         if outcome := _outcome(workspace, CityRun(inputs=gathered(workspace, city)), chosen):
             outcomes[city.id] = outcome
     pending = [city for city, _ in places if city.id not in outcomes]

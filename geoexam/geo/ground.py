@@ -131,6 +131,12 @@ def overlaps(patch: shapely.Geometry, others: Iterable[shapely.Geometry]) -> boo
     return any(patch.intersection(one).area > 1e-4 * min(patch.area, one.area) for one in touching)
 
 
+def shares(one: shapely.Geometry, other: shapely.Geometry) -> tuple[float, float]:
+    """The ground that two areas have in common, as a share of the smaller and of the larger."""
+    shared = one.intersection(other).area
+    return (shared / min(one.area, other.area), shared / max(one.area, other.area)) if shared else (0.0, 0.0)
+
+
 def patches_of(provenance: Provenance) -> list[shapely.Geometry]:
     """The ground that a question shows."""
     return [footprint(bounds, crs) for bounds, crs in sorted({(chip.bounds, chip.crs) for chip in provenance.chips})]

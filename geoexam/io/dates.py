@@ -93,6 +93,14 @@ def gap_days(one: str | None, other: str | None) -> int | None:
     return None if one is None or other is None else abs((middle(one) - middle(other)).days)
 
 
+def may_coincide(one: str | None, other: str | None) -> bool:
+    """Whether two dates may mean the same day. An unrecorded one may mean any."""
+    if one is None or other is None:
+        return True
+    (first, last), (other_first, other_last) = span(one), span(other)
+    return first <= other_last and other_first <= last
+
+
 def season(when: str | None, latitude: float) -> str | None:
     """The meteorological season. None in the tropics, for a date without a month, and within days of a change."""
     if when is None or len(when) < 7 or abs(latitude) < _TROPIC_DEG:

@@ -39,7 +39,7 @@ def make_queue(workspace: Workspace) -> Queue:
         ledger = read_ledger(workspace)
         fixed: list[Entry] = [*_dealt(next_release, ledger), *_lots(uncorrected, policy, ledger)]
         append(workspace, fixed)
-    policy = Policy(Ledger([*ledger.entries, *fixed]), policy.settings, policy.sampled_before)
+    policy = Policy(Ledger([*ledger.entries, *fixed], workspace), policy.settings, policy.sampled_before)
     return Queue(in_order(awaiting_review(next_release, policy), policy), policy, next_release.mender)
 
 

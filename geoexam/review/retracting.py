@@ -37,12 +37,9 @@ def withdraw(workspace: Workspace, names: Sequence[str], reason: str) -> Withdra
     reworded = {one.question for one in corrections if one.stem or one.count is not None}
     if old := next((one.question for one in withdrawals if one.question in reworded), None):
         raise InputError(f"{old} was reworded in review and has a new id. Withdraw that, or its image.")
-    earlier = {(one.question, one.image) for one in ledger.of(Withdrawal)}
-    append(
-        workspace,
-        {(one.question, one.image): one for one in withdrawals if (one.question, one.image) not in earlier}.values(),
-    )
-    gone = set(map(_id, filter(Ledger(withdrawals).withdrawal_of, known)))
+    earlier = set(map(_subject, ledger.of(Withdrawal)))
+    append(workspace, {_subject(one): one for one in withdrawals if _subject(one) not in earlier}.values())
+    gone = set(map(_id, filter(Ledger(withdrawals, workspace).withdrawal_of, known)))
     for picture in pictures_of(workspace).glob("*.png"):
         if picture.name[:16] in gone:
             picture.unlink(missing_ok=True)
@@ -67,6 +64,10 @@ def _successors(id: str, mender: Mender) -> list[str]:
         return []
     images = {one.images for one in lineage.history.values() if one.id == id}
     return [one.id for one in lineage.now if one.images in images]
+
+
+def _subject(withdrawal: Withdrawal) -> tuple[object, ...]:
+    return withdrawal.question, withdrawal.image, withdrawal.chips
 
 
 def _id(question: Question) -> str:

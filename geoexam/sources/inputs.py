@@ -8,6 +8,7 @@ from geoexam.errors import SourceError
 from geoexam.records import City, CityInputs, Layer, Record, Scene
 from geoexam.sources.datasets.added import dataset_of
 from geoexam.sources.mosaic.scene_files import Locate
+from geoexam.sources.own.conflicts import ConflictingSources, conflict_in
 from geoexam.sources.own.imagery import PROVIDER as OWN
 from geoexam.sources.own.imagery import own_scenes
 from geoexam.sources.own.labels import own_layers
@@ -31,6 +32,8 @@ def gather(workspace: Workspace, city: City, refresh: bool = False) -> CityInput
     if not refresh and (known := gathered(workspace, city)):
         return known
     own = own_inputs(workspace, city)
+    if conflict := conflict_in(workspace, own):
+        raise ConflictingSources(conflict)
     if not asks_providers(workspace, own):
         return own
     fetched = _fetch(workspace, own, refresh)
@@ -39,9 +42,11 @@ def gather(workspace: Workspace, city: City, refresh: bool = False) -> CityInput
 
 
 def gathered(workspace: Workspace, city: City) -> CityInputs | None:
-    """What `gather` would give, or None if it would have to ask a provider."""
+    """What `gather` would give, or None if it would have to ask a provider, or would refuse the city's own files."""
     own = own_inputs(workspace, city)
-    return read_record(_pin_file(workspace, own), CityInputs) or unpinned(workspace, own)
+    if pinned := read_record(_pin_file(workspace, own), CityInputs):
+        return pinned
+    return None if conflict_in(workspace, own) else unpinned(workspace, own)
 
 
 def unpinned(workspace: Workspace, own: CityInputs) -> CityInputs | None:

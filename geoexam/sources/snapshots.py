@@ -5,12 +5,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import shapely
 
 from geoexam.errors import SourceError
 from geoexam.geo import ground
 from geoexam.records import Layer
 from geoexam.store import digest, to_json
+
+_SAME_SHARE = 0.8
+"""Two outlines that share this much of their union are of the same thing."""
+_SAME_POINT_DEG = 2e-6
 
 
 @dataclass(frozen=True)
@@ -56,3 +61,28 @@ def read_features(workspace_root: Path, layer: Layer) -> list[Feature]:
         Feature(entry["properties"].pop("class"), geometry, entry["properties"], entry["id"])
         for entry, geometry in zip(entries, geometries, strict=True)
     ]
+
+
+def without_repeats(by_layer: list[list[Feature]]) -> list[list[Feature]]:
+    """Each layer's features, less those that an earlier layer has too, as where files overlap or one is a copy."""
+    kept = by_layer[:1]
+    for features in by_layer[1:]:
+        earlier = [feature for own in kept for feature in own]
+        tree = shapely.STRtree([feature.geometry for feature in earlier])
+        geometries = np.array([feature.geometry for feature in features], object)
+        pairs = tree.query(geometries, "dwithin", _SAME_POINT_DEG).T if earlier and features else ()
+        repeats = {new for new, old in pairs if _is_same(features[new], earlier[old])}
+        kept.append([feature for index, feature in enumerate(features) if index not in repeats])
+    return kept
+
+
+def _is_same(one: Feature, other: Feature) -> bool:
+    def said(feature: Feature) -> tuple[str | None, ...]:
+        return feature.label_class, feature.tags.get("date"), feature.tags.get("population")
+
+    if said(one) != said(other):
+        return False
+    first, second = shapely.make_valid([one.geometry, other.geometry])
+    if first.area == 0 or second.area == 0:
+        return bool(first.hausdorff_distance(second) <= _SAME_POINT_DEG)
+    return bool(first.intersection(second).area >= _SAME_SHARE * first.union(second).area)

@@ -79,7 +79,7 @@ class Reopening(Record):
 
 
 class Withdrawal(Record):
-    """Of one question, or of an image and with it all that shows the ground of `chips` in their scenes."""
+    """Of one question, or of an image and with it all that shows the ground of `chips` on their dates."""
 
     kind: Literal["withdrawal"] = "withdrawal"
     question: str | None = None

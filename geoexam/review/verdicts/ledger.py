@@ -2,18 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-import shapely
 from pydantic import TypeAdapter, ValidationError
 
 from geoexam.errors import InputError, explain
-from geoexam.geo import ground
-from geoexam.records import Chip, Question
+from geoexam.records import Question
 from geoexam.review.verdicts.entries import Author, Correction, Entry, Reopening, Verdict, Withdrawal
+from geoexam.review.verdicts.withdrawals import Withdrawals
 from geoexam.store import digest, write_atomic
 from geoexam.workspace import Workspace
 
@@ -24,8 +23,9 @@ _ADDRESS = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
 
 
 class Ledger:
-    def __init__(self, entries: Sequence[Entry]) -> None:
-        self.entries = entries
+    def __init__(self, entries: Sequence[Entry], workspace: Workspace | None = None) -> None:
+        """With its `workspace`, withdrawn pixels are also known in copies that were moved or dated anew."""
+        self.entries, self.workspace = entries, workspace
 
     def of(self, kind: type[E]) -> list[E]:
         return [entry for entry in self.entries if isinstance(entry, kind)]
@@ -69,44 +69,12 @@ class Ledger:
         return entry.model_copy(update=changes) if changes else entry  # type: ignore[attr-defined]
 
     @cached_property
-    def _withdrawals(self) -> "_Withdrawals":
-        return _Withdrawals(self.of(Withdrawal))
+    def withdrawals(self) -> Withdrawals:
+        return Withdrawals(self.of(Withdrawal), self.workspace)
 
     def withdrawal_of(self, question: Question) -> Withdrawal | None:
-        """The earliest that names it or one of its images, or that shares pixels with it."""
-        return self._withdrawals.first_of(question)
-
-
-class _Withdrawals:
-    """Indexed, since every candidate is looked up several times."""
-
-    def __init__(self, entries: Sequence[Withdrawal]) -> None:
-        self._entries = entries
-        numbered = list(enumerate(entries))
-        self._named = {name: number for number, one in reversed(numbered) for name in (one.question, one.image) if name}
-        self._chips = [(number, chip) for number, one in numbered for chip in one.chips]
-        self._scenes = {scene for _, chip in self._chips for scene in _scenes(chip)}
-        self._patches = shapely.STRtree([ground.footprint(chip.bounds, chip.crs) for _, chip in self._chips])
-
-    def first_of(self, question: Question) -> Withdrawal | None:
-        if not self._entries:
-            return None
-        numbers = [self._named[name] for name in (question.id, *question.images) if name in self._named]
-        for chip in (*question.provenance.chips, question.provenance.evidence.withheld):
-            if chip and not self._scenes.isdisjoint(_scenes(chip)):
-                numbers += self._sharing_pixels(chip)
-        return self._entries[min(numbers)] if numbers else None
-
-    def _sharing_pixels(self, chip: Chip) -> Iterator[int]:
-        patch = ground.footprint(chip.bounds, chip.crs)
-        for near in self._patches.query(patch):
-            number, gone = self._chips[near]
-            if _scenes(gone) & _scenes(chip) and ground.overlaps(patch, [self._patches.geometries[near]]):
-                yield number
-
-
-def _scenes(chip: Chip) -> set[str]:
-    return {chip.scene, *chip.other_scenes}
+        """The earliest that names it or one of its images, or whose ground and date it shows."""
+        return self.withdrawals.first_of(question)
 
 
 def read_ledger(workspace: Workspace) -> Ledger:
@@ -122,7 +90,7 @@ def read_ledger(workspace: Workspace) -> Ledger:
                     "or move it away and run `geoexam review pull`."
                 ) from None
         _require_unchanged(path, lines)
-    return Ledger(entries)
+    return Ledger(entries, workspace)
 
 
 def _require_unchanged(path: Path, lines: Sequence[bytes]) -> None:

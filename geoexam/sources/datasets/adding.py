@@ -1,8 +1,10 @@
 """Adds a data set to a workspace, whole or not at all, and removes it."""
 
 import logging
+import shlex
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import shapely
@@ -10,16 +12,17 @@ import shapely
 from geoexam.cities.listing import list_cities, save_cities, settled
 from geoexam.errors import InputError, unknown
 from geoexam.geo import ground
-from geoexam.io.text import require_file, slug
+from geoexam.io.text import counted, require_file, slug
 from geoexam.prompts import Vocabulary, load_vocabulary
 from geoexam.records import City, Scene
-from geoexam.sources.datasets.added import Dataset, index_file
+from geoexam.sources.datasets.added import Dataset, dataset_of, index_file
 from geoexam.sources.datasets.converting import Converter
 from geoexam.sources.datasets.discovery import find_samples
 from geoexam.sources.datasets.layouts import LAYOUTS, DatasetLayout
 from geoexam.sources.datasets.mask_files import MaskReader
 from geoexam.sources.datasets.options import DatasetOptions
 from geoexam.sources.datasets.palettes import read_palette
+from geoexam.sources.own.former_scenes import remember
 from geoexam.store import PARTIAL, digest, move_into_place, write_atomic
 from geoexam.workspace import Workspace
 
@@ -60,9 +63,32 @@ def add_dataset(workspace: Workspace, path: str | Path, options: DatasetOptions)
         name=name, scenes=tuple(converter.scenes), layers=tuple(converter.layers), left_out=+converter.left_out
     )
     with workspace.locked("cities"):
+        _make_way(workspace, city_id, dataset)
         write_atomic(index_file(workspace, city_id), dataset.model_dump_json())
         save_cities(workspace, settled(workspace, [city]))
     return dataset
+
+
+def _make_way(workspace: Workspace, city_id: str, dataset: Dataset) -> None:
+    """Says what a data set replaces, and which others hold its images."""
+    for city in list_cities(workspace):
+        with suppress(InputError):  # Adding it again is how a damaged one is mended.
+            if (earlier := dataset_of(workspace, city.id)) is None:
+                continue
+            if city.id == city_id and earlier != dataset:
+                remember(workspace, city_id, [scene for scene in earlier.scenes if scene not in dataset.scenes])
+                log.warning("%s replaces the data set of that name that was added before.", dataset.name)
+            elif city.id != city_id and (shared := _rasters(earlier) & _rasters(dataset)):
+                log.warning(
+                    "%s shares %s with %s, and both are used. If it corrects that, run "
+                    "`geoexam sources remove %s --city %s`.",
+                    *(dataset.name, counted(len(shared), "image"), earlier.name, shlex.quote(earlier.name), city.id),
+                )
+
+
+def _rasters(dataset: Dataset) -> set[str]:
+    """Their files' names, which are hashes of their pixels and positions."""
+    return {Path(band.href).name for scene in dataset.scenes for band in scene.bands.values()}
 
 
 def _city_of(city_id: str, name: str, scenes: Sequence[Scene]) -> City:
@@ -74,6 +100,8 @@ def _city_of(city_id: str, name: str, scenes: Sequence[Scene]) -> City:
 def remove_dataset(workspace: Workspace, city_id: str) -> None:
     """Its city goes too, or providers would be asked for imagery of it."""
     with workspace.locked("cities"):
+        if dataset := dataset_of(workspace, city_id):
+            remember(workspace, city_id, dataset.scenes)
         save_cities(workspace, [], without=city_id)
         index_file(workspace, city_id).unlink()
 

@@ -20,11 +20,20 @@ from geoexam.geo import bands, ground
 from geoexam.io import dates
 from geoexam.io.text import slug
 from geoexam.records import City, Scene
+from geoexam.sources.own.former_scenes import remember
 from geoexam.sources.own.imagery_paths import rasters_at
 from geoexam.sources.own.products.assembling import Product, product_of, scenes_in
 from geoexam.sources.own.products.doubts import warn_of_doubts
 from geoexam.sources.own.products.grouping import Group
 from geoexam.sources.own.products.reflectance import Factors
+from geoexam.sources.own.scene_copies import (
+    dated_id,
+    doubt_about,
+    is_copy,
+    is_harmless_copy,
+    may_be_copy,
+    pairs_to_compare,
+)
 from geoexam.sources.raster_files import copy_bands, crs_name, open_raster, stated_roles
 from geoexam.sources.stac_items import scene_from_item, time_properties
 from geoexam.store import PARTIAL, digest, move_into_place, to_json, write_atomic
@@ -57,7 +66,10 @@ class ImageryOptions:
 def add_imagery(
     workspace: Workspace, city: str, paths: Sequence[str | Path], options: ImageryOptions | None = None
 ) -> list[Scene]:
-    """Adds rasters and products, or folders or archives of them: all or none. One added before is described anew."""
+    """Adds rasters and products, or folders or archives of them: all or none.
+
+    Each replaces any earlier copy of its picture in the city.
+    """
     place = find_city(workspace, city)
     options = options or ImageryOptions()
     roles = bands.parse_roles(options.bands) if options.bands else None
@@ -76,9 +88,40 @@ def add_imagery(
         folder.mkdir(parents=True, exist_ok=True)
         for copy in Path(scratch).iterdir():
             move_into_place(copy, folder / copy.name)
-    for name, item in items:
+    with workspace.locked("sources"):
+        return _describe(workspace, place.id, dict(items))
+
+
+def _describe(workspace: Workspace, city_id: str, items: dict[str, dict[str, Any]]) -> list[Scene]:
+    """Puts scenes to use, in the place of their earlier copies."""
+    folder = workspace.sources_of(city_id) / "imagery"
+    added = {name: _scene(workspace, folder, item) for name, item in items.items()}
+    earlier = own_scenes(workspace, city_id)
+    replaced = {old.id: (old, added[old.id]) for old in earlier if old.id in added and old != added[old.id]}
+    doubtful = []
+    # The earlier ones come last, so that of a pair with a new scene, the first is new.
+    for new, other in pairs_to_compare([*added.values(), *(old for old in earlier if old.id not in added)]):
+        if new.id not in added:
+            continue
+        if not is_copy(workspace.root, new, other):
+            doubtful += [(new, other)] if may_be_copy(workspace.root, new, other) else []
+        elif other.id not in added:
+            replaced[other.id] = other, new
+        elif not is_harmless_copy(new, other):
+            raise InputError(
+                f"{new.id} and {other.id} are two copies of one picture. Add only the right one; or, if they "
+                "are of two dates, add each by itself with its --date."
+            )
+    remember(workspace, city_id, [old for old, _ in replaced.values()])
+    for name, item in items.items():
         write_atomic(folder / f"{name}.json", to_json(item, indent=1))
-    return [_scene(workspace, folder, item) for item in dict(items).values()]
+    for old, new in replaced.values():
+        log.warning("%s replaces the scene %s that was added before.", dated_id(new), dated_id(old))
+        if old.id not in added:
+            (folder / f"{old.id}.json").unlink()
+    for new, other in (pair for pair in doubtful if pair[1].id not in replaced):
+        log.warning("%s", doubt_about(new, other, city_id))
+    return list(added.values())
 
 
 def own_scenes(workspace: Workspace, city_id: str) -> list[Scene]:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,7 @@ from geoexam.records import City, Layer, Theme
 from geoexam.sources.own.imagery import own_scenes
 from geoexam.sources.own.label_files import ground_under, raster_objects, vector_features
 from geoexam.sources.own.label_themes import UNITS, completed, theme_named, theme_of
+from geoexam.sources.own.layer_rivals import OTHER_FIXES, LayerComparer, dated_name, doubt_about, is_empty, removal_of
 from geoexam.sources.own.legends import IGNORE_VALUES, is_class, is_unseen, read_legend
 from geoexam.sources.raster_files import RASTER_SUFFIXES, copy_bands, open_raster, outline_of, require_fits_memory
 from geoexam.sources.snapshots import Feature, snapshot
@@ -30,6 +32,8 @@ from geoexam.store import PARTIAL, digest, move_into_place, write_atomic
 from geoexam.workspace import Workspace
 
 log = logging.getLogger(__name__)
+_ORIGIN = ".origin"
+"""Beside a layer's description, a hash of the path that it was added from. It is kept out of locks and exports."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ class LabelOptions:
 
 
 def add_labels(workspace: Workspace, city: str, path: str | Path, options: LabelOptions) -> Layer:
-    """Adds one label file. It replaces an earlier file of the same name, classes and date over the same ground."""
+    """Adds one label file. It replaces earlier labels that it corrects, and is refused if it contradicts others."""
     place, path = find_city(workspace, city), Path(path).expanduser()
     _check(options)
     vocabulary = load_vocabulary(workspace.root)
@@ -85,15 +89,52 @@ def add_labels(workspace: Workspace, city: str, path: str | Path, options: Label
         )
         folder.mkdir(parents=True, exist_ok=True)
         move_into_place(copy, workspace.root / layer.path)
-    replaced = [file for file, earlier in described_layers(folder).items() if _replaces(layer, earlier)]
-    claim = (layer.classes, layer.extent) if _is_empty(layer) else ()
-    target = folder / f"{slug(path.stem)[:60]}-{digest(layer.digest, layer.date, *claim)[:8]}.json"
-    write_atomic(target, layer.model_dump_json(indent=1))
-    for file in replaced:
-        if file != target:
-            log.warning("%s replaces labels that were added before, of the same name or content.", path)
-            file.unlink()
+    with workspace.locked("sources"):
+        comparer = LayerComparer(workspace, own_scenes(workspace, place.id), vocabulary)
+        _describe(workspace, place.id, path, layer, comparer)
     return layer
+
+
+def _describe(workspace: Workspace, city_id: str, path: Path, layer: Layer, comparer: LayerComparer) -> None:
+    """Puts a layer to use, in the place of those that it corrects."""
+    folder, origin = workspace.sources_of(city_id) / "labels", digest(os.fsencode(path.resolve()))
+    described = described_layers(folder)
+    replaced = {
+        file: earlier
+        for file, earlier in described.items()
+        if comparer.replaces(layer, earlier, is_same_path=_origin_of(file) in (origin, None))
+    }
+    kept = [earlier for file, earlier in described.items() if file not in replaced]
+    for earlier in kept:
+        if how := comparer.contradiction(layer, earlier):
+            raise InputError(
+                f"{path} and the earlier {dated_name(earlier)} each claim to be complete on the same ground, and they "
+                f"disagree: {how}. If this corrects that, run {removal_of(earlier, city_id)} and add this again. "
+                f"{OTHER_FIXES}"
+            )
+    claim = (layer.classes, layer.extent) if is_empty(layer) else ()
+    target = folder / f"{slug(path.stem)[:60]}-{digest(layer.digest, layer.date, *claim)[:8]}.json"
+    write_atomic(target.with_suffix(_ORIGIN), origin)
+    write_atomic(target, layer.model_dump_json(indent=1))
+    for file, earlier in replaced.items():
+        if earlier != layer:
+            log.warning("%s replaces the labels %s that were added before.", path, dated_name(earlier))
+        if file != target:
+            forget_layer(file)
+    for file, earlier in described.items():
+        is_same_file = _origin_of(file) == origin and comparer.is_same_subject(layer, earlier)
+        if earlier in kept and (is_same_file or comparer.may_be_correction(layer, earlier)):
+            log.warning("%s", doubt_about(layer, earlier, city_id))
+
+
+def forget_layer(description: Path) -> None:
+    description.unlink(missing_ok=True)
+    description.with_suffix(_ORIGIN).unlink(missing_ok=True)
+
+
+def _origin_of(description: Path) -> str | None:
+    file = description.with_suffix(_ORIGIN)
+    return file.read_text(errors="replace") if file.exists() else None
 
 
 def own_layers(workspace: Workspace, city_id: str) -> list[Layer]:
@@ -117,20 +158,6 @@ def described_layers(folder: Path) -> dict[Path, Layer]:
         except ValidationError:
             raise InputError(f"{file} is damaged. Delete it, and add its labels again.") from None
     return layers
-
-
-def _is_empty(layer: Layer) -> bool:
-    """All such layers have one digest, whatever they say is absent and where."""
-    return layer.digest == digest(snapshot([]))
-
-
-def _replaces(layer: Layer, earlier: Layer) -> bool:
-    if layer.digest == earlier.digest and earlier.date is None and not _is_empty(layer):
-        return True
-    same_file = (layer.name, layer.theme, layer.date) == (earlier.name, earlier.theme, earlier.date)
-    shares_a_class = not layer.classes or bool(set(layer.classes) & set(earlier.classes))
-    new, old = ground.area_of(layer.extent), ground.area_of(earlier.extent)
-    return same_file and shares_a_class and new.intersection(old).area > 0.5 * min(new.area, old.area)
 
 
 def _check(options: LabelOptions) -> None:
