@@ -36,10 +36,10 @@ def removal_of(layer: Layer, city_id: str) -> str:
     return f"`geoexam sources remove {shlex.quote(dated_name(layer))} --city {city_id}`"
 
 
-def doubt_about(layer: Layer, earlier: Layer, city_id: str) -> str:
+def doubt_about(one: Layer, other: Layer, city_id: str) -> str:
     return (
-        f"{dated_name(layer)} and {dated_name(earlier)} label the same things, and both are kept. If one corrects "
-        f"the other, take the old one out, as with {removal_of(earlier, city_id)}."
+        f"{dated_name(one)} and {dated_name(other)} label the same things, and both are kept. If one corrects the "
+        f"other, take the wrong one out, with {removal_of(one, city_id)} or {removal_of(other, city_id)}."
     )
 
 
@@ -103,10 +103,12 @@ class LayerComparer:
 
     def _is_same_time(self, one: Layer, other: Layer) -> bool:
         """By their own dates, or because some image would take both."""
-        if dates.may_coincide(one.date, other.date):
-            return not self._is_series(one, other)
         is_near = (dates.gap_days(one.date, other.date) or 0) <= self._max_gap_days
-        return is_near and None in self._imagery_dates(one, other)
+        is_tied = (
+            dates.gap_days(one.date, when) == dates.gap_days(other.date, when) if when else is_near
+            for when in self._imagery_dates(one, other)
+        )
+        return (dates.may_coincide(one.date, other.date) or any(is_tied)) and not self._is_series(one, other)
 
     def _is_series(self, one: Layer, other: Layer) -> bool:
         """Whether each is the nearer in date for some image."""
