@@ -4,6 +4,7 @@ import re
 import sys
 import time
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -16,10 +17,13 @@ from geoexam.records import City, CityInputs
 from geoexam.settings.imagery import ImagerySettings
 from geoexam.sources import http, stac_search
 from geoexam.sources.imagery import choose_scenes, patches, sentinel_hub
+from geoexam.sources.imagery.expected import expected_scenes
 from geoexam.sources.imagery.providers import source_named
 from geoexam.sources.inputs import locator
 from geoexam.sources.mosaic.planning import plan_mosaics
 from geoexam.sources.snapshots import Feature
+from geoexam.store import digest
+from geoexam.workspace import init_workspace
 from tests.support.catalogue import REFLECTANCE, TILE, Catalogue, Tile
 from tests.support.mosaics import read_mosaic
 from tests.support.server import Reply
@@ -162,6 +166,72 @@ def test_seasons_an_earlier_year_and_a_cloudy_day(catalogue, workspace, tile, wa
     assert days([radar]) == ["2023-01-25" if tile.crs == "EPSG:32733" else "2023-07-14"]
 
 
+def listed(catalogue, collection, day, tile, **told):
+    """An item with no files, for choosing by the catalogue's own figures."""
+    keys = ("B02", "B03", "B04", "B08", "B11", "B12", "SCL", "red", "green", "blue", "nir08", "swir16", "swir22")
+    asset = {"href": f"{catalogue.url}/none.tif", "proj:transform": list(tile.transform(10))[:6]}
+    told = {"eo:cloud_cover": 0, "s2:processing_baseline": "05.10", "landsat:collection_category": "T1"} | told
+    platform = "landsat-8" if "landsat" in collection else "Sentinel-2A"
+    assets = dict.fromkeys((*keys, "qa_pixel"), asset)
+    return catalogue.add(collection, f"{collection}_{day}", day, tile, assets, platform=platform, **told)
+
+
+def years_by_sensor(scenes):
+    return {
+        sensor: [int(scene.datetime[:4]) for scene in scenes if scene.sensor == sensor]
+        for sensor in ("sentinel-2a", "landsat-8")
+    }
+
+
+@pytest.mark.parametrize("tile", [TILE, Tile("EPSG:32733"), Tile(top=600_000)], ids=["north", "south", "tropics"])
+def test_by_default_a_city_gets_one_season_over_the_years(catalogue, workspace, tile):
+    for collection, year, month in product(("sentinel-2-l2a", "landsat-c2-l2"), range(2013, 2026), (1, 4, 7)):
+        listed(catalogue, collection, f"{year}-{month:02}-20", tile)
+    home, city = workspace(seasons=False, cloudy=False), city_in(tile.city_box())
+    scenes = choose_scenes(home, city, look=False)
+    assert years_by_sensor(scenes) == {
+        "sentinel-2a": [*range(2017, 2024)],
+        "landsat-8": [2013, 2014, 2016, 2017, 2019, 2020, 2022, 2023],
+    }
+    assert len({scene.datetime[5:10] for scene in scenes}) == 1
+    assert all({"swir16", "swir22"} <= set(scene.bands) for scene in scenes)
+
+    def described(found):
+        return sorted((one.datetime[:10], sorted(one.bands)) for one in found if "red" in one.bands)
+
+    assert described(expected_scenes(home, city)) == described(scenes)
+
+
+def test_a_year_under_cloud_or_on_another_grid_gives_way_to_one_that_joins_the_series(catalogue, workspace):
+    for year in range(2013, 2024):
+        told = {2016: {"eo:cloud_cover": 80}, 2019: {"proj:epsg": 32632}}.get(year, {})
+        listed(catalogue, "landsat-c2-l2", f"{year}-07-20", TILE, **told)
+    found = years_by_sensor(choose_scenes(workspace(), CITY, look=False))
+    assert found["landsat-8"] == [2013, 2014, 2015, 2017, 2018, 2020, 2022, 2023]
+    found = years_by_sensor(choose_scenes(workspace(landsat_years=[2016, 2021, 2021, 2023]), CITY, look=False))
+    assert found["landsat-8"] == [2021, 2023]
+
+
+def test_a_workspace_of_format_1_wants_the_scenes_that_it_did_and_finds_them_stored(tmp_path):
+    old = init_workspace(tmp_path, "", splits_by_city=False)
+    scenes = expected_scenes(old, CITY)
+    assert {one.datetime[:4] for one in scenes if one.sensor == "sentinel-2"} == {"2018", "2023"}
+    assert [one.datetime[:4] for one in scenes if one.sensor == "landsat-8"] == ["2023"]
+    assert not any("swir16" in one.bands or "swir22" in one.bands for one in scenes)
+    # As version 0.1.0 hashed its defaults. Under any other hash, the providers would be asked again.
+    assert digest(old.settings.imagery.for_city(CITY.id).hashed) == "5e76d84f93c2b0abdd60a6ff"
+    assert digest(old.settings.imagery.model_copy(update={"swir": True}).hashed) != "5e76d84f93c2b0abdd60a6ff"
+
+
+def test_an_item_without_short_wave_infrared_is_used_without_it(catalogue, workspace):
+    del listed(catalogue, "sentinel-2-l2a", "2023-07-20", TILE)["assets"]["B11"]
+    del listed(catalogue, "landsat-c2-l2", "2023-07-20", TILE)["assets"]["swir22"]
+    found = [
+        sorted(role for role in one.bands if "swir" in role) for one in choose_scenes(workspace(), CITY, look=False)
+    ]
+    assert found == [["swir22"], ["swir16"]]
+
+
 def test_an_event_gets_a_clear_date_on_each_side_and_a_fire_gets_swir(catalogue, workspace):
     for day, cloud in (("2021-07-20", 0), ("2021-08-08", 0.6), ("2021-08-18", 0), ("2022-03-05", 0), ("2023-07-20", 0)):
         catalogue.add_sentinel2(day, cloud=cloud, figure=0.1)
@@ -170,7 +240,8 @@ def test_an_event_gets_a_clear_date_on_each_side_and_a_fire_gets_swir(catalogue,
         Feature("fire", burn, {"date": "2021-08-01", "extent": "mapped"}),
         Feature("flood", burn.centroid, {"date": "2022-03-01", "extent": "approximate"}),
     ]
-    scenes = choose_scenes(workspace(**ONE_DATE), CITY, events)
+    assert all({"swir16", "swir22"} <= set(one.bands) for one in choose_scenes(workspace(**ONE_DATE), CITY, events))
+    scenes = choose_scenes(workspace(**ONE_DATE, swir=False), CITY, events)
     assert days(scenes) == ["2021-07-20", "2021-08-18", "2023-07-20"]
     assert ["swir22" in scene.bands for scene in scenes] == [True, True, False]
 
@@ -373,7 +444,7 @@ def hub(catalogue, monkeypatch):
         width, height, left = asked["output"]["width"], asked["output"]["height"], asked["input"]["bounds"]["bbox"][0]
         eastings = left - TILE.left + 10 * np.arange(width)
         values = (
-            np.full((height, width), 4) if "SCL" in asked["evalscript"] else np.tile(eastings[:, None], (height, 1, 4))
+            np.full((height, width), 4) if "SCL" in asked["evalscript"] else np.tile(eastings[:, None], (height, 1, 6))
         )
         tifffile.imwrite(file := io.BytesIO(), values.astype(np.uint16))
         return file.getvalue()
@@ -412,8 +483,8 @@ def test_landsat_8_comes_from_sentinel_hubs_own_host_for_it(hub, workspace):
 
     def process(request):
         size, script = request.json["output"], request.json["evalscript"]
-        value, count = (21824, 1) if "BQA" in script else (400, 4)
-        assert ("'REFLECTANCE'" in script and "sample.B05 * 10000" in script) == (count == 4)
+        value, count = (21824, 1) if "BQA" in script else (400, 6)
+        assert ("'REFLECTANCE'" in script and all(f"sample.B0{n} * 10000" in script for n in "567")) == (count == 6)
         assert request.json["input"]["data"][0]["type"] == "landsat-ot-l2"
         tifffile.imwrite(file := io.BytesIO(), np.full((size["height"], size["width"], count), value, np.uint16))
         return file.getvalue()

@@ -217,7 +217,7 @@ def test_a_dry_run_reads_no_pixel_and_writes_nothing(geoexam, catalogue, make):
 
     geoexam("build", "-C", home, *TASK)
     stored = sum(path.stat().st_size for path in home.rglob("*.values.npy"))
-    assert plan["download_bytes"] == pytest.approx(stored, rel=0.2)
+    assert plan["download_bytes"] == pytest.approx(stored * 4.5 / 6, rel=0.2)  # Two of six bands come at 20 m.
     total = geoexam("build", "-C", home, "--dry-run", "--json", *TASK).json["total"]
     assert (total["download_bytes"], total["disk_bytes"], total["seconds"]) == (0, 0, 0)
 

@@ -10,6 +10,7 @@ from pydantic import computed_field
 from geoexam.builders.candidates import CandidateCounts, CandidateStore
 from geoexam.builders.registry import Task
 from geoexam.errors import SourceError
+from geoexam.geo import bands
 from geoexam.io.text import counted
 from geoexam.models import Estimate
 from geoexam.records import City, CityInputs, Record
@@ -24,7 +25,7 @@ Basis = Literal["known", "searched", "typical"]
 
 # Round assumptions, not measurements.
 BYTES_PER_S = 5e6
-_SEARCH_S = 90
+_SEARCH_S_PER_SCENE = 10
 _TASK_S_PER_MEGAPIXEL = 0.1
 _TASK_BYTES = 10e6
 _DOWNLOADED_SHARE = 1.1
@@ -118,7 +119,7 @@ def _plan_city(
     calls = sum((writing.estimate(task, inputs) for task in unwritten if writing.models.writer), Estimate())
     plans = plan_mosaics(inputs, workspace.settings.build.max_sheets) if to_run else []
     missing = [plan for plan in plans if not is_stored(workspace.store, plan)]
-    remote = sum(_bytes(plan) for plan in missing if plan.scenes[0].provider != OWN)
+    remote = sum(_bytes_in_files(plan) for plan in missing if plan.scenes[0].provider != OWN)
     download = label_bytes + remote * _DOWNLOADED_SHARE
     work_s = len(to_run) * sum(plan.width * plan.height for plan in plans) / 1e6 * _TASK_S_PER_MEGAPIXEL
     # Each stored pixel also has a quality code and the number of its scene.
@@ -129,7 +130,7 @@ def _plan_city(
         scenes=tuple(scene.id for scene in inputs.scenes),
         download_bytes=round(download),
         disk_bytes=round(label_bytes + stored + len(to_run) * _TASK_BYTES),
-        seconds=round(download / BYTES_PER_S + work_s + (0 if known else _SEARCH_S)),
+        seconds=round(download / BYTES_PER_S + work_s + (0 if known else _SEARCH_S_PER_SCENE * len(inputs.scenes))),
         model_calls=calls.calls,
         model_usd=calls.usd and round(calls.usd, 2),
         tasks=tuple(task.name for task in tasks if task.name not in lacking),
@@ -172,3 +173,9 @@ def _bytes(plan: MosaicPlan) -> int:
     scales = (plan.scenes[0].bands[role].scale for role in plan.roles)
     each = (4 if role in ("vv", "hh") else 2 if scale else 1 for role, scale in zip(plan.roles, scales, strict=True))
     return plan.width * plan.height * sum(each)
+
+
+def _bytes_in_files(plan: MosaicPlan) -> float:
+    """Sentinel-2's short-wave infrared comes at 20 m, a quarter of the pixels that are stored."""
+    coarse = set(plan.roles) & set(bands.SWIR) if plan.scenes[0].sensor.startswith("sentinel-2") else ()
+    return _bytes(plan) * (1 - 0.75 * len(coarse) / len(plan.roles))

@@ -7,7 +7,8 @@ from geoexam.errors import InputError, unknown
 TRUE_COLOUR = ("red", "green", "blue")
 FALSE_COLOUR = ("nir", "red", "green")
 RADAR = ("vv", "hh", "vh", "hv")
-OPTICAL = (*TRUE_COLOUR, "nir", "swir16", "swir22", "pan")
+SWIR = ("swir16", "swir22")
+OPTICAL = (*TRUE_COLOUR, "nir", *SWIR, "pan")
 NIGHT = "night"
 QUALITY = ("scl", "qa_pixel", "pixel_qa", "bqa", "bqa_precollection")
 MEASURED = (*OPTICAL, *RADAR, NIGHT)

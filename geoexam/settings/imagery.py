@@ -1,7 +1,7 @@
 """The settings under [imagery]."""
 
 from datetime import date
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
@@ -25,6 +25,9 @@ def _web_address(text: str) -> str:
 
 Address = Annotated[str, AfterValidator(_web_address)]
 CityId = Annotated[str, AfterValidator(slug)]
+Year = Annotated[int, Field(ge=2013, le=2100)]
+_AS_FORMAT_1 = {"landsat_years": False, "swir": False}
+"""The settings that format 1 lacked, with the values that do what it did."""
 
 
 class CatalogueSettings(Record):
@@ -90,8 +93,10 @@ class ImagerySettings(Record):
     openaerialmap: bool = True
     beside_own: bool | tuple[CityId, ...] = False
 
-    year: int = Field(2023, ge=2013, le=2100)
-    earlier_years: tuple[Annotated[int, Field(ge=2013, le=2100)], ...] = (2018,)
+    year: Year = 2023
+    earlier_years: bool | tuple[Year, ...] = True
+    landsat_years: bool | tuple[Year, ...] = True
+    swir: bool = True
     seasons: bool = True
     cloudy: bool = True
     max_events: int = Field(2, ge=0)
@@ -124,6 +129,12 @@ class ImagerySettings(Record):
         if self.sentinel2 not in (known := (*SENTINEL2_PROVIDERS, *names)):
             raise ValueError(f"sentinel2 = {self.sentinel2!r} should be one of {', '.join(known)}")
         return self
+
+    @property
+    def hashed(self) -> dict[str, Any]:
+        """What a city's stored choice of scenes is found by. One that format 1 made is found under the same hash."""
+        values = self.model_dump(mode="json")
+        return {name: value for name, value in values.items() if (name, value) not in _AS_FORMAT_1.items()}
 
     def for_city(self, city_id: str) -> Self:
         """Only what bears on one city, so that naming another in a list leaves this one's inputs as they are."""

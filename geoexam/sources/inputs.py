@@ -119,7 +119,7 @@ def _fetch(workspace: Workspace, own: CityInputs, refresh: bool) -> _Fetched:
     events = labels.fetch_events(workspace, city)
     features = read_features(workspace.root, events) if events else []
     # Kept apart, so that neither a failure of the labels nor a change of their settings chooses the scenes again.
-    key = digest("scenes", _VERSION, city.area, settings, events and events.digest)
+    key = digest("scenes", _VERSION, city.area, settings.hashed, events and events.digest)
     chosen = None if refresh else workspace.store.get("inputs", key, _Fetched)
     if chosen is None:
         chosen = _Fetched(scenes=tuple(imagery.choose_scenes(workspace, city, features)))
@@ -143,7 +143,7 @@ def _joined(own: CityInputs, fetched: _Fetched) -> CityInputs:
 def _key(workspace: Workspace, own: CityInputs) -> str:
     settings, city = workspace.settings, own.city
     place = city.model_dump(mode="json", exclude={"name", "reason", "split"})
-    return digest("inputs", _VERSION, place, own.scenes, settings.imagery.for_city(city.id), settings.labels)
+    return digest("inputs", _VERSION, place, own.scenes, settings.imagery.for_city(city.id).hashed, settings.labels)
 
 
 def _pins(workspace: Workspace, city: City) -> Path:

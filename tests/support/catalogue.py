@@ -22,8 +22,8 @@ from tests.support.server import Reply, Server
 
 SECRET = "s3cr3tSignature"
 COG = "image/tiff; application=geotiff; profile=cloud-optimized"
-REFLECTANCE = {"red": 0.09, "green": 0.11, "blue": 0.07, "nir": 0.3, "swir22": 0.15}
-_S2_KEYS = {"red": "B04", "green": "B03", "blue": "B02", "nir": "B08", "swir22": "B12"}
+REFLECTANCE = {"red": 0.09, "green": 0.11, "blue": 0.07, "nir": 0.3, "swir16": 0.2, "swir22": 0.15}
+_S2_KEYS = {"red": "B04", "green": "B03", "blue": "B02", "nir": "B08", "swir16": "B11", "swir22": "B12"}
 
 
 @dataclass(frozen=True)
@@ -103,10 +103,10 @@ class Catalogue(Server):
         """Cloud lies on the western `cloud` of the tile; `figure` is the share that the item claims."""
         item_id = f"S2A_{day}_T{name}_N{baseline}"
         shift, clouded, texture = 1000 * (float(baseline) >= 4), tile.western(cloud, 10), tile.texture(10)
-        assets = {
-            key: self.asset(item_id, key, np.where(clouded, 8000, texture * REFLECTANCE[role] * 1e4) + shift, tile, 10)
-            for role, key in _S2_KEYS.items()
-        }
+        assets = {}
+        for role, key in _S2_KEYS.items():
+            values, step = np.where(clouded, 8000, texture * REFLECTANCE[role] * 1e4) + shift, 1 + ("swir" in role)
+            assets[key] = self.asset(item_id, key, values[::step, ::step], tile, 10 * step)
         assets["SCL"] = self.asset(item_id, "SCL", np.where(tile.western(cloud, 20), 9, 4), tile, 20, "uint8")
         told = {"platform": "Sentinel-2A", "s2:processing_baseline": baseline, "s2:mgrs_tile": name}
         told["eo:cloud_cover"] = 100 * (cloud if figure is None else figure)
@@ -116,7 +116,7 @@ class Catalogue(Server):
         item_id, texture = f"{platform}_{day}_{tile.left}", tile.texture(30)
         assets = {
             key: self.asset(item_id, key, (texture * REFLECTANCE[key.removesuffix("08")] + 0.2) / 2.75e-5, tile, 30)
-            for key in ("red", "green", "blue", "nir08")
+            for key in ("red", "green", "blue", "nir08", "swir16", "swir22")
         }
         assets["qa_pixel"] = self.asset(item_id, "qa_pixel", np.full(texture.shape, qa), tile, 30, nodata=1)
         told = {"platform": platform, "eo:cloud_cover": 1, "landsat:collection_category": "T1"}

@@ -4,12 +4,9 @@ import shapely
 from rasterio.transform import from_origin
 
 import geoexam
-from geoexam.builders.site import Site
+from geoexam.builders.city import open_site
 from geoexam.cities import find_city
 from geoexam.flows.stages import fetch_city
-from geoexam.prompts import load_vocabulary
-from geoexam.sources.mosaic.planning import plan_mosaics
-from geoexam.sources.mosaic.windows import Mosaic
 from tests.support import town
 from tests.support.landscape import BANDS, GSD, ORIGIN
 
@@ -30,7 +27,4 @@ def add_date(workspace, day, values, corner=(0, 0), gsd=GSD, bands=BANDS, scale=
 
 
 def site_of(workspace, city="place"):
-    inputs, settings = fetch_city(workspace, find_city(workspace, city)), workspace.settings
-    mosaics = [Mosaic(workspace.store, plan) for plan in plan_mosaics(inputs, settings.build.max_sheets)]
-    vocabulary = load_vocabulary(workspace.root)
-    return Site(workspace.root, inputs, mosaics, vocabulary, settings.rules, settings.build.align_dates)
+    return open_site(workspace, fetch_city(workspace, find_city(workspace, city)))

@@ -34,10 +34,8 @@ def choose_scenes(workspace: Workspace, city: City, events: Sequence[Feature] = 
         else:
             log.warning("%s: no clear Sentinel-2 date in %d; see year and max_cloud_share", city.name, settings.year)
     if source := landsat8_source(workspace, settings):
-        passes = Passes(source, area, look)
         with source.advising():
-            if clear := passes.clear(wanted_dates.whole_year(settings.year), near, snow_hides=True):
-                scenes += passes.scenes(clear)
+            scenes += wanted_dates.landsat8_scenes(Passes(source, area, look), near)
     if settings.sentinel1:
         passes = Passes(Sentinel1(workspace), area, look)
         with passes.source.advising():

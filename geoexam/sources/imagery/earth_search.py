@@ -11,7 +11,7 @@ from rasterio.windows import Window
 from geoexam.geo import ground
 from geoexam.records import Scene
 from geoexam.sources.imagery import sentinel2
-from geoexam.sources.imagery.source import NOT_OVERCAST, ImagerySource
+from geoexam.sources.imagery.source import NOT_OVERCAST, ImagerySource, asset_keys
 from geoexam.sources.stac_items import scene_with
 from geoexam.sources.stac_search import Item
 from geoexam.workspace import Workspace
@@ -43,7 +43,7 @@ class EarthSearch(ImagerySource):
                 log.info("Leaving out %s: neither its flag nor its pixels settle its offset", item["id"])
                 return None
             provider, offset = provider + OFFSET_TESTED, 0
-        hrefs = {role: item["assets"][role]["href"] for role in (*roles, "scl")}
+        hrefs = {role: item["assets"][role]["href"] for role in asset_keys(item, (*roles, "scl"), {})}
         return scene_with(item, provider, sentinel2.calibrated(hrefs, offset), **sentinel2.copernicus_terms(item))
 
     def _has_lost_offset(self, item: Item, area: shapely.Geometry) -> bool:

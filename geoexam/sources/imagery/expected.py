@@ -35,14 +35,18 @@ def expected_scenes(workspace: Workspace, city: City) -> list[Scene]:
             bands={role: Band(href="", scale=None if sensor == "naip" else 1) for role in roles},
         )
 
-    days = {main, *(main.replace(year=year) for year in settings.earlier_years)}
+    def series(years: bool | Sequence[int], first: int) -> set[date]:
+        return {main, *(main.replace(year=year) for year in wanted_dates.earlier_years(years, first, main.year)[0])}
+
+    days, optical = series(settings.earlier_years, wanted_dates.SENTINEL2_FROM), wanted_dates.wanted_bands(settings)
     if settings.seasons and wanted_dates.has_seasons(area):
         days |= {main.replace(month=month) for month in wanted_dates.MIDDLE_MONTHS}
     if settings.cloudy:
         days.add(main.replace(month=6))
-    scenes = [scene("sentinel-2", day, 10, (*BANDS, "scl")) for day in sorted(days) if settings.sentinel2 != "none"]
+    scenes = [scene("sentinel-2", day, 10, (*optical, "scl")) for day in sorted(days) if settings.sentinel2 != "none"]
     if settings.landsat8:
-        scenes.append(scene("landsat-8", main, 30, (*BANDS, "qa_pixel")))
+        days = series(settings.landsat_years, wanted_dates.LANDSAT8_FROM)
+        scenes += [scene("landsat-8", day, 30, (*optical, "qa_pixel")) for day in sorted(days)]
     if settings.sentinel1:
         scenes.append(scene("sentinel-1", main, 10, ("vv",)))
     if settings.naip and city.country.startswith("United States") and _NAIP_REACH.intersects(area):

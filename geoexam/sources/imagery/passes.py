@@ -28,6 +28,16 @@ class Pass:
     cloud: float
     """The provider's figure, as a share of whole tiles."""
 
+    @property
+    def zone(self) -> str:
+        """The UTM zone of the grid that its mosaics will have."""
+        return _zone_of(self.items[0])
+
+
+def _zone_of(item: Item) -> str:
+    told = item["properties"]
+    return str(told.get("proj:epsg") or told.get("proj:code"))[-2:]
+
 
 class Passes:
     """With `look` false no pixel is read, and the provider's cloud figure is taken on trust."""
@@ -52,13 +62,14 @@ class Passes:
     def scenes(self, chosen: Pass, roles: Sequence[str] = BANDS) -> list[Scene]:
         return [scene for item in chosen.items if (scene := self.source.scene(item, self.area, roles))]
 
-    def clear(self, period: Period, near: date, snow_hides: bool = False) -> Pass | None:
+    def clear(self, period: Period, near: date, snow_hides: bool = False, zone: str | None = None) -> Pass | None:
         """The likeliest passes are tried first: those that cover the city, with little cloud on their tiles."""
 
         def rank(one: Pass) -> tuple[float, ...]:
             return -round(one.coverage, 1), one.cloud // 0.05, abs((one.day - near).days)
 
-        return self._first_clear(sorted(self.within(period), key=rank), lambda one: self.hidden(one, snow_hides))
+        found = (one for one in self.within(period) if zone in (None, one.zone))
+        return self._first_clear(sorted(found, key=rank), lambda one: self.hidden(one, snow_hides))
 
     def nearest_clear(self, period: Period, near: date, place: shapely.Geometry) -> Pass | None:
         """As `clear`, for a part of the city and where every day counts."""
@@ -103,13 +114,12 @@ class Passes:
 
         def merit(item: Item) -> tuple[object, ...]:
             told = item["properties"]
-            zone = str(told.get("proj:epsg") or told.get("proj:code"))[-2:]
             # The tile's name comes before the processing time, so that all dates share a grid.
             details = ("s2:processing_baseline", "s2:mgrs_tile", "grid:code", "s2:generation_time")
             return (
                 round(gain(item), 2),
                 gain(item) > _SLIVER,
-                zone == own_zone,
+                _zone_of(item) == own_zone,
                 *(str(told.get(k, "")) for k in details),
             )
 

@@ -7,7 +7,7 @@ import shapely
 from geoexam.records import Band, Scene
 from geoexam.sources import stac_search
 from geoexam.sources.imagery import sentinel2
-from geoexam.sources.imagery.source import BANDS, LANDSAT8_TERMS, NOT_OVERCAST, ImagerySource
+from geoexam.sources.imagery.source import BANDS, LANDSAT8_TERMS, NOT_OVERCAST, ImagerySource, asset_keys
 from geoexam.sources.stac_items import grid_of, scene_with
 from geoexam.sources.stac_search import Item, Period
 from geoexam.workspace import Workspace
@@ -35,7 +35,9 @@ class Sentinel2(_PlanetaryComputer):
     way_round = 'sentinel2 = "earth_search"'
 
     def _scene(self, item: Item, area: shapely.Geometry, roles: Sequence[str]) -> Scene:
-        hrefs = {role: _href(item, sentinel2.BAND_NAMES[role]) for role in (*roles, "scl")}
+        hrefs = {
+            role: _href(item, key) for role, key in asset_keys(item, (*roles, "scl"), sentinel2.BAND_NAMES).items()
+        }
         found = sentinel2.calibrated(hrefs, sentinel2.OFFSET if sentinel2.has_offset(item) else 0)
         return scene_with(item, self.provider, found, **sentinel2.copernicus_terms(item))
 
@@ -48,8 +50,8 @@ class Landsat8(_PlanetaryComputer):
 
     def _scene(self, item: Item, area: shapely.Geometry, roles: Sequence[str]) -> Scene:
         found = {
-            role: Band(href=_href(item, "nir08" if role == "nir" else role), scale=2.75e-5, offset=-0.2, nodata=0)
-            for role in roles
+            role: Band(href=_href(item, key), scale=2.75e-5, offset=-0.2, nodata=0)
+            for role, key in asset_keys(item, roles, {"nir": "nir08"}).items()
         }
         found["qa_pixel"] = Band(href=_href(item, "qa_pixel"), nodata=1)
         return scene_with(item, self.provider, found, **LANDSAT8_TERMS)

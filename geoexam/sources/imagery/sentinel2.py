@@ -6,7 +6,7 @@ from typing import Any
 from geoexam.records import Band
 from geoexam.sources.stac_search import Item, period_of
 
-BAND_NAMES = {"red": "B04", "green": "B03", "blue": "B02", "nir": "B08", "swir22": "B12", "scl": "SCL"}
+BAND_NAMES = {"red": "B04", "green": "B03", "blue": "B02", "nir": "B08", "swir16": "B11", "swir22": "B12", "scl": "SCL"}
 SCALE = 0.0001
 OFFSET = -0.1
 

@@ -46,7 +46,7 @@ _PASS = timedelta(minutes=5)
 """Holds all tiles of one pass over a city, and none of the next."""
 _HREF = re.compile(r"sentinelhub:([\dTZ:-]+)/(\d+)/(-?\d+),(-?\d+),(-?\d+),(-?\d+)/([123]0)/([A-Z\d,]+)")
 _QUALITY_BANDS = ("SCL", "BQA")
-_LANDSAT_BANDS = {"red": "B04", "green": "B03", "blue": "B02", "nir": "B05"}
+_LANDSAT_BANDS = {"red": "B04", "green": "B03", "blue": "B02", "nir": "B05", "swir16": "B06", "swir22": "B07"}
 # Harmonised numbers have no offset, and dark ground is clamped to 0; that becomes 1, so that 0 means no data.
 _EVALSCRIPT = """//VERSION=3
 function setup() {{

@@ -1,7 +1,7 @@
 """What every imagery provider offers: items for a place and time, and a scene for an item."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -110,6 +110,12 @@ class ImagerySource(ABC):
     def _grid_in_file(self, item: Item, found: dict[str, Band]) -> dict[str, Any]:
         with self.open(next(iter(found.values())).href, item["id"]) as raster:
             return {"crs": raster.crs.to_string(), "transform": tuple(raster.transform)[:6]}
+
+
+def asset_keys(item: Item, roles: Sequence[str], names: Mapping[str, str]) -> dict[str, str]:
+    """By role, where `names` has those that differ from it. A scene can do without short-wave infrared."""
+    keys = {role: names.get(role, role) for role in roles}
+    return {role: key for role, key in keys.items() if key in item["assets"] or role not in bands.SWIR}
 
 
 def is_geotiff(asset: dict[str, Any]) -> bool:

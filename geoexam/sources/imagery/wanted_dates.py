@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
+from itertools import islice
 
+import numpy as np
 import shapely
 
-from geoexam.geo import ground
+from geoexam.geo import bands, ground
 from geoexam.io import dates
 from geoexam.records import Scene
+from geoexam.settings.imagery import ImagerySettings
 from geoexam.sources.imagery.passes import Pass, Passes
 from geoexam.sources.imagery.source import BANDS
 from geoexam.sources.snapshots import Feature
@@ -15,6 +18,9 @@ from geoexam.sources.stac_search import Period
 
 TROPIC_DEG = 23.44
 MIDDLE_MONTHS = (1, 4, 7, 10)
+SENTINEL2_FROM, LANDSAT8_FROM = 2017, 2013
+"""Sentinel-2's first year of surface reflectance everywhere, and Landsat 8's first."""
+_MOST_EARLIER = 7
 _SAME_SEASON_DAYS = 40
 _BEFORE_DAYS = (-75, -3)
 """An event is often dated by its report, a day or two after it began."""
@@ -38,6 +44,19 @@ def has_seasons(area: shapely.Geometry) -> bool:
     return bool(abs(area.centroid.y) > TROPIC_DEG)
 
 
+def wanted_bands(settings: ImagerySettings) -> tuple[str, ...]:
+    return (*BANDS, *bands.SWIR) if settings.swir else BANDS
+
+
+def earlier_years(setting: bool | Sequence[int], first: int, main: int) -> tuple[list[int], list[int]]:
+    """The years that a series wants, and those that stand in for any with no clear date."""
+    if not isinstance(setting, bool):
+        return list(setting), []
+    every = range(first, main) if setting else ()
+    spread = np.linspace(first, main, min(len(every), _MOST_EARLIER), endpoint=False).round().astype(int).tolist()
+    return spread, [year for year in every if year not in spread]
+
+
 def main_pass(passes: Passes) -> Pass | None:
     """A clear day of the main year: in high summer if there is one, and free of snow if there is none."""
     year, summer = whole_year(passes.settings.year), midsummer(passes.settings.year, passes.area)
@@ -50,12 +69,22 @@ def main_pass(passes: Passes) -> Pass | None:
 
 
 def sentinel2_scenes(passes: Passes, main: Pass | None, events: Sequence[Feature]) -> list[Scene]:
-    chosen = {one.day: (one, BANDS) for one in (main, *_other_passes(passes, main)) if one}
+    roles = wanted_bands(passes.settings)
+    for_fire = roles if "swir22" in roles else (*roles, "swir22")
+    chosen = {one.day: (one, roles) for one in (main, *_other_passes(passes, main)) if one}
     for event, pair in _event_pairs(passes, events):
         for one in pair:
             if event.label_class == "fire" or one.day not in chosen:
-                chosen[one.day] = one, (*BANDS, "swir22") if event.label_class == "fire" else BANDS
-    return [scene for _, (one, roles) in sorted(chosen.items()) for scene in passes.scenes(one, roles)]
+                chosen[one.day] = one, for_fire if event.label_class == "fire" else roles
+    return [scene for _, (one, own) in sorted(chosen.items()) for scene in passes.scenes(one, own)]
+
+
+def landsat8_scenes(passes: Passes, near: date) -> list[Scene]:
+    settings = passes.settings
+    if not (main := passes.clear(whole_year(settings.year), near, snow_hides=True)):
+        return []
+    chosen = {one.day: one for one in (main, *_same_season(passes, main, settings.landsat_years, LANDSAT8_FROM))}
+    return [scene for _, one in sorted(chosen.items()) for scene in passes.scenes(one, wanted_bands(settings))]
 
 
 def nearest_radar(passes: Passes, near: date) -> Pass | None:
@@ -75,11 +104,20 @@ def _other_passes(passes: Passes, main: Pass | None) -> Iterator[Pass | None]:
             if not (main and first <= main.day <= last):
                 yield passes.clear((first, last), first.replace(day=20))
     if main:
-        for year in settings.earlier_years:
-            then = date(year, main.day.month, min(main.day.day, 28))
-            yield passes.clear(around(then, -_SAME_SEASON_DAYS, _SAME_SEASON_DAYS), then, snow_hides=True)
+        yield from _same_season(passes, main, settings.earlier_years, SENTINEL2_FROM)
     if settings.cloudy:
         yield passes.partly_cloudy(whole_year(settings.year))
+
+
+def _same_season(passes: Passes, main: Pass, years: bool | Sequence[int], first: int) -> Iterator[Pass]:
+    """The main date's time of year in other years, in the tropics too, and on its grid, so that they form a series."""
+    wanted, spare = earlier_years(years, first, main.day.year)
+    days = (date(year, main.day.month, min(main.day.day, 28)) for year in (*wanted, *spare))
+    found = (
+        passes.clear(around(day, -_SAME_SEASON_DAYS, _SAME_SEASON_DAYS), day, snow_hides=True, zone=main.zone)
+        for day in days
+    )
+    return islice(filter(None, found), len(wanted))
 
 
 def _event_pairs(passes: Passes, events: Sequence[Feature]) -> list[tuple[Feature, tuple[Pass, Pass]]]:
