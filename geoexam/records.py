@@ -20,6 +20,7 @@ Key = bool | str | tuple[str, ...] | tuple[float, float, float, float]
 Split = Literal["dev", "test"]
 Method = Literal["label_driven", "model_assisted", "gpt_collaboration"]
 Format = Literal["single_choice", "multi_choice", "true_false", "fill_blank", "short_answer", "box", "mask"]
+KeySource = Literal["computed", "model_written", "disputed"]
 Level = Literal["easy", "medium", "hard"]
 Flaw = Literal["gaussian_noise", "salt_and_pepper", "stripes", "blur", "low_resolution"]
 Theme = Literal[
@@ -268,7 +269,7 @@ class Written(Record):
     """What the writer says that the answer rests on."""
     priors: tuple[Prior, ...] = ()
     disputes: tuple[str, ...] = ()
-    """What each checker that did not bear out the key said."""
+    """What each checker that did not bear out the key said, and each claim that the surfaces leave in doubt."""
     files: tuple[str, ...] = ()
     """Under evidence/: every request and reply that it took, and the pictures that only the writer saw."""
 
@@ -349,6 +350,11 @@ class Evidence(Record):
     corrections: tuple[Amendment, ...] = ()
     short_answer: ShortAnswer | None = absent()
     program: Program | None = absent()
+
+    @property
+    def key_source(self) -> KeySource:
+        """A key is computed from the evidence, or it is a model's word, which a checker may have disputed."""
+        return "computed" if not self.written else "disputed" if self.written.disputes else "model_written"
 
 
 class Rules(Record):

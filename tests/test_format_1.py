@@ -33,7 +33,8 @@ def test_the_fixture_is_small_and_of_format_1():
 @pytest.mark.parametrize("version", ["1.0.0", "1.0.1"])
 def test_its_releases_verify(geoexam, version):
     release = STORED / "releases" / version
-    assert geoexam("verify", release, "--json").json["recomputed"] == len(questions_of(release)) > 0
+    found = geoexam("verify", release, "--json").json
+    assert found["recomputed"] + found["model_written"] + found["disputed"] == len(questions_of(release)) > 0
     assert not manifest_of(release)["draft"]
 
 

@@ -15,7 +15,8 @@ def test_its_releases_verify(geoexam, version):
     release = STORED / "releases" / version
     assert manifest_of(release)["format_version"] == 2
     assert {one["format"] for one in questions_of(release, "cover_comparison")} == {"single_choice", "short_answer"}
-    assert geoexam("verify", release, "--json").json["recomputed"] == len(questions_of(release))
+    found = geoexam("verify", release, "--json").json
+    assert found["recomputed"] + found["model_written"] + found["disputed"] == len(questions_of(release))
 
 
 def test_its_reviewed_programs_are_kept_in_the_next_release(geoexam, tmp_path):

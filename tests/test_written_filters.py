@@ -3,42 +3,33 @@
 import re
 from collections import Counter
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import pytest
 
-from geoexam.builders.candidates import CandidateStore
 from geoexam.builders.gpt_collaboration.asking import Cast
 from geoexam.builders.gpt_collaboration.material import Gatherer
 from geoexam.builders.gpt_collaboration.reasoning import Reasoning, orders_for
 from geoexam.builders.gpt_collaboration.siblings import Siblings
 from geoexam.builders.gpt_collaboration.text_checks import mentions_priors
-from geoexam.builders.site import Site
-from geoexam.cities import find_city
-from geoexam.flows.stages import fetch_city
 from geoexam.models import Rejected, client
 from geoexam.settings.models import ModelSettings
 from geoexam.settings.writing import WritingSettings
-from geoexam.sources.mosaic.planning import plan_mosaics
-from geoexam.sources.mosaic.windows import Mosaic
 from tests.support.models import ModelServer, failure, refusal, truncated
-from tests.support.writers import Honest, forest_workspace
+from tests.support.writers import Honest, forest_workspace, site_of
 
-TASK = "causal_reasoning"
+TASK, PREDICTION = "causal_reasoning", "state_prediction"
 WRONG = ["A storm threw the trees", "A fire ran up the slope", "A slide took the soil", "A beetle killed the stand"]
 GOOD = {"stem": "Why is the patch at the left pale?", "right": ["A crew felled the timber"], "wrong": WRONG}
 
 
 @pytest.fixture(scope="module")
 def place(tmp_path_factory):
-    """A workspace, and four places of real forest for each of two tasks."""
+    """A workspace, and four places of real forest for each of three tasks."""
     workspace = forest_workspace(tmp_path_factory.mktemp("filters"), "[rules]\nmin_chip_px = 48\n")
-    inputs = fetch_city(workspace, find_city(workspace, "romania"))
-    batches = CandidateStore(workspace, inputs)
-    mosaics = [Mosaic(workspace.store, plan) for plan in plan_mosaics(inputs, 1)]
-    site = Site(workspace.root, inputs, mosaics, batches.vocabulary, workspace.settings.rules)
-    gatherer = Gatherer(site, WritingSettings(window_px=48), workspace.store)
-    tasks = batches.catalogue.pick([TASK, "image_caption"])
+    site, batches = site_of(workspace, "romania")
+    gatherer = Gatherer(site, WritingSettings(window_px=48, min_changed_share=0), workspace.store, [TASK, PREDICTION])
+    tasks = batches.catalogue.pick([TASK, PREDICTION, "image_caption"])
     return batches, {task.name: gatherer.gather(batches.recipe(task), Counter()) for task in tasks}
 
 
@@ -58,7 +49,9 @@ def run(place, server, tmp_path):
         honest = Honest()
 
         def respond(chat):
-            reply, change = honest(chat), changes.get(chat.model, changes.get(chat.schema, {}))
+            reply, change = honest(chat), changes.get(f"{chat.model}_{chat.schema}")
+            change = change or changes.get(chat.model, changes.get(chat.schema, {}))
+            change = partial(change, chat=chat) if chat.schema in ("Guess", "Synonyms") and callable(change) else change
             reply |= GOOD if chat.schema == "Choice" and format == "single_choice" else {}
             return honest.overheard(change(reply) if callable(change) else reply | change)
 
@@ -69,7 +62,7 @@ def run(place, server, tmp_path):
         settings = batches.workspace.settings.model_copy(update={"models": models, "writing": writing})
         workspace = replace(batches.workspace, root=tmp_path, settings=settings)
         cast, dropped = Cast(workspace, "romania", replays=False), {task: Counter()}
-        if task == TASK:
+        if task in (TASK, PREDICTION):
             sets = Reasoning(cast, batches.writing.prompts, writing, dropped).write({task: materials[task][:count]})
         else:
             sets = Siblings(workspace, cast, batches.writing.prompts, dropped).write(materials[task])
@@ -79,12 +72,12 @@ def run(place, server, tmp_path):
 
 
 def test_the_good_reply_passes(run):
-    claims = [{"fact": "green_1", "at_least": 50, "at_most": 100}]
+    claims = [{"fact": "vegetation_1", "at_least": 50, "at_most": 100}]
     (question,), dropped = run(Choice={"claims": claims})
-    assert not dropped
+    assert not dropped and not question.provenance.evidence.needs_review
     assert question.options["ABCDE".index(question.answer)] == GOOD["right"][0]
     assert question.question == f"The image is about 480 m wide, with north at the top. {GOOD['stem']}"
-    assert "green_1 is from 50 to 100" in question.provenance.evidence.written.rests_on
+    assert "vegetation_1 is from 50 to 100" in question.provenance.evidence.written.rests_on
 
 
 @pytest.mark.parametrize(
@@ -96,7 +89,7 @@ def test_the_good_reply_passes(run):
         ("writer_declined", {"usable": False}),
         ("no_reasoning", {"observations": []}),
         ("cites_unknown_fact", {"claims": [{"fact": "lava_1", "at_least": 0, "at_most": 100}]}),
-        ("contradicts_facts", {"claims": [{"fact": "green_1", "at_least": 0, "at_most": 10}]}),
+        ("contradicts_facts", {"claims": [{"fact": "vegetation_1", "at_least": 0, "at_most": 10}]}),
         ("breaks_format", {"wrong": WRONG[:3]}),
         ("breaks_format", {"wrong": [*WRONG[:3], "a crew felled the timber."]}),
         ("mentions_priors", {"stem": "Why is the patch at the left pale in the NIR view?"}),
@@ -137,11 +130,50 @@ def test_words_about_the_ground_are_not_taken_for_priors_or_for_other_options(ru
     assert not mentions_priors(["The bare lot is a building site in the later view."])
 
 
-@pytest.mark.parametrize(("guess", "kept"), [(["pool", "the north shore"], 0), (["pool", "north road"], 1)])
-def test_a_blank_that_is_guessed_in_fewer_words_needs_no_image(run, guess, kept):
-    written, blind = {"blanks": ["swimming pool", "north shore"]}, {"answer": guess, "confidence_percent": 90}
-    questions, dropped = run(format="fill_blank", writer=written, blind=blind)
+def guessing(*answers):
+    """Gives each answer in turn. A text is looked up among the options, wherever they stand in that request."""
+    waiting = list(answers)
+
+    def guess(reply, chat):
+        letters = {text: letter for letter, text in re.findall(r"^([A-H])\. (.*)", chat.text, re.MULTILINE)}
+        return reply | {"answer": [letters.get(text, text) for text in waiting.pop()]}
+
+    return guess
+
+
+def by_meaning(reply, chat):
+    pairs = re.findall(r'^(\d+)\. .*: "(.*)" and "(.*)"', chat.text, re.MULTILINE)
+    return reply | {"same": [int(number) for number, *words in pairs if set(words) == {"wetlands", "marsh"}]}
+
+
+BLANKS = {"blanks": ["wetlands", "north shore"]}
+
+
+@pytest.mark.parametrize(
+    ("guesses", "kept"),
+    [
+        ([["marsh", "road"]] * 3, 0),
+        ([["Wetlands.", "road"], ["marsh", "farm"], ["town", "farm"]], 0),
+        ([["town", "the north shore"], ["town", "north shores"], ["town"]], 0),
+        ([["marsh", "road"], ["town", "north shore"], ["town", "road"]], 1),
+        ([["north shore", "wetlands"]] * 3, 1),
+    ],
+)
+def test_a_blank_whose_meaning_is_mostly_guessed_needs_no_image(run, guesses, kept):
+    questions, dropped = run(format="fill_blank", writer=BLANKS, Guess=guessing(*guesses), Synonyms=by_meaning)
     assert (len(questions), dropped) == (kept, {} if kept else {"answered_without_image": 1})
+
+
+@pytest.mark.parametrize(("answer", "key_source"), [("marsh", "model_written"), ("a car park", "disputed")])
+def test_a_checkers_other_word_for_a_blank_is_no_dispute_and_another_thing_is(run, answer, key_source):
+    verdict = {"answer": [answer, "north shore"]}
+    (question,), _ = run(format="fill_blank", writer=BLANKS, Verdict=verdict, Synonyms=by_meaning)
+    assert question.provenance.evidence.key_source == key_source
+
+
+def test_a_guess_whose_meaning_is_not_known_drops(run):
+    found = run(format="fill_blank", Synonyms=lambda reply, chat: refusal())
+    assert found == ([], {"synonyms_reply_refused": 1})
 
 
 def test_a_near_duplicate_is_dropped(run):
@@ -149,12 +181,40 @@ def test_a_near_duplicate_is_dropped(run):
     assert (len(questions), dropped) == (1, {"near_duplicate": 1})
 
 
-@pytest.mark.parametrize(("is_right", "confidence", "kept"), [(True, 90, 0), (True, 20, 1), (False, 90, 1)])
-def test_a_sure_and_right_answer_without_the_image_drops(run, is_right, confidence, kept):
-    (order,) = orders_for(TASK, "romania", 1, WritingSettings(formats=("single_choice",)))
-    letter = "ABCDE"[(order.turn + (not is_right)) % 5]
-    questions, dropped = run(blind={"answer": [f"{letter}. So it is"], "confidence_percent": confidence})
+@pytest.mark.parametrize(("right", "kept"), [(3, 0), (2, 0), (1, 1), (0, 1)])
+def test_a_choice_goes_by_how_often_it_is_guessed(run, right, kept):
+    questions, dropped = run(Guess=guessing(*[GOOD["right"]] * right, *[WRONG[:1]] * (3 - right)))
     assert (len(questions), dropped) == (kept, {} if kept else {"answered_without_image": 1})
+
+
+def test_a_liking_for_the_keys_letter_is_not_knowing_the_answer(run):
+    (order,) = orders_for(TASK, "romania", 1, WritingSettings(formats=("single_choice",)))
+    (question,), _ = run(Guess={"answer": [f"{'ABCDE'[order.turn % 5]}. So it is"]})
+    assert question.answer == "ABCDE"[order.turn % 5]
+
+
+@pytest.mark.parametrize(("right", "kept"), [(3, 0), (2, 1)])
+def test_true_or_false_has_to_be_guessed_more_often(run, right, kept):
+    (order,) = orders_for(TASK, "romania", 1, WritingSettings(formats=("true_false",)))
+    answers = [[str(order.is_true == (turn < right))] for turn in range(3)]
+    assert len(run(format="true_false", Guess=guessing(*answers))[0]) == kept
+
+
+@pytest.mark.parametrize(
+    ("format", "answer", "kept"),
+    [
+        ("single_choice", GOOD["right"], 0),
+        ("single_choice", WRONG[:1], 1),
+        ("fill_blank", ["marsh", "north shore"], 0),
+        ("fill_blank", ["forest", "north shore"], 1),
+    ],
+)
+def test_a_prediction_that_the_last_image_answers_drops(run, server, format, answer, kept):
+    server.chats = []
+    questions, dropped = run(PREDICTION, format, FillBlank=BLANKS, first_Guess=guessing(answer), Synonyms=by_meaning)
+    assert (len(questions), dropped) == (kept, {} if kept else {"repeats_the_last_image": 1})
+    (asked,) = (chat for chat in server.chats if (chat.model, chat.schema) == ("first", "Guess"))
+    assert len(asked.images) == 1
 
 
 @pytest.mark.parametrize(

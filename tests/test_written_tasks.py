@@ -30,6 +30,9 @@ from tests.support.writers import Honest, account_of, forest_workspace, name_mod
 FORMATS = ("single_choice", "multi_choice", "true_false", "fill_blank")
 ACCOUNT_TASKS = ("image_caption", "change_detection", "situation_inference")
 QUARTERS = "[rules]\nmin_chip_px = 48\n[build]\nsets_per_task = 3\n[writing]\nwindow_px = 48\nmax_dates = 3\n"
+QUARTERS += (
+    "tasks_per_window = 6\nmin_changed_share = 0\nblind_tries = 1\n"  # The forest has four quiet windows in all.
+)
 KEY = "GEOEXAM_TEST_KEY"
 ALL = ",".join((*REASONING_TASKS, *ACCOUNT_TASKS, "image_modality"))
 
@@ -116,8 +119,8 @@ def test_each_wrong_option_is_the_account_of_a_sibling(forest, task):
 
 def test_only_the_writer_sees_priors_and_the_text_only_model_no_image(forest):
     by_schema = {schema: [chat for chat in forest.chats if chat.schema == schema] for schema in ("Choice", "Verdict")}
-    assert all("Near infrared" in chat.text and "green_1 = " in chat.text for chat in by_schema["Choice"])
-    assert not any("infrared" in chat.text or "green_1" in chat.text for chat in by_schema["Verdict"])
+    assert all("Near infrared" in chat.text and "vegetation_1 = " in chat.text for chat in by_schema["Choice"])
+    assert not any("infrared" in chat.text or "vegetation_1" in chat.text for chat in by_schema["Verdict"])
     assert {len(chat.images) for chat in forest.chats if chat.model == "blind"} == {0}
 
 
@@ -181,7 +184,7 @@ def test_a_stopped_run_fails_and_resumes_without_repeating_a_call(geoexam, fresh
     server.respond, settings = honest, fresh / "geoexam.toml"
     settings.write_text(settings.read_text().replace("0.13", "9"))
     assert geoexam(*command, "--json").json["questions"] == 4
-    assert len({json.dumps(chat.body) for chat in server.chats}) == len(server.chats) == 16
+    assert len({json.dumps(chat.body) for chat in server.chats}) == len(server.chats) == 17
 
 
 def test_without_a_model_or_its_key_the_tasks_are_skipped_and_say_so(geoexam, fresh, server, monkeypatch):
@@ -257,6 +260,43 @@ def test_verify_names_each_key_that_is_not_the_writers(geoexam, again):
     assert {one["question"] for one in problems if "writer's reply" in one["message"]} == {
         one["id"] for one in questions
     }
+
+
+def test_a_disputed_key_stays_out_of_drafts_until_it_is_reviewed_and_is_counted_apart(geoexam, fresh, server):
+    honest = server.respond
+
+    def respond(chat):
+        reply = honest(chat)  # It overhears the true key, which the checkers then give.
+        return reply | {"blanks": ["a car park", "a quarry"]} if chat.schema == "FillBlank" else reply
+
+    server.respond = respond
+    name_models(fresh, server, api_key_env=KEY)
+    geoexam("build", "-C", fresh, "--task", "causal_reasoning,image_modality")
+    geoexam("release", "0.1.0", "--draft", "-C", fresh)
+    first, second = (fresh / "releases" / version for version in ("0.1.0", "0.2.0"))
+    assert manifest_of(first)["funnel"]["causal_reasoning"]["dropped"]["disputed_and_not_reviewed"] == 1
+    assert {one["format"] for one in written(first)} == set(FORMATS) - {"fill_blank"}
+
+    disputed = reviews.waiting(fresh)[0]
+    assert disputed.answer == ("a car park", "a quarry")
+    reviews.record(fresh, [disputed])
+    geoexam("release", "0.2.0", "--draft", "-C", fresh)
+    computed = len(questions_of(second, "image_modality"))
+    assert computed and manifest_of(second)["counts"]["keys"] == {
+        "computed": computed,
+        "model_written": 3,
+        "disputed": 1,
+    }
+    said = geoexam("verify", second).out
+    assert f"{computed} of {computed + 4} answers follow from their evidence; 4 are a model's word" in said
+    assert "1 of those disputed" in said
+    card = f"Keys: {computed} computed from their evidence, 3 model-written, 1 model-written and disputed."
+    assert card in (second / "README.md").read_text()
+    assert "<b>1</b> disputed keys" in (second / "report.html").read_text()
+    for one in (disputed.id, written(first)[0]["id"]):
+        traced = geoexam("trace", one, "--release", second).out
+        assert "a model's word" in traced and "gives its images and its key" not in traced
+        assert ("It was disputed" in traced) == (one == disputed.id)
 
 
 @pytest.mark.heavy

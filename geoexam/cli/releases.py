@@ -62,7 +62,7 @@ def describe(made: "Release") -> tuple[dict[str, Any], list[str]]:
 
 @command
 def verify(name: ReleaseName, folder: Folder = HERE, as_json: AsJson = False) -> None:
-    """Check a release's files, and compute each answer again from its evidence."""
+    """Check a release's files, and compute each computed answer again from its evidence."""
     from geoexam.release.folder import open_release
     from geoexam.release.verify import verify as run_verify
 
@@ -70,10 +70,12 @@ def verify(name: ReleaseName, folder: Folder = HERE, as_json: AsJson = False) ->
     problems = sorted(result.problems, key=lambda problem: problem.question is None)
     lines = [f"{problem.question or 'release'}: {problem.message}" for problem in problems[:_PROBLEMS_SHOWN]]
     verdict = "OK" if result.ok else f"FAILED with {len(problems):,} problems"
-    totals = (
-        f"{result.files:,} files; {result.recomputed:,} of {result.questions:,} answers follow from their evidence."
-    )
-    show(result, as_json, *lines, f"{verdict}: {totals}")
+    totals = f"{result.files:,} files; {result.recomputed:,} of {result.questions:,} answers follow from their evidence"
+    if written := result.model_written + result.disputed:
+        totals += (
+            f"; {written:,} are a model's word, which cannot be checked, and {result.disputed:,} of those disputed"
+        )
+    show(result, as_json, *lines, f"{verdict}: {totals}.")
     if not result.ok:
         raise typer.Exit(1)
 
@@ -104,7 +106,7 @@ def trace(
         ("Images", ", ".join(str(source.folder / image) for image in question.images)),
         ("Siblings", ", ".join(result.siblings) or "none"),
         *provenance_lines(question),
-        ("Checked", result.fault or "Its evidence gives its images and its key."),
+        ("Checked", result.fault or tracing.CHECKED[result.key]),
     ]
     page = None
     if html or out:

@@ -22,14 +22,16 @@ class Instruction(Record):
 class Instructions:
     """geoexam's own, with each value that the workspace's file of the same name gives in its place."""
 
-    def __init__(self, workspace_root: Path) -> None:
+    def __init__(self, workspace_root: Path, retired: Path | None = None) -> None:
+        """Files in `retired` stand in for geoexam's own."""
+        self._own = {path.name: path for folder in (_OWN, retired) if folder for path in folder.glob("*.toml")}
         self._folder = workspace_root / "prompts" / FOLDER
         self._read: dict[str, Instruction] = {}
 
     def get(self, name: str) -> Instruction:
         if name not in self._read:
             path = self._folder / f"{name}.toml"
-            given = read_toml(_OWN / path.name) | (read_toml(path) if path.exists() else {})
+            given = read_toml(self._own[path.name]) | (read_toml(path) if path.exists() else {})
             try:
                 self._read[name] = Instruction.model_validate(given)
             except ValidationError as error:
@@ -38,7 +40,7 @@ class Instructions:
 
     def check(self) -> None:
         """Names a workspace's file that is broken, or that would be ignored."""
-        known = sorted(path.name for path in _OWN.glob("*.toml"))
+        known = sorted(self._own)
         for path in sorted(self._folder.glob("[!.]*.toml")):
             if path.name not in known:
                 raise unknown("prompt", path.name, known, f"Rename it, or move it out of {self._folder}.")

@@ -22,6 +22,7 @@ from geoexam.release import summary
 from geoexam.release.errata import errata
 from geoexam.release.filters import FILTERS, Cut, Filter
 from geoexam.release.filters.blind_audit import BlindAudit
+from geoexam.release.filters.disputes import DISPUTED, Disputes
 from geoexam.release.filters.review import NOT_REVIEWED
 from geoexam.release.folder import Release, open_release, version_key, versions_in
 from geoexam.release.manifest import ERRATA, Lock, Manifest, canary_of
@@ -81,6 +82,8 @@ def _cut_into(
     questions = sorted((one for questions in selection.sets for one in questions), key=lambda one: (one.task, one.id))
     if not questions and NOT_REVIEWED in selection.reasons.values():
         raise _unreviewed(version, "Review has not yet admitted a whole set of questions")
+    if not questions and DISPUTED in selection.reasons.values():
+        raise GeoexamError("The keys of the questions built so far are disputed. Review them: `geoexam review push`.")
     if not questions:
         raise GeoexamError(
             "The cities built so far gave no question to release. `geoexam build` says why, task by task."
@@ -128,8 +131,9 @@ def preview(workspace: Workspace) -> Preview:
     versions = versions_in(workspace.releases)
     latest = Release(workspace.releases / versions[-1]) if versions else None
     cut, quotas = _begin(workspace, f"{version_key(versions[-1])[0] + 1 if versions else 1}.0.0", True, latest)
-    # The audit is slow, and judges the questions that review leaves.
-    batches, selection = _select(cut, [kind(cut) for kind in FILTERS if kind is not BlindAudit], quotas)
+    # The audit is slow, and judges the questions that review leaves. What is disputed is for review to settle.
+    filters = [kind(cut) for kind in FILTERS if kind not in (BlindAudit, Disputes)]
+    batches, selection = _select(cut, filters, quotas)
     return Preview([one for siblings in selection.sets for one in siblings], batches, cut.mender)
 
 

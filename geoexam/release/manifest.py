@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field
 
 from geoexam.io.versions import RELEASE_FORMAT
-from geoexam.records import City, CityInputs, Funnel, Level, Question, Record, absent
+from geoexam.records import City, CityInputs, Funnel, KeySource, Level, Question, Record, absent
 from geoexam.review.verdicts.figures import ReviewFigures
 
 MANIFEST, QUESTIONS, LOCK, CARD, REPORT = "manifest.json", "questions.json", "geoexam.lock", "README.md", "report.html"
@@ -26,6 +26,8 @@ class Counts(Record):
     formats: dict[str, int]
     levels: dict[str, int] | None = absent()
     """From easy to hard. None where no question has a level."""
+    keys: dict[KeySource, int] | None = absent()
+    """None in releases that were made before these were counted apart."""
     exposed: dict[str, int] = {}
     """Questions whose images are in a public training set, by its name."""
 

@@ -6,7 +6,7 @@ from typing import get_args
 
 from geoexam.builders.across_cities import ALL_CITIES
 from geoexam.builders.stored_questions import sibling_sets
-from geoexam.records import Batch, Funnel, Level, Question
+from geoexam.records import Batch, Funnel, KeySource, Level, Question
 from geoexam.release.manifest import Counts, Licence, Shortfall
 from geoexam.release.select import Selection
 from geoexam.settings.general import BuildSettings
@@ -26,8 +26,14 @@ def count(questions: Sequence[Question]) -> Counts:
         splits=by("split"),
         formats=by("format"),
         levels={level: levels[level] for level in get_args(Level) if levels[level]} or None,
+        keys=count_keys(questions),
         exposed=dict(sorted(Counter(name for names in exposures for name in names if name).items())),
     )
+
+
+def count_keys(questions: Sequence[Question]) -> dict[KeySource, int]:
+    found = Counter(question.provenance.evidence.key_source for question in questions)
+    return {source: found[source] for source in get_args(KeySource)}
 
 
 def funnels(batches: Sequence[Batch], selection: Selection, counts: Counts) -> dict[str, Funnel]:

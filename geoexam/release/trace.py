@@ -7,12 +7,20 @@ from geoexam.builders.amending import amended
 from geoexam.builders.catalogue import Catalogue, load_catalogue
 from geoexam.builders.stored_questions import open_facts
 from geoexam.errors import DamagedRelease, InputError
-from geoexam.records import Layer, Question, Record, Scene
+from geoexam.records import KeySource, Layer, Question, Record, Scene
 from geoexam.release.folder import Release, versions_in
 from geoexam.release.manifest import MANIFEST
 from geoexam.release.pages.report import entry_of, trace_page
 from geoexam.release.verify import fault_in
 from geoexam.store import write_atomic
+
+_ONLY_MATCHED = "Its evidence gives its images. Its key is a model's word or review's correction, not computed."
+CHECKED: dict[KeySource, str] = {
+    "computed": "Its evidence gives its images and its key.",
+    "model_written": _ONLY_MATCHED,
+    "disputed": f"{_ONLY_MATCHED} It was disputed.",
+}
+"""What `verify` has shown of a question in which it finds no fault."""
 
 
 class Trace(Record):
@@ -22,8 +30,9 @@ class Trace(Record):
     siblings: tuple[str, ...]
     scenes: tuple[Scene, ...]
     layers: tuple[Layer, ...]
+    key: KeySource
     fault: str | None
-    """None if the evidence gives the question's images and key."""
+    """None if `verify` finds none."""
 
 
 def trace(release: Release, question_id: str, catalogue: Catalogue | None = None) -> Trace:
@@ -40,6 +49,7 @@ def trace(release: Release, question_id: str, catalogue: Catalogue | None = None
         siblings=tuple(one.id for one in _set_of(release, question) if one is not question),
         scenes=tuple(scene for city in inputs for scene in city.scenes if scene.id in scene_ids),
         layers=tuple(layer for city in inputs for layer in city.layers if layer.digest in digests),
+        key=provenance.evidence.key_source,
         fault=fault_in(release, question, catalogue or load_catalogue(None)),
     )
 
@@ -58,7 +68,7 @@ def write_trace_page(release: Release, question_id: str, target: Path, catalogue
         entry["images"] = [_inline(release, name) for name in one.images]
         entry |= {"tint": _inline(release, entry["tint"])} if "tint" in entry else {}
         entry["priors"] = [prior | {"image": _inline(release, prior["image"])} for prior in entry.get("priors", ())]
-        entry["provenance"].append(("Checked", fault or "Its evidence gives its images and its key."))
+        entry["provenance"].append(("Checked", fault or CHECKED[one.provenance.evidence.key_source]))
         entries.append(entry)
     write_atomic(target, trace_page(release.manifest, entries))
     return target

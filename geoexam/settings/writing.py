@@ -20,4 +20,8 @@ class WritingSettings(Record):
     withhold: Literal["ground", "scene"] = "ground"
     max_length_ratio: float = Field(1.25, ge=1)
     max_similarity: float = Field(0.8, gt=0, le=1)
+    tasks_per_window: int = Field(2, ge=1)
+    min_changed_share: float = Field(0.01, ge=0, le=1)
+    blind_tries: int = Field(3, ge=1, le=9)
+    edition: Literal[1, 2] = 2
     blind_confidence: int = Field(60, ge=0, le=100)

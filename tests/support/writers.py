@@ -5,6 +5,10 @@ import re
 from random import Random
 
 import geoexam
+from geoexam.builders.candidates import CandidateStore
+from geoexam.builders.city import open_site
+from geoexam.cities import find_city
+from geoexam.flows.stages import fetch_city
 from geoexam.io.bundle import bundled
 from geoexam.io.text import read_toml
 from tests.support.town import empty_workspace
@@ -43,8 +47,12 @@ def good_reply(chat):
     if chat.schema == "Fits":
         own = account_of(chat.images[0])
         return {"reasoning": "Seen.", "true_statements": [n for n, text in enumerate(statements, 1) if own in text]}
+    if chat.schema == "Guess":
+        return {"reasoning": "A guess.", "answer": ["Z"]}
     if chat.schema == "BlindGuess":
         return {"reasoning": "A guess.", "answer": ["A"], "confidence_percent": 0}
+    if chat.schema == "Synonyms":
+        return {"reasoning": "Compared.", "same": []}
     return {"reasoning": "Seen.", "flaw": "none", "answer": ["A" if "\nA. " in chat.text else "True"]}
 
 
@@ -95,3 +103,9 @@ def forest_workspace(folder, settings=""):
         paths = [path for pattern in entry.pop("paths") for path in sorted(sample.glob(pattern))]
         geoexam.add_imagery(workspace, "romania", paths, geoexam.ImageryOptions(**entry))
     return workspace
+
+
+def site_of(workspace, city):
+    """A city as its tasks see it, and its store of candidates."""
+    inputs = fetch_city(workspace, find_city(workspace, city))
+    return open_site(workspace, inputs), CandidateStore(workspace, inputs)

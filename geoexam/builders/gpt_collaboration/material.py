@@ -8,11 +8,15 @@ from pathlib import Path
 
 import shapely
 
+from geoexam.answers.reasoning_tasks import REASONING_TASKS
 from geoexam.builders.generate import Recipe, store_evidence
+from geoexam.builders.gpt_collaboration.dealing import Dealer
 from geoexam.builders.gpt_collaboration.measured_facts import Measure
 from geoexam.builders.gpt_collaboration.places import Places, Spot
 from geoexam.builders.gpt_collaboration.priors import PriorMaker
+from geoexam.builders.gpt_collaboration.surveying import Survey
 from geoexam.builders.gpt_collaboration.tasks import SHOWS
+from geoexam.builders.pairing import unpaired_dates
 from geoexam.builders.proposals import SHOWN_PX, side_by_side
 from geoexam.builders.site import Site
 from geoexam.builders.views import image_name, png, render
@@ -46,6 +50,8 @@ class Material:
     provenance: Provenance
     priors: tuple[Prior, ...]
     measured: tuple[Measure, ...]
+    dates: tuple[str, ...]
+    """As the examinee is told them, with the withheld one last."""
     store: Store
 
     def picture(self, name: str) -> bytes:
@@ -59,9 +65,13 @@ class Material:
         frame = scale if "position" in chips[0].nominal else f"{scale}, with north at the top"
         if len(chips) == 1:
             return f"The image is {frame}."
-        listed = "; ".join(f"image {number}, {_month(chip)}" for number, chip in enumerate(chips, start=1))
-        ahead = f" The question is about {_month(later)}." if later else ""
+        listed = "; ".join(f"image {number}, {when}" for number, when in enumerate(self.dates[: len(chips)], start=1))
+        ahead = f" The question is about {self.dates[-1]}." if later else ""
         return f"The {len(chips)} images show one place, {frame}: {listed}.{ahead}"
+
+    @property
+    def told(self) -> tuple[str, ...]:
+        return tuple(str(one) for one in self.measured if one.is_told)
 
     def as_examined(self) -> list[str | bytes]:
         return [part for number, name in enumerate(self.images, 1) for part in (f"Image {number}:", self.picture(name))]
@@ -76,19 +86,17 @@ class Material:
             "# What only you see",
             f"Taken: {taken}.{''.join(_circumstances(chips[0]))}",
             *unseen,
-            "\n".join(["Measured facts; a number in a name is that of a view:", *map(str, self.measured)])
+            "\n".join(["Measured facts; a number in a name is that of a view:", *self.told])
             if self.measured
             else "Nothing was measured here, so leave `claims` empty.",
         ]
 
     def recorded(self, written: Written, calls: Sequence[Call], prompts: str) -> Provenance:
         """The provenance of a question that was made of this. The calls go to the store as evidence."""
-        for _, reply in calls:
-            write_atomic(self.store.evidence(file_of(reply)), to_json(reply, indent=1))
         files = (*(file_of(reply) for _, reply in calls), *(prior.image for prior in self.priors), *written.files)
         written = written.model_copy(
             update={
-                "measured": tuple(map(str, self.measured)),
+                "measured": self.told,
                 "priors": self.priors,
                 "files": tuple(dict.fromkeys(files)),
             }
@@ -98,10 +106,7 @@ class Material:
             chips=self.provenance.chips,
             evidence=evidence.model_copy(update={"written": written, "needs_review": bool(written.disputes)}),
             builder=builder.model_copy(update={"prompt": prompts}),
-            model_calls=tuple(
-                {"role": role, "model": one.model, "served_by": one.served_by, "key": one.key, "file": file_of(one)}
-                for role, one in calls
-            ),
+            model_calls=keep_calls(calls, self.store),
         )
 
 
@@ -109,17 +114,41 @@ def file_of(reply: Reply) -> str:
     return f"evidence/{reply.key}.json"
 
 
+def keep_calls(calls: Sequence[Call], store: Store) -> tuple[dict[str, str], ...]:
+    """Puts them in the store as evidence, and lists them as a question's provenance does."""
+    for _, reply in calls:
+        write_atomic(store.evidence(file_of(reply)), to_json(reply, indent=1))
+    return tuple(
+        {"role": role, "model": one.model, "served_by": one.served_by, "key": one.key, "file": file_of(one)}
+        for role, one in calls
+    )
+
+
+def keep_picture(picture: bytes, store: Store) -> str:
+    """Under the name that the stored request gives it."""
+    name = Path("evidence", sent_name(picture)).as_posix()
+    write_atomic(store.evidence(name), picture)
+    return name
+
+
 class Gatherer:
-    def __init__(self, site: Site, settings: WritingSettings, store: Store) -> None:
+    def __init__(
+        self, site: Site, settings: WritingSettings, store: Store, free_form: Sequence[str] = tuple(REASONING_TASKS)
+    ) -> None:
+        """`free_form` are the reasoning tasks that share the city's windows."""
         self.site, self.settings, self.store = site, settings, store
         self._places, self._priors = Places(site, settings), PriorMaker(site)
+        self._dealer = Dealer(self._places, Survey(site), free_form if settings.edition > 1 else ())
 
     def gather(self, recipe: Recipe, dropped: Counter[str]) -> list[Material]:
         """A task's places in this city, each on ground of its own. Those that fail a check are counted."""
         found: list[Material] = []
         used: list[shapely.Geometry] = []
         most, name = self.settings.candidates_per_task, recipe.task.name
-        for place in islice(self._places.offer(SHOWS[name], name), _TRIES_FOR_EACH * most):
+        if SHOWS[name] != "one_date":
+            dropped.update({drop.reason: drop.times for drop in unpaired_dates(self.site)})
+        offered = self._dealer.offer(name) if name in self._dealer.tasks else self._places.offer(SHOWS[name], name)
+        for place in islice(offered, _TRIES_FOR_EACH * most):
             try:
                 if isinstance(place, Drop):
                     raise place
@@ -148,7 +177,9 @@ class Gatherer:
         together = Evidence(variant=VARIANT, views=(View(size_px=size, panels=tuple(panels[:count])),))
         if reason := first_objection(recipe.checks, Facts(together, cutouts, rules), Truth("")):
             raise Drop(reason)
-        priors = self._priors.of(place, cutouts, panels, size)
+        survey = self._dealer.survey if task.name in self._dealer.tasks else None
+        priors = self._priors.of(place, cutouts, panels, size, survey)
+        days = [cutout.chip.datetime for cutout in cutouts]
         evidence = evidence.model_copy(
             update={
                 "grids": tuple(grid for grid, _ in priors.grids),
@@ -172,18 +203,13 @@ class Gatherer:
                 builder=Builder(name=task.name, version=task.version, prompt="", rules=rules),
             ),
             priors=tuple(
-                Prior(caption=one.caption, image=self._kept(png(one.pixels)), withheld=one.withheld)
+                Prior(caption=one.caption, image=keep_picture(png(one.pixels), self.store), withheld=one.withheld)
                 for one in priors.pictures
             ),
             measured=tuple(priors.measured),
+            dates=named_apart(days) if survey else tuple(map(_month, days)),
             store=self.store,
         )
-
-    def _kept(self, picture: bytes) -> str:
-        """Under the name that the stored request gives it."""
-        name = Path("evidence", sent_name(picture)).as_posix()
-        write_atomic(self.store.evidence(name), picture)
-        return name
 
 
 def _circumstances(chip: Chip) -> Iterator[str]:
@@ -203,6 +229,15 @@ def _width(chip: Chip) -> str:
     return f"about {metres / 1000:g} km" if metres >= 1000 else f"about {metres:g} m"
 
 
-def _month(chip: Chip) -> str:
-    year, _, rest = (chip.datetime or "undated").partition("-")
+def named_apart(dates: Sequence[str | None]) -> tuple[str, ...]:
+    """By month; or by day, if two fall in one month."""
+    months = tuple(map(_month, dates))
+    if len(set(months)) == len(months):
+        return months
+    days = ((when or "")[8:10].lstrip("0") for when in dates)
+    return tuple(f"{day} {month}".strip() for day, month in zip(days, months, strict=True))
+
+
+def _month(when: str | None) -> str:
+    year, _, rest = (when or "undated").partition("-")
     return f"{_MONTHS[int(rest[:2]) - 1]} {year}" if rest else year

@@ -36,12 +36,16 @@ class Places:
         self.site, self.settings = site, settings
 
     def offer(self, shows: Shows, seed: str) -> Iterator[Spot | Drop]:
+        """For accounts, and for the first edition of the reasoning tasks. The rest are dealt by `Dealer`."""
+        found, at_a_time = self.unranked(shows, seed), _LOOKED_AT_FOR_EACH * self.settings.candidates_per_task
+        return found if shows == "one_date" else _most_changed_first(found, at_a_time)
+
+    def unranked(self, shows: Shows, seed: str) -> Iterator[Spot | Drop]:
         if shows == "one_date":
             return interleave(
                 (Spot((window,)) for window in self._windows(mosaic, seed)) for mosaic in self._single_dates
             )
-        found = interleave(self._through(series, later, shows, seed) for series, later in self._series)
-        return _most_changed_first(found, _LOOKED_AT_FOR_EACH * self.settings.candidates_per_task)
+        return interleave(self._through(series, later, shows, seed) for series, later in self._series)
 
     @cached_property
     def _series(self) -> list[tuple[list[Mosaic], Mosaic | None]]:
@@ -93,17 +97,24 @@ class Places:
             return
         earlier = list(filter(self._may_be_shown, self._well_before(series, later) if later else series))
         for anchor in self._windows(later or series[0], seed):
-            clear = [window for mosaic in earlier if (window := same_ground(anchor, mosaic)) and self._is_clear(window)]
-            if len(clear) < 2 or (later and not self._is_clear(anchor)):
-                yield Drop("too_few_clear_dates")
+            covering = [window for mosaic in earlier if (window := same_ground(anchor, mosaic))]
+            reasons = [self.why_unclear(window) for window in covering]
+            clear = [window for window, reason in zip(covering, reasons, strict=True) if not reason]
+            if len(clear) < 2:
+                is_cloud = len(reasons) - reasons.count("no_data") >= 2
+                yield Drop("too_few_clear_dates" if is_cloud else "too_few_dates_cover_the_window")
+            elif later and (reason := self.why_unclear(anchor)):
+                yield Drop(f"{reason}_in_the_later_view")
             elif shows == "pair":
                 yield Spot(max(combinations(clear, 2), key=_worth_comparing))
             else:
                 yield Spot(_spread(clear, self.settings.max_dates - bool(later)), anchor if later else None)
 
-    def _is_clear(self, window: Window) -> bool:
+    def why_unclear(self, window: Window) -> str | None:
         limit, codes = self.site.rules.max_obscured_share, window.quality
-        return bool((codes >= quality.CLOUD).mean() <= limit and (codes == quality.NO_DATA).mean() <= limit / 10)
+        if (codes == quality.NO_DATA).mean() > limit / 10:
+            return "no_data"
+        return "cloud" if (codes >= quality.CLOUD).mean() > limit else None
 
 
 def _day(mosaic: Mosaic) -> int:

@@ -11,6 +11,7 @@ from PIL import Image
 
 from geoexam.builders.gpt_collaboration import measured_facts
 from geoexam.builders.gpt_collaboration.places import Spot
+from geoexam.builders.gpt_collaboration.surveying import Survey
 from geoexam.builders.label_driven.cover import masks_of
 from geoexam.builders.overlays import RasterOverlay, VectorOverlay
 from geoexam.builders.site import Site
@@ -68,18 +69,26 @@ class PriorMaker:
         self.site = site
         self._overlays: dict[tuple[str, str, bool], RasterOverlay | VectorOverlay | None] = {}
 
-    def of(self, place: Spot, cutouts: list[Cutout], panels: list[Panel], size_px: int) -> Priors:
-        """`cutouts` and `panels` are those of the place's dates, with the withheld one last."""
+    def of(
+        self, place: Spot, cutouts: list[Cutout], panels: list[Panel], size_px: int, survey: Survey | None
+    ) -> Priors:
+        """`cutouts` and `panels` are those of the place's dates, with the withheld one last.
+
+        Without a `survey`, pixels are measured as in the first edition.
+        """
         priors = Priors(size_px)
         windows = [*place.shown, *filter(None, [place.withheld])]
         views = [str(number + 1) for number in range(len(place.shown))] + [LATER] * bool(place.withheld)
         looks = [to_rgb(cutout, panel.bands, panel.stretch) for cutout, panel in zip(cutouts, panels, strict=True)]
         if place.withheld:
             priors.show("The later view, which fixes the key", looks[-1], LATER)
-        for view, cutout in zip(views, cutouts, strict=True):
-            priors.measured += measured_facts.of_pixels(cutout, view)
-        for (one, before), (other, after) in pairwise(zip(views, looks, strict=True)):
-            priors.measured.append(measured_facts.of_change(before, after, f"{one}_to_{other}"))
+        if survey:
+            priors.measured += survey.measures(windows, views)
+        else:
+            for view, cutout in zip(views, cutouts, strict=True):
+                priors.measured += measured_facts.of_pixels(cutout, view)
+            for (one, before), (other, after) in pairwise(zip(views, looks, strict=True)):
+                priors.measured.append(measured_facts.of_change(before, after, f"{one}_to_{other}"))
         self._elevation(priors, place.shown[0])
         for number in sorted({0, len(place.shown) - 1, len(windows) - 1}):
             window, view = windows[number], views[number]

@@ -1,23 +1,13 @@
-"""Writes the reasoning tasks: a question a place, then the filters, the text-only model and the checkers."""
+"""Writes the free-form reasoning questions: one a place, then the filters, the text-only model and the checkers."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from string import ascii_uppercase
 
 from geoexam.builders.gpt_collaboration import text_checks
 from geoexam.builders.gpt_collaboration.asking import NOT_STORED, Cast, read
-from geoexam.builders.gpt_collaboration.material import Call, Material, file_of
-from geoexam.builders.gpt_collaboration.schemas import (
-    SCHEMAS,
-    BlindGuess,
-    CheckerReply,
-    Grounded,
-    WrittenItem,
-    item_of,
-    tidy,
-)
+from geoexam.builders.gpt_collaboration.free_form import FreeForm
+from geoexam.builders.gpt_collaboration.material import Material, file_of
+from geoexam.builders.gpt_collaboration.schemas import SCHEMAS, CheckerReply, Grounded, Guess, Synonyms, item_of, tidy
 from geoexam.builders.gpt_collaboration.text_checks import Order
 from geoexam.builders.questions import question_id
 from geoexam.facts import Drop
@@ -27,68 +17,8 @@ from geoexam.records import Question, Written
 from geoexam.settings.writing import WritingSettings
 from geoexam.store import digest
 
-_HOW_TO_ANSWER = {
-    "single_choice": "Answer with the letter of the one right option.",
-    "multi_choice": "Answer with the letters of all the right options, one an entry.",
-    "true_false": "Answer True or False.",
-    "fill_blank": "Answer with a few words for each blank, in order, one an entry.",
-}
-
-
-@dataclass(eq=False)
-class _Candidate:
-    material: Material
-    order: Order
-    reply: Grounded
-    item: WrittenItem
-    calls: list[Call]
-    disputes: list[str] = field(default_factory=list)
-    flaws: int = 0
-
-    @property
-    def stem(self) -> str:
-        return f"{self.material.setting} {self.item.stem}"
-
-    @property
-    def options(self) -> tuple[str, ...]:
-        """The writer has no say in their order. A single key takes each place in turn."""
-        if not self.item.wrong:
-            return ()
-        single = self.order.format == "single_choice"
-        mixed = (*self.item.wrong, *(() if single else self.item.right))
-        options = sorted(mixed, key=lambda text: digest(self.material.images, text))
-        if single:
-            options.insert(self.order.turn % text_checks.SINGLE_OPTIONS, self.item.right[0])
-        return tuple(options)
-
-    @property
-    def key(self) -> tuple[str, ...]:
-        letters = [ascii_uppercase[place] for place, text in enumerate(self.options) if text in self.item.right]
-        return tuple(letters) or self.item.right
-
-    @property
-    def as_asked(self) -> str:
-        options = (f"{letter}. {text}" for letter, text in zip(ascii_uppercase, self.options, strict=False))
-        return "\n".join([self.stem, *options, _HOW_TO_ANSWER[self.order.format]])
-
-    def is_answered_by(self, answer: Sequence[str]) -> bool:
-        if self.options:
-            named = (re.match(r"\W*((?:[A-H]\b[\s,]*)+)", part.upper()) for part in answer)
-            return {letter for found in named if found for letter in re.findall("[A-H]", found[1])} == set(self.key)
-        return len(answer) == len(self.key) and all(map(_says_the_same, answer, self.key))
-
-    def is_guessed_by(self, answer: Sequence[str]) -> bool:
-        """Lenient, since a guess of "pool" for "swimming pool" shows that the image is not needed."""
-        if self.order.format != "fill_blank" or len(answer) != len(self.key):
-            return self.is_answered_by(answer)
-        pairs = zip(map(text_checks.words_of, answer), map(text_checks.words_of, self.key), strict=True)
-        return all(2 * len(said & wanted) > min(len(said), len(wanted)) for said, wanted in pairs)
-
-
-def _says_the_same(given: str, key: str) -> bool:
-    """Strict, since a paraphrase that is missed only sends the question to review."""
-    said, wanted = text_checks.words_of(given), text_checks.words_of(key)
-    return len(said & wanted) > len(said | wanted) * 0.6
+Answers = dict[FreeForm, list[list[str]]]
+"""What was answered to each question, by one reader several times or by several."""
 
 
 def orders_for(task: str, city: str, count: int, settings: WritingSettings) -> list[Order]:
@@ -98,6 +28,9 @@ def orders_for(task: str, city: str, count: int, settings: WritingSettings) -> l
 
 
 class Reasoning:
+    roles: tuple[str, ...] = ("writer", "text_only", "no_change", "checker", "synonyms")
+    """The prompts that shape a question, besides those of its task and format."""
+
     def __init__(
         self, cast: Cast, prompts: Instructions, settings: WritingSettings, dropped: Mapping[str, Counter[str]]
     ) -> None:
@@ -112,7 +45,11 @@ class Reasoning:
             for pair in zip(own, orders_for(task, own[0].city, len(own), self.settings), strict=True)
         ]
         candidates = self._filtered(ordered, self.cast.ask(self.cast.writer, ordered, self._to_writer))
-        return [(self._question(one),) for one in self._checked(self._needing_images(candidates))]
+        sound = self._checked(self._needing_foresight(self._needing_images(candidates)))
+        return [(self._question(one),) for one in sound]
+
+    def _drop(self, one: FreeForm, reason: str) -> None:
+        self.dropped[one.material.task][reason] += 1
 
     def _to_writer(self, ordered: tuple[Material, Order]) -> Request:
         material, order = ordered
@@ -120,7 +57,7 @@ class Reasoning:
         system = self.prompts.text("writer", material.task, order.format)
         return Request((*material.as_briefed(), told), system, SCHEMAS[order.format])
 
-    def _filtered(self, ordered: list[tuple[Material, Order]], replies: list[Reply | Drop]) -> list[_Candidate]:
+    def _filtered(self, ordered: list[tuple[Material, Order]], replies: list[Reply | Drop]) -> list[FreeForm]:
         kept, seen = [], defaultdict[str, list[frozenset[str]]](list)
         for (material, order), outcome in zip(ordered, replies, strict=True):
             try:
@@ -139,50 +76,111 @@ class Reasoning:
                 self.dropped[material.task][drop.reason] += 1
             else:
                 seen[material.task].append(words)
-                kept.append(_Candidate(material, order, content, item, [("writer", reply)]))
+                doubts = text_checks.doubts(content, material.measured)
+                kept.append(FreeForm(material, order, content, item, [("writer", reply)], doubts))
         return kept
 
-    def _needing_images(self, candidates: list[_Candidate]) -> list[_Candidate]:
-        """A lucky guess is no reason to drop: that would leave only questions whose likelier answer is wrong."""
-        system, kept = self.prompts.text("text_only"), []
+    def _needing_images(self, candidates: list[FreeForm]) -> list[FreeForm]:
+        """One guess may be luck, and a model's stated confidence says little. So it guesses several times."""
+        system, tries = self.prompts.text("text_only"), self.settings.blind_tries
+        asked = [(one, turn) for one in candidates for turn in range(tries)]
         replies = self.cast.ask(
-            self.cast.text_only, candidates, lambda one: Request((one.as_asked,), system, BlindGuess)
+            self.cast.text_only, asked, lambda pair: Request((pair[0].as_asked(pair[1]),), system, Guess, pair[1])
         )
-        for one, outcome in zip(candidates, replies, strict=True):
-            try:
-                reply, guess = read(outcome, BlindGuess)
-            except Drop as drop:
-                self.dropped[one.material.task][f"text_only_{drop.reason}"] += 1
-                continue
-            if guess.confidence_percent >= self.settings.blind_confidence and one.is_guessed_by(guess.answer):
-                self.dropped[one.material.task]["answered_without_image"] += 1
-            else:
-                one.calls.append(("text_only", reply))
-                kept.append(one)
-        return kept
+        guesses = self._heard([one for one, _ in asked], replies, "text_only")
+        for one, answers in list(guesses.items()):
+            by_part = zip(*(one.right_parts(answer, turn) for turn, answer in enumerate(answers)), strict=True)
+            if any(sum(rights) > tries * (1 + one.chance) / 2 for rights in by_part):
+                self._drop(one, "answered_without_image")
+                del guesses[one]
+        return list(guesses)
 
-    def _to_checker(self, one: _Candidate) -> Request:
+    def _needing_foresight(self, candidates: list[FreeForm]) -> list[FreeForm]:
+        """Less the predictions that are answered by taking the last image for the future."""
+
+        def request(one: FreeForm) -> Request:
+            last = one.material.picture(one.material.images[-1])
+            return Request(("The last image:", last, one.as_asked()), self.prompts.text("no_change"), Guess)
+
+        predictions = [one for one in candidates if one.material.provenance.evidence.withheld]
+        replies = self.cast.ask(self.cast.checkers[0], predictions, request)
+        answers = self._heard(predictions, replies, "no_change")
+        for one, (answer,) in list(answers.items()):
+            if all(one.right_parts(answer)):
+                self._drop(one, "repeats_the_last_image")
+                del answers[one]
+        return [one for one in candidates if one in answers or one not in predictions]
+
+    def _heard(self, asked: Sequence[FreeForm], replies: Sequence[Reply | Drop], role: str) -> Answers:
+        """The guesses at each question. One that lacks a guess, or the meaning of one, has not been tried, and goes."""
+        answers: Answers = defaultdict(list)
+        unheard = {}
+        for one, outcome in zip(asked, replies, strict=True):
+            try:
+                reply, guess = read(outcome, Guess)
+                one.calls.append((role, reply))
+                answers[one].append(guess.answer)
+            except Drop as drop:
+                unheard[one] = f"{role}_{drop.reason}"
+        unheard |= self._compare_blanks({one: own for one, own in answers.items() if one not in unheard})
+        for one, reason in unheard.items():
+            self._drop(one, reason)
+        return {one: own for one, own in answers.items() if one not in unheard}
+
+    def _compare_blanks(self, answers: Answers) -> dict[FreeForm, str]:
+        """Asks which of the words that were put in blanks mean their keys. Gives the reason where no reply says."""
+        others = {one: words for one, own in answers.items() if (words := one.other_words(own))}
+
+        def request(one: FreeForm) -> Request:
+            pairs = (
+                f'{number}. [BLANK{place + 1}]: "{one.key[place]}" and "{text}"'
+                for number, (place, text) in enumerate(others[one], start=1)
+            )
+            return Request(("\n".join([one.item.stem, *pairs]),), self.prompts.text("synonyms"), Synonyms)
+
+        unheard = {}
+        for one, outcome in zip(others, self.cast.ask(self.cast.text_only, list(others), request), strict=True):
+            try:
+                reply, found = read(outcome, Synonyms)
+                one.calls.append(("synonyms", reply))
+                one.synonyms |= {pair for number, pair in enumerate(others[one], start=1) if number in found.same}
+            except Drop as drop:
+                unheard[one] = f"synonyms_{drop.reason}"
+        return unheard
+
+    def _to_checker(self, one: FreeForm) -> Request:
         """No checker can confirm the future from the past, so it sees the withheld view too."""
         later = [prior for prior in one.material.priors if prior.withheld][:1]
         outcome = (part for prior in later for part in ("What came to pass:", one.material.picture(prior.image)))
         return Request(
-            (*one.material.as_examined(), *outcome, one.as_asked), self.prompts.text("checker"), CheckerReply
+            (*one.material.as_examined(), *outcome, one.as_asked()), self.prompts.text("checker"), CheckerReply
         )
 
-    def _checked(self, candidates: list[_Candidate]) -> list[_Candidate]:
+    def _checked(self, candidates: list[FreeForm]) -> list[FreeForm]:
         """A wrong answer is a dispute, for a person to settle. Only a flaw that every checker names drops."""
+        verdicts: dict[FreeForm, list[tuple[str, CheckerReply]]] = {one: [] for one in candidates}
         for checker in self.cast.checkers:
-            outcomes = self.cast.ask(checker, candidates, self._to_checker)
-            heard = [_hear(one, checker.endpoint.name, said) for one, said in zip(candidates, outcomes, strict=True)]
-            for one in (one for one, was_heard in zip(candidates, heard, strict=True) if not was_heard):
-                self.dropped[one.material.task][NOT_STORED] += 1
-            candidates = [one for one, was_heard in zip(candidates, heard, strict=True) if was_heard]
-        for one in candidates:
-            if one.flaws == len(self.cast.checkers):
-                self.dropped[one.material.task]["checkers_found_flaw"] += 1
-        return [one for one in candidates if one.flaws < len(self.cast.checkers)]
+            name, asked = checker.endpoint.name, list(verdicts)
+            for one, outcome in zip(asked, self.cast.ask(checker, asked, self._to_checker), strict=True):
+                one.calls += [("checker", outcome)] if isinstance(outcome, Reply) else []
+                try:
+                    verdicts[one].append((name, read(outcome, CheckerReply)[1]))
+                except Drop as drop:
+                    one.disputes.append(f"{name} gave no verdict ({drop.reason.replace('_', ' ')})")
+                    if drop.reason == NOT_STORED:
+                        self._drop(one, NOT_STORED)
+                        del verdicts[one]
+        for one, own in list(verdicts.items()):
+            if sum(verdict.flaw != "none" for _, verdict in own) == len(self.cast.checkers):
+                self._drop(one, "checkers_found_flaw")
+                del verdicts[one]
+        # Words that could not be compared count as another answer, which only sends the question to review.
+        self._compare_blanks({one: [verdict.answer for _, verdict in own] for one, own in verdicts.items()})
+        for one, own in verdicts.items():
+            one.disputes += filter(None, (_dispute(one, *heard) for heard in own))
+        return list(verdicts)
 
-    def _question(self, one: _Candidate) -> Question:
+    def _question(self, one: FreeForm) -> Question:
         material, format, reply = one.material, one.order.format, one.calls[0][1]
         written = Written(
             author=reply.model,
@@ -191,7 +189,7 @@ class Reasoning:
             rests_on=grounds_of(one.reply),
             disputes=tuple(one.disputes),
         )
-        prompts = self.prompts.reference(material.task, format, "writer", "text_only", "checker")
+        prompts = self.prompts.reference(material.task, format, *self.roles)
         key = one.key
         return Question(
             id=question_id(material.task, material.images, one.stem, one.options),
@@ -209,21 +207,12 @@ class Reasoning:
         )
 
 
-def _hear(one: _Candidate, checker: str, outcome: Reply | Drop) -> bool:
-    """Records a checker's verdict. False if it has yet to be asked."""
-    if isinstance(outcome, Reply):
-        one.calls.append(("checker", outcome))
-    try:
-        _, verdict = read(outcome, CheckerReply)
-    except Drop as drop:
-        one.disputes.append(f"{checker} gave no verdict ({drop.reason.replace('_', ' ')})")
-        return drop.reason != NOT_STORED
+def _dispute(one: FreeForm, checker: str, verdict: CheckerReply) -> str | None:
     if verdict.flaw != "none":
-        one.flaws += 1
-        one.disputes.append(tidy(f"{checker} finds a flaw ({verdict.flaw.replace('_', ' ')}): {verdict.reasoning}"))
-    elif not one.is_answered_by(verdict.answer):
-        one.disputes.append(tidy(f"{checker} answers {', '.join(verdict.answer) or 'nothing'}: {verdict.reasoning}"))
-    return True
+        return tidy(f"{checker} finds a flaw ({verdict.flaw.replace('_', ' ')}): {verdict.reasoning}")
+    if all(one.right_parts(verdict.answer)):
+        return None
+    return tidy(f"{checker} answers {', '.join(verdict.answer) or 'nothing'}: {verdict.reasoning}")
 
 
 def grounds_of(reply: Grounded) -> tuple[str, ...]:

@@ -56,10 +56,14 @@ class CheckerReply(BaseModel):
     answer: list[str] = Field(max_length=8)
 
 
-class BlindGuess(BaseModel):
+class Guess(BaseModel):
     reasoning: str
     answer: list[str] = Field(max_length=8)
-    confidence_percent: int
+
+
+class Synonyms(BaseModel):
+    reasoning: str
+    same: list[int] = Field(max_length=32)
 
 
 class Fits(BaseModel):

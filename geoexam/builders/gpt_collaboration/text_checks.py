@@ -67,9 +67,19 @@ def ungrounded(reply: Grounded, measured: Sequence[Measure]) -> str | None:
     for claim in reply.claims:
         if (measure := by_name.get(claim.fact.strip())) is None:
             return "cites_unknown_fact"
-        if not claim.at_least - measure.tolerance <= measure.value <= claim.at_most + measure.tolerance:
+        if not measure.allows(claim.at_least, claim.at_most)[1]:
             return "contradicts_facts"
     return None
+
+
+def doubts(reply: Grounded, measured: Sequence[Measure]) -> list[str]:
+    """The claims that hold for some masks between the sure and the possible, but not for all."""
+    by_name = {measure.name: measure for measure in measured}
+    return [
+        f"The surfaces leave a claim in doubt: the key needs {claim.at_least:g} to {claim.at_most:g}, and {measure}"
+        for claim in reply.claims
+        if not (measure := by_name[claim.fact.strip()]).allows(claim.at_least, claim.at_most)[0]
+    ]
 
 
 def objection(item: WrittenItem, order: Order, images_shown: int, settings: WritingSettings) -> str | None:
@@ -98,6 +108,11 @@ def are_distinct(texts: Sequence[str]) -> bool:
 def words_of(*texts: str) -> frozenset[str]:
     words = re.findall(r"\w+", " ".join(texts).casefold())
     return frozenset(word.removesuffix("s") for word in words if not _FILLER.fullmatch(word))
+
+
+def says_the_same(given: str, key: str) -> bool:
+    said, wanted = words_of(given), words_of(key)
+    return len(said & wanted) > len(said | wanted) * 0.6
 
 
 def is_near_duplicate(words: frozenset[str], others: Iterable[frozenset[str]], settings: WritingSettings) -> bool:

@@ -4,8 +4,10 @@ from functools import cached_property
 
 from geoexam.builders.gpt_collaboration import accounts
 from geoexam.builders.gpt_collaboration.asking import cast_of
+from geoexam.builders.gpt_collaboration.reasoning import Reasoning
 from geoexam.builders.gpt_collaboration.tasks import ACCOUNT_TASKS, NEEDS, SHOWS
 from geoexam.builders.registry import Task
+from geoexam.builders.retired import first_edition
 from geoexam.models import Estimate, estimate_for, why_no_key, why_unavailable
 from geoexam.prompts.instructions import Instructions
 from geoexam.records import CityInputs
@@ -20,7 +22,9 @@ _PRIOR_PICTURES, _FACTS_CHARACTERS, _QUESTION_CHARACTERS, _OUTPUT_TOKENS = 4, 20
 class Writing:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.models = workspace, workspace.settings.models
-        self.prompts = Instructions(workspace.root)
+        is_first_edition = workspace.settings.writing.edition == 1
+        self.prompts = Instructions(workspace.root, first_edition.PROMPTS if is_first_edition else None)
+        self.reasoning = first_edition.FirstEdition if is_first_edition else Reasoning
 
     @cached_property
     def lacking(self) -> str | None:
@@ -61,7 +65,7 @@ class Writing:
     def _names(self, task: Task) -> tuple[str, ...]:
         if task.name in ACCOUNT_TASKS:
             return task.name, "account", "options", "statements"
-        return task.name, "writer", "text_only", "checker", *self.workspace.settings.writing.formats
+        return task.name, *self.reasoning.roles, *self.workspace.settings.writing.formats
 
     @cached_property
     def _expert_texts(self) -> dict[tuple[str, str], list[accounts.ExpertText]]:
@@ -77,12 +81,17 @@ class Writing:
         count, days = settings.candidates_per_task, {(scene.datetime or "")[:10] for scene in inputs.scenes}
         views = {"one_date": 1, "pair": 2}.get(SHOWS[task.name], min(len(days), settings.max_dates))
         brief = len(self.prompts.text(*self._names(task)[:2])) + _FACTS_CHARACTERS + _QUESTION_CHARACTERS
-        question = len(self.prompts.text(self._names(task)[3])) + _QUESTION_CHARACTERS
+        question = (
+            len(self.prompts.text("statements" if task.name in ACCOUNT_TASKS else "checker")) + _QUESTION_CHARACTERS
+        )
         total = estimate_for(
             writer, count, characters=brief, images=views + _PRIOR_PICTURES, output_tokens=_OUTPUT_TOKENS
         )
         if task.name in ACCOUNT_TASKS:
             total += estimate_for(writer, count // 2, characters=question)
         else:
-            total += estimate_for(text_only, count, characters=question)
+            is_prediction = SHOWS[task.name] == "past"
+            comparisons = (2 + is_prediction) * ("fill_blank" in settings.formats)
+            total += estimate_for(text_only, count * (settings.blind_tries + comparisons), characters=question)
+            total += estimate_for(checkers[0], count * is_prediction, characters=question, images=1)
         return sum((estimate_for(one, count, characters=question, images=views) for one in checkers), total)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from geoexam.builders.generate import Recipe
 from geoexam.builders.gpt_collaboration.asking import NOT_STORED, Cast
 from geoexam.builders.gpt_collaboration.material import Gatherer
-from geoexam.builders.gpt_collaboration.reasoning import Reasoning
 from geoexam.builders.gpt_collaboration.siblings import Siblings
 from geoexam.builders.gpt_collaboration.tasks import ACCOUNT_TASKS
 from geoexam.builders.gpt_collaboration.writing import Writing
@@ -24,7 +23,7 @@ def write(site: Site, recipes: Sequence[Recipe], writing: Writing) -> dict[str, 
     described = (one for task, own in materials.items() if task in ACCOUNT_TASKS for one in own)
     sets = [
         *Siblings(workspace, cast, writing.prompts, dropped).write(described),
-        *Reasoning(cast, writing.prompts, settings, dropped).write(
+        *writing.reasoning(cast, writing.prompts, settings, dropped).write(
             {task: own for task, own in materials.items() if task not in ACCOUNT_TASKS}
         ),
     ]

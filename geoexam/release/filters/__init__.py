@@ -2,6 +2,7 @@
 
 from geoexam.release.filters.base import Cut, Filter
 from geoexam.release.filters.blind_audit import BlindAudit
+from geoexam.release.filters.disputes import Disputes
 from geoexam.release.filters.leakage import Leakage
 from geoexam.release.filters.levels import Levels
 from geoexam.release.filters.licences import Licences
@@ -18,6 +19,7 @@ FILTERS: tuple[type[Filter], ...] = (
     Licences,
     Patch,
     Review,
+    Disputes,
     Withheld,
     Leakage,
     BlindAudit,

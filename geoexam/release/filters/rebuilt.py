@@ -10,7 +10,7 @@ from geoexam.errors import GeoexamError, InputError, explain
 from geoexam.io.text import read_text
 from geoexam.io.versions import RELEASE_FORMAT
 from geoexam.records import Question, Record
-from geoexam.release.filters.base import Filter
+from geoexam.release.filters.base import Cut, Filter
 from geoexam.release.manifest import Gate
 from geoexam.review.verdicts.entries import content_of
 
@@ -43,6 +43,13 @@ def read_original(path: Path) -> Original:
         ) from None
 
 
+def original_of(cut: Cut) -> Original | None:
+    """The release that this one makes again, if it does."""
+    path = cut.workspace.root / ORIGINAL
+    original = read_original(path) if path.is_file() else None
+    return original if original and original.version == cut.version else None
+
+
 def fingerprints(questions: Iterable[Question]) -> dict[str, str]:
     return {question.id: content_of(question) for question in questions}
 
@@ -52,9 +59,7 @@ class Rebuilt(Filter):
 
     @cached_property
     def _original(self) -> Original | None:
-        path = self.cut.workspace.root / ORIGINAL
-        original = read_original(path) if path.is_file() else None
-        return original if original and original.version == self.cut.version else None
+        return original_of(self.cut)
 
     def exclude(self, question: Question) -> str | None:
         return "not_in_the_original" if self._original and question.id not in self._original.questions else None

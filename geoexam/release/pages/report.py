@@ -85,10 +85,11 @@ def provenance_lines(question: Question) -> list[tuple[str, str]]:
     ]
     nearby = f"; {len(evidence.objects)} nearby of class {evidence.object_class}" if evidence.object_class else ""
     models = sorted({str(call["model"]) for call in provenance.model_calls if "model" in call})
-    doubt = "its checkers dispute it" if evidence.written else "a model proposed the objects; no label backs them"
+    doubt = "its key is disputed" if evidence.written else "a model proposed the objects; no label backs them"
     return [
         *lines,
         ("Evidence", f"{evidence.variant}; shown as {', '.join(shown)}{nearby}"),
+        ("Key is", evidence.key_source.replace("_", "-")),
         ("Builder", f"{builder.name} {builder.version} ({question.method}); wording {builder.prompt}"),
         ("Model calls", str(len(provenance.model_calls) or "none") + (f" to {', '.join(models)}" if models else "")),
         *(_written_lines(evidence) if evidence.written else []),

@@ -24,7 +24,7 @@ _DRAWING_TOLERANCE = 3
 
 
 def fault_in(release: Release, question: Question, catalogue: Catalogue) -> str | None:
-    """What is wrong with one question, or None if its evidence gives its images and its key."""
+    """What is wrong with one question, or None if its evidence gives its images, and its key or the reply with it."""
     try:
         return _fault_in(release, question, catalogue)
     except DamagedRelease as error:

@@ -15,8 +15,9 @@ from geoexam.release.verify.sets import set_problems
 
 
 def verify(release: Release, catalogue: Catalogue | None = None) -> Verification:
-    """Checks checksums and schema, draws each image again, and computes each answer again from its evidence.
+    """Checks checksums and schema, draws each image again, and computes each computed answer again from its evidence.
 
+    A key that a model wrote can only be compared with the model's stored reply.
     A release with tasks of a workspace's own needs that workspace's `catalogue`.
     """
     catalogue = catalogue or load_catalogue(None)
@@ -33,12 +34,16 @@ def verify(release: Release, catalogue: Catalogue | None = None) -> Verification
     problems += [Problem(question=one.id, message=fault) for one, fault in zip(questions, faults, strict=True) if fault]
     sound = [one for one, fault in zip(questions, faults, strict=True) if not fault]
     problems += set_problems(questions, sound)
-    if summary.count(questions) != release.manifest.counts:
+    counts, stated = summary.count(questions), release.manifest.counts
+    if (counts if stated.keys else counts.model_copy(update={"keys": None})) != stated:
         problems.append(Problem(message=f"the counts in {MANIFEST} are not those of {QUESTIONS}"))
+    keys = summary.count_keys(sound)
     return Verification(
         ok=not problems,
         files=len(release.manifest.files),
         questions=len(questions),
-        recomputed=faults.count(None),
+        recomputed=keys["computed"],
+        model_written=keys["model_written"],
+        disputed=keys["disputed"],
         problems=tuple(problems),
     )

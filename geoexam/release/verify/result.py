@@ -13,4 +13,9 @@ class Verification(Record):
     files: int = 0
     questions: int = 0
     recomputed: int = 0
+    """Keys that were computed again from their evidence."""
+    model_written: int = 0
+    """Keys that are a model's word. They are as it wrote them or as review corrected them; no more can be checked."""
+    disputed: int = 0
+    """The same, where a checker or a measurement did not bear the key out. They are not in `model_written`."""
     problems: tuple[Problem, ...]
