@@ -4,23 +4,21 @@ import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from geoexam.errors import InputError
 from geoexam.models.access import connect, with_retries
 from geoexam.models.batches import Batches
 from geoexam.models.budget import Budget, lock_on, seconds_until_turn
+from geoexam.models.chat import ChatSender, Send
 from geoexam.models.completions import read_completion
 from geoexam.models.costs import TYPICAL_OUTPUT_TOKENS, Estimate, estimate_of_tokens, likely_input_tokens, price
 from geoexam.models.errors import ModelError, Outage, Rejected
 from geoexam.models.reply_store import Replies, Reply
-from geoexam.models.requests import Request, key_of, sent_form, stored_form
+from geoexam.models.requests import Request, key_of, stored_form
 from geoexam.settings.models import Endpoint
 from geoexam.workspace import Workspace
-
-if TYPE_CHECKING:
-    import openai
 
 Outcome = Reply | Outage | Rejected
 _Tolerated = tuple[type[Outage | Rejected], ...]
@@ -34,12 +32,22 @@ class Model:
             raise InputError(f"The budget needs prices for {endpoint.name}. List it under [[models.examinees]].")
         self.workspace, self.endpoint = workspace, endpoint
         self.replies, self.budget = Replies(workspace.replies), Budget(workspace)
-        self._client: openai.OpenAI | None = None
+        self._sender: ChatSender | None = None
         self._connecting = threading.Lock()
         self._slots = threading.Semaphore(endpoint.concurrency)
 
     def stored(self, request: Request) -> Reply | None:
+        return self._find(self._as_asked(request))
+
+    def _find(self, request: Request) -> Reply | None:
         return self.replies.find(key_of(self.endpoint, request), self.endpoint.max_output_tokens)
+
+    def _as_asked(self, request: Request) -> Request:
+        """With its schema in the prompt or not. A reply that was paid for in either form serves, unless malformed."""
+        if not request.schema or ((plain := self._find(request)) and plain.fault(request.schema) != "malformed"):
+            return request
+        told = request.with_schema_in_prompt()
+        return told if self.endpoint.ignores_schemas or self._find(told) else request
 
     def estimate(self, requests: Iterable[Request], output_tokens: int = TYPICAL_OUTPUT_TOKENS) -> Estimate:
         """What asking these would cost. Calls nothing, and needs no key."""
@@ -69,13 +77,13 @@ class Model:
         return self._outcomes(requests, tolerated=(Outage, Rejected))
 
     def _outcomes(self, requests: Iterable[Request], tolerated: _Tolerated) -> Iterator[tuple[int, Outcome]]:
-        return (self._in_batches if self.endpoint.batch else self._at_once)(requests, tolerated)
+        return (self._in_batches if self.endpoint.batch else self._at_once)(map(self._as_asked, requests), tolerated)
 
     def _in_batches(self, requests: Iterable[Request], tolerated: _Tolerated) -> Iterator[tuple[int, Outcome]]:
         cap = self.endpoint.max_output_tokens
         keyed = [(key_of(self.endpoint, request), request) for request in requests]
         wanted = {key: request for key, request in keyed if not self.replies.find(key, cap)}
-        failures = Batches(self.workspace, self.endpoint, self._connected()).answer(wanted) if wanted else {}
+        failures = Batches(self.workspace, self.endpoint, self._connected().client).answer(wanted) if wanted else {}
         for index, (key, _) in enumerate(keyed):
             outcome = self.replies.find(key, cap) or failures[key]
             if isinstance(outcome, ModelError) and not isinstance(outcome, tolerated):
@@ -111,36 +119,35 @@ class Model:
         key, cap = key_of(self.endpoint, request), self.endpoint.max_output_tokens
         if reply := self.replies.find(key, cap):
             return reply
-        client = self._connected()
+        sender = self._connected()
         claim = self.workspace.root / "data" / "locks" / "calls" / f"{key}.lock"
         with self._slots, lock_on(claim):  # Whoever else wants this reply waits for it, and does not pay too.
-            reply = self.replies.find(key, cap) or self._call(client, request, key, ended)
+            reply = self.replies.find(key, cap) or self._call(sender, request, key, ended)
         with suppress(OSError):
             claim.unlink()
         return reply
 
-    def _connected(self) -> "openai.OpenAI":
+    def _connected(self) -> ChatSender:
         with self._connecting:
-            self._client = self._client or connect(self.endpoint)
-            return self._client
+            self._sender = self._sender or ChatSender(self.endpoint, connect(self.endpoint))
+            return self._sender
 
-    def _call(self, client: "openai.OpenAI", request: Request, key: str, ended: threading.Event) -> Reply:
+    def _call(self, sender: ChatSender, request: Request, key: str, ended: threading.Event) -> Reply:
         endpoint = self.endpoint
-        tokens, body = likely_input_tokens(endpoint, request), sent_form(endpoint, request)
+        tokens = likely_input_tokens(endpoint, request)
 
         def pause(seconds: float) -> None:
             if seconds and ended.wait(seconds):
                 raise InterruptedError
 
-        def once() -> Reply:
+        def once(send: Send) -> Reply:
             # Providers count the cap, not the reply, against the rate limit.
             pause(seconds_until_turn(self.workspace, endpoint, tokens + endpoint.max_output_tokens))
-            content = client.chat.completions.with_raw_response.create(**body).content
-            return read_completion(content, endpoint, key, stored_form(endpoint, request), tokens)
+            return read_completion(send(), endpoint, key, stored_form(endpoint, request), tokens)
 
         with self.budget.holding(key, price(endpoint, tokens, endpoint.max_output_tokens)):
             self.replies.put_images(request)
-            reply = with_retries(endpoint, once, pause)
+            reply = sender.complete(request, lambda send: with_retries(endpoint, partial(once, send), pause))
             self.replies.put(reply)
             self.budget.record(reply.key, endpoint.name, price(endpoint, reply.input_tokens, reply.output_tokens))
         return reply

@@ -30,6 +30,13 @@ _Tokens = Annotated[int, AfterValidator(lambda count: count if 0 <= count < 10**
 class _Usage(BaseModel):
     prompt_tokens: _Tokens | None = None
     completion_tokens: _Tokens | None = None
+    total_tokens: _Tokens | None = None
+
+    @property
+    def output_tokens(self) -> int:
+        """Gemini bills its thinking as output, and counts it in the total alone."""
+        beyond_prompt = self.total_tokens - self.prompt_tokens if self.total_tokens and self.prompt_tokens else 0
+        return max(self.completion_tokens or 0, beyond_prompt)
 
 
 class _Completion(BaseModel):
@@ -60,5 +67,5 @@ def read_completion(content: bytes | str, endpoint: Endpoint, key: str, request:
         refusal=choice.message.refusal or None,
         finish_reason=choice.finish_reason or "stop",
         input_tokens=usage.prompt_tokens or tokens,
-        output_tokens=usage.completion_tokens or len(text) // 3,
+        output_tokens=usage.output_tokens or len(text) // 3,
     )

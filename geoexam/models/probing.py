@@ -8,10 +8,11 @@ from pydantic import BaseModel
 
 from geoexam.models.access import connect, with_retries
 from geoexam.models.budget import Budget
+from geoexam.models.chat import ChatSender
 from geoexam.models.completions import read_completion
 from geoexam.models.costs import likely_input_tokens, price
 from geoexam.models.errors import ModelError
-from geoexam.models.requests import Request, key_of, sent_form
+from geoexam.models.requests import Request, key_of
 from geoexam.settings.models import Endpoint
 from geoexam.workspace import Workspace
 
@@ -44,13 +45,16 @@ def _probe(workspace: Workspace, named: Endpoint, role: str) -> str:
     Image.new("RGB", (64, 64), "green").save(image, "PNG")
     images = () if role == "text-only" else (image.getvalue(),)
     request = Request((*images, "Say that you are ready."), schema=None if role == "examinee" else Greeting)
-    client, budget = connect(endpoint), Budget(workspace)
+    request = request.with_schema_in_prompt() if endpoint.ignores_schemas else request
+    sender, budget = ChatSender(endpoint, connect(endpoint)), Budget(workspace)
     key, tokens = key_of(endpoint, request), likely_input_tokens(endpoint, request)
     with budget.holding(key, price(endpoint, tokens, endpoint.max_output_tokens)):
-        create = partial(client.chat.completions.with_raw_response.create, **sent_form(endpoint, request))
-        reply = read_completion(with_retries(endpoint, create).content, endpoint, key, {}, tokens)
+        content = sender.complete(request, partial(with_retries, endpoint))
+        reply = read_completion(content, endpoint, key, {}, tokens)
         budget.record("doctor", endpoint.name, price(endpoint, reply.input_tokens, reply.output_tokens))
     if fault := reply.fault(request.schema):
         advice = "Raise max_output_tokens." if fault == "truncated" else "It has to support JSON schemas."
+        if fault == "malformed" and not endpoint.ignores_schemas:
+            advice += " If its endpoint ignores them, set schema_in_prompt = true."
         raise ModelError(f"{endpoint.name} answered, but its reply was {fault}. {advice}")
     return f"answered{' about an image' * len(images)}{' in a schema' * bool(request.schema)}, as {reply.served_by}"

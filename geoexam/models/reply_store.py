@@ -1,7 +1,11 @@
 """Every request and its reply, kept for good: they were paid for."""
 
+import json
 import os
+import re
 import threading
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -16,6 +20,7 @@ from geoexam.store import Store, digest, write_atomic
 S = TypeVar("S", bound=BaseModel)
 Fault = Literal["refused", "truncated", "malformed"]
 
+_OPENING, _MOST_OBJECTS = re.compile(r'\{\s*["}]'), 50
 _RESERVE_BYTES = 2 << 20
 _reserving = threading.Lock()
 
@@ -48,14 +53,35 @@ class Reply(Record):
         return None
 
     def parsed(self, schema: type[S]) -> S:
-        """Allows for the thinking block or code fence that some servers leave around structured output."""
+        """Allows for thinking, a code fence or sentences around the JSON. Two answers that differ are none."""
         text = self.text if self.text.startswith("{") else self.text.split("</think>", 1)[-1]
-        return schema.model_validate_json(text.strip().removeprefix("```").removeprefix("json").removesuffix("```"))
+        answers = []
+        for part in _objects_in(text):
+            with suppress(ValidationError):
+                answers.append(schema.model_validate_json(part))
+        is_settled = answers and all(answer == answers[0] for answer in answers)
+        return answers[0] if is_settled else schema.model_validate_json(text)
 
     @property
     def images(self) -> list[str]:
         parts = self.request["messages"][-1]["content"]
         return [part["image_url"]["url"] for part in parts if part["type"] == "image_url"]
+
+
+def _objects_in(text: str) -> Iterator[str]:
+    """The outermost JSON objects among other words."""
+    end = 0
+    for _ in range(_MOST_OBJECTS):
+        if not (opening := _OPENING.search(text, end)):
+            return
+        try:
+            end = json.JSONDecoder().raw_decode(text, opening.start())[1]
+        except json.JSONDecodeError as error:
+            end = max(error.pos, opening.end())
+        except (RecursionError, ValueError):
+            return
+        else:
+            yield text[opening.start() : end]
 
 
 def key_when_truncated(key: str, max_output_tokens: int) -> str:

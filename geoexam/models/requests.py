@@ -3,8 +3,9 @@
 import base64
 import hashlib
 import io
-from collections.abc import Callable
-from dataclasses import dataclass
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -13,6 +14,7 @@ from pydantic import BaseModel
 from geoexam.settings.models import Endpoint
 from geoexam.store import digest
 
+OPENAI_CAP = ("max_completion_tokens",)
 _SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg"}
 
 
@@ -30,6 +32,14 @@ class Request:
     def images(self) -> list[bytes]:
         return [part for part in self.parts if isinstance(part, bytes)]
 
+    def with_schema_in_prompt(self) -> "Request":
+        """For an endpoint that ignores `response_format`, whose model would never learn the names of the fields."""
+        if self.schema is None:
+            return self
+        schema = json.dumps(_response_format(self.schema)["json_schema"]["schema"])
+        told = f"Reply with one JSON object, and nothing else, that fits this JSON Schema:\n{schema}"
+        return replace(self, system=f"{self.system}\n\n{told}".lstrip())
+
 
 def image_name(image: bytes) -> str:
     return f"{hashlib.sha256(image).hexdigest()[:24]}.{_kind(image) or 'image'}"
@@ -40,8 +50,9 @@ def stored_form(endpoint: Endpoint, request: Request) -> dict[str, Any]:
     return _body(endpoint, request, lambda image: f"images/{image_name(image)}")
 
 
-def sent_form(endpoint: Endpoint, request: Request) -> dict[str, Any]:
-    return _body(endpoint, request, _data_url) | {"max_completion_tokens": endpoint.max_output_tokens}
+def sent_form(endpoint: Endpoint, request: Request, caps: Sequence[str] = OPENAI_CAP) -> dict[str, Any]:
+    """`caps` are the fields in which the reply's length is capped."""
+    return _body(endpoint, request, _data_url) | dict.fromkeys(caps, endpoint.max_output_tokens)
 
 
 def key_of(endpoint: Endpoint, request: Request) -> str:

@@ -24,6 +24,7 @@ class Endpoint(Record):
     temperature: float | None = Field(None, ge=0, le=2)
     reasoning_effort: str | None = None
     image_detail: Literal["auto", "low", "high"] = "auto"
+    schema_in_prompt: bool = False
     timeout_s: float = Field(600, gt=0, le=86400)
     retries: int = Field(5, ge=0, le=20)
     batch: bool = False
@@ -42,6 +43,10 @@ class Endpoint(Record):
         if given.get("base_url") and (address.scheme not in ("http", "https") or not address.hostname):
             raise ValueError('base_url is an address such as "http://127.0.0.1:8000/v1"')
         return given
+
+    @property
+    def ignores_schemas(self) -> bool:
+        return self.schema_in_prompt or urlsplit(self.base_url).hostname == "api.anthropic.com"
 
     @property
     def priced(self) -> bool:

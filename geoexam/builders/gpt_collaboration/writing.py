@@ -14,7 +14,7 @@ from geoexam.records import CityInputs
 from geoexam.store import digest
 from geoexam.workspace import Workspace
 
-_SHAPE_A_REPLY = {"name", "temperature", "reasoning_effort", "image_detail", "max_output_tokens"}
+_SHAPE_A_REPLY = {"name", "temperature", "reasoning_effort", "image_detail", "max_output_tokens", "schema_in_prompt"}
 # Round assumptions, not measurements.
 _PRIOR_PICTURES, _FACTS_CHARACTERS, _QUESTION_CHARACTERS, _OUTPUT_TOKENS = 4, 2000, 1000, 2000
 
