@@ -1,6 +1,6 @@
-"""Reads chips from four COGs over loopback HTTP, with geoexam's reader and with odc-stac, and from local disk.
+"""Reads chips from four COGs over loopback HTTP, with geoexam's reader and with odc-stac or GDAL's range reading.
 
-    python benchmarks/cog_reading.py [--repeats 3] [--delay-ms 50]
+    python benchmarks/cog_reading.py [--repeats 3] [--delay-ms 50] [--peer odc-stac|gdal]
 
 The scene is laid out as Sentinel-2's are: one file a band, 10 m, deflate, blocks of 1,024 px, overviews. Its pixels
 are the bundled Landsat sample's, repeated. The server runs in a process of its own and delays every request. Each run
@@ -16,10 +16,12 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from random import Random
@@ -54,6 +56,24 @@ class Run:
     seconds: float
     requests: int
     sent: int
+
+
+class GdalFiles(SceneFiles):
+    """geoexam's reader as it would be without its sparse files: GDAL fetches the ranges, set up for COGs."""
+
+    def __init__(self, threads: int) -> None:
+        super().__init__(lambda _, href: href)
+        self.options = {
+            "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
+            "GDAL_HTTP_MERGE_CONSECUTIVE_RANGES": "YES",
+            "CPL_VSIL_CURL_CACHE_SIZE": 200_000_000,
+            "GDAL_NUM_THREADS": threads,
+        }
+
+    @contextmanager
+    def open(self, scene: Scene, href: str, indexes: Sequence[int], plan: Callable) -> Iterator[tuple[Any, Any]]:
+        with rasterio.Env(**self.options), rasterio.open(href, driver="GTiff") as raster:
+            yield raster, plan(raster)
 
 
 def write_scene(folder: Path) -> None:
@@ -100,7 +120,7 @@ def serve(folder: Path, delay_s: float, port: Any, counts: Any) -> None:
     server.serve_forever()
 
 
-def geoexam_chips(base: str, windows: list[Window]) -> list[np.ndarray]:
+def geoexam_chips(base: str, windows: list[Window], gdal_threads: int = 0) -> list[np.ndarray]:
     names = dict.fromkeys(("id", "provider", "collection", "sensor", "license"), "benchmark")
     bands = {role: Band(href=f"{base}/{role}.tif") for role in ROLES}
     scene = Scene(**names, datetime=None, footprint=mapping(FOOTPRINT), crs=CRS, transform=GRID[:6], bands=bands)
@@ -109,7 +129,7 @@ def geoexam_chips(base: str, windows: list[Window]) -> list[np.ndarray]:
         for window in windows
         for left, top in [GRID * (window.col_off, window.row_off)]
     ]
-    with SceneFiles(lambda _, href: href) as files:
+    with GdalFiles(gdal_threads) if gdal_threads else SceneFiles(lambda _, href: href) as files:
         return [pixels.values for pixels in read_mosaics(plans, files)]
 
 
@@ -152,6 +172,10 @@ def through_city(read: Callable[[str, Window], np.ndarray]) -> Reader:
     return cut
 
 
+def as_one_window(read: Reader) -> Reader:
+    return through_city(lambda base, window: read(base, [window])[0])
+
+
 def chips_in(area: Window, count: int) -> list[Window]:
     rng = Random(count)
     corners = [(rng.randrange(area.width - CHIP), rng.randrange(area.height - CHIP)) for _ in range(count)]
@@ -173,9 +197,9 @@ def touched_bytes(folder: Path, windows: list[Window]) -> int:
     return total
 
 
-def measure(folder: Path, url: str, counts: Any, repeats: int) -> bool:
+def measure(folder: Path, url: str, counts: Any, repeats: int, peer: str) -> bool:
     city, scattered = chips_in(CITY, 60), chips_in(Window(0, 0, SIDE, SIDE), 8)
-    geoexam_window = through_city(lambda base, window: geoexam_chips(base, [window])[0])
+    geoexam_window = as_one_window(geoexam_chips)
     ways: dict[str, tuple[Reader, list[Window]]] = {
         "odc-stac, chip by chip": (odc_chips, city),
         "odc-stac, chips on 8 threads": (odc_chips_in_threads, city),
@@ -187,6 +211,12 @@ def measure(folder: Path, url: str, counts: Any, repeats: int) -> bool:
         "odc-stac, 8 scattered chips on 8 threads": (odc_chips_in_threads, scattered),
         "geoexam, 8 scattered chips": (geoexam_chips, scattered),
     }
+    if peer == "gdal":
+        ways = {name: way for name, way in ways.items() if name.startswith("geoexam") and "local disk" not in name}
+        for threads in (1, 8):
+            by_gdal, name = partial(geoexam_chips, gdal_threads=threads), f"GDAL_NUM_THREADS={threads}"
+            ways[f"{name}, chips"], ways[f"{name}, 8 scattered chips"] = (by_gdal, city), (by_gdal, scattered)
+            ways[f"{name}, one window"] = as_one_window(by_gdal), city
     whole = rasterio_window(str(folder), Window(0, 0, SIDE, SIDE))
     runs: dict[str, list[Run]] = {name: [] for name in ways}
     for _ in range(repeats):  # In turns, so that a busy moment does not fall on one way alone.
@@ -203,7 +233,7 @@ def measure(folder: Path, url: str, counts: Any, repeats: int) -> bool:
         spread = statistics.pstdev(one.seconds for one in runs[name])
         print(f"| {name} | {run.seconds:.2f} s | {spread:.2f} s | {run.requests} | {run.sent / 1e6:.0f} MB |")
     touched = {"chips": city, "one window": [CITY], "8 scattered chips": scattered}
-    return report(found, {way: touched_bytes(folder, windows) for way, windows in touched.items()})
+    return peer == "gdal" or report(found, {way: touched_bytes(folder, windows) for way, windows in touched.items()})
 
 
 def report(found: dict[str, Run], touched: dict[str, int]) -> bool:
@@ -229,6 +259,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--delay-ms", type=float, default=50)
+    parser.add_argument("--peer", choices=("odc-stac", "gdal"), default="odc-stac")
     options = parser.parse_args()
     os.environ["no_proxy"] = "127.0.0.1"
     odc.stac.configure_rio(cloud_defaults=True)
@@ -237,7 +268,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_scene(Path(folder))
         context.Process(target=serve, args=(Path(folder), options.delay_ms / 1000, port, counts), daemon=True).start()
-        is_met = measure(Path(folder), f"http://127.0.0.1:{port.get(timeout=120)}", counts, options.repeats)
+        url = f"http://127.0.0.1:{port.get(timeout=120)}"
+        is_met = measure(Path(folder), url, counts, options.repeats, options.peer)
     sys.exit(0 if is_met else 1)
 
 

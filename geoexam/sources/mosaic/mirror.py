@@ -1,7 +1,8 @@
 """A remote raster as a sparse local file, which holds its header and the blocks that have been asked for.
 
 GDAL decodes that file as it would any other. So the pixels equal those of a local copy, and GDAL, whose messages and
-logs quote addresses, never sees a signed URL.
+logs quote addresses, never sees a signed URL. GDAL's own range reading also cannot renew a token, and does not notice a
+reply that is short, misplaced or of a changed file.
 """
 
 import re
