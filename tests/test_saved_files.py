@@ -69,9 +69,60 @@ def test_a_guessed_encoding_is_reported(saved, caplog):
     assert "old.txt is not UTF-8" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("gbk", ["北京", "上海"]),
+        ("gbk", ["森林", "水体", "建筑", "道路"]),
+        ("big5", ["臺北", "高雄"]),
+        ("cp932", ["東京", "大阪", "ビル"]),
+        ("cp949", ["서울", "부산"]),
+        ("cp1250", ["Kraków", "Łódź", "Poznań"]),
+        ("cp1251", ["Москва", "Казань"]),
+        ("cp1252", ["Málaga", "Bogotá", "Tucumã"]),
+        ("cp1252", ["forêt", "bâtiment", "Tromsø"]),
+        ("cp1253", ["Αθήνα", "Πάτρα"]),
+        ("cp1256", ["القاهرة", "الرياض"]),
+    ],
+)
+def test_a_code_page_that_nothing_declares(saved, tmp_path, caplog, encoding, names):
+    table = "name,lon,lat\n" + "".join(f"{name},3.5,6.5\n" for name in names)
+    geojson = json.dumps(collection(*({"name": name} for name in names)), ensure_ascii=False)
+    frame = gpd.GeoDataFrame({"name": names}, geometry=[SITE] * len(names), crs=4326)
+    frame.to_file(tmp_path / "a.shp", encoding=encoding)
+    (tmp_path / "a.cpg").unlink()
+    for path in (saved("a.csv", table.encode(encoding)), saved("a.json", geojson.encode(encoding)), tmp_path / "a.shp"):
+        caplog.clear()
+        assert list(read_vector(path)["name"]) == names
+        assert names[0] in caplog.text
+
+
+def test_one_value_in_another_encoding_spoils_no_other(tmp_path):
+    names = ["北京", "上海", "Zürich"]
+    gpd.GeoDataFrame({"name": names}, geometry=[SITE] * 3, crs=4326).to_file(tmp_path / "a.shp")
+    (tmp_path / "a.cpg").unlink()
+    table = tmp_path / "a.dbf"
+    table.write_bytes(table.read_bytes().replace("Zürich".encode(), "Zürich ".encode("cp1252")))
+    assert list(read_vector(tmp_path / "a.shp")["name"]) == names
+
+
+@pytest.mark.parametrize("text", ['{"a": 1,},\n// ours\n\n{"a": 2}\n', '[\n\xa0{"a": 1},\n\xa0{"a": 2}\n]'])
+def test_json_by_the_line_or_from_a_web_page(text):
+    assert parse_json(text, "it") == [{"a": 1}, {"a": 2}]
+
+
+@pytest.mark.parametrize("text", ['{"a": "C:\\data"}', '{"a": "cut', '{"a": 1}\n{"a": ', "[1 2]", "[1]\0[2]"])
+def test_damaged_json_is_not_completed(text):
+    with pytest.raises(InputError, match=r"not valid JSON \(line"):
+        parse_json(text, "it")
+
+
 def test_json_that_was_edited_by_hand_keeps_its_text():
     text = '// ours\n{"a": ["http://x, ]", "\\" /* b */",\n/* gone */],}'
     assert parse_json(text, "it") == {"a": ["http://x, ]", '" /* b */']}
+    assert parse_json('{"a": {"b": "\xa0"},\n "c": {},\n}', "it") == {"a": {"b": "\xa0"}, "c": {}}
+    with pytest.raises(InputError, match="nesting of JSON"):
+        parse_json("// ours\n" + "[" * 300 + "]" * 300, "it")
     with pytest.raises(InputError, match="line 3 column 3"):
         parse_json("// ours\n[1,\n2 3,]", "it")
 
@@ -86,6 +137,14 @@ def test_dates(text):
 @pytest.mark.parametrize(("text", "message"), [("03/04/2021", "day or its month first"), ("45010", "Cannot read")])
 def test_unclear_dates(text, message):
     with pytest.raises(InputError, match=message):
+        dates.parse(text)
+
+
+@pytest.mark.parametrize(
+    "text", ["25 Mar", "25-Mar-23", "25 2023", "Monday 2023", "Mon Mar 2023", "2020-21", "2023/25/3"]
+)
+def test_no_part_of_a_date_is_made_up(text):
+    with pytest.raises(InputError, match="Cannot read"):
         dates.parse(text)
 
 

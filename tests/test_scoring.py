@@ -209,7 +209,7 @@ def test_predictions_may_come_through_a_pipe(text, piped):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"id": "1", "response": "A"}\n{"id": "2", "resp', "line 2 is not valid JSON"),
+        ('{"id": "1", "response": "A"}\n{"id": "2", "resp', r"not valid JSON \(line 2 .*closing quot"),
         ('{"id": "1", "response": "A"}\n\n{"id": "1", "response": "B"}', "line 3 gives a second, different response"),
         ('{"id": "1", "answer": "A"}', "has no response, only id, answer"),
         ('{"response": "A"}', "has no id"),

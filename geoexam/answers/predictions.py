@@ -9,9 +9,8 @@ from typing import Any
 
 from geoexam.answers.items import plain_id
 from geoexam.errors import InputError
-from geoexam.io import limits
 from geoexam.io.tables import find_column, read_table
-from geoexam.io.text import read_text, strict_json
+from geoexam.io.text import parse_json, read_text
 
 _ID = ("id", "question_id", "index")
 _RESPONSE = ("response", "prediction", "reply", "output")
@@ -55,11 +54,7 @@ def _rows(file: Path) -> Iterator[tuple[str, Any]]:
     if text[_next_row(text, 0) :][:1] not in ("{", "[", ""):
         yield from ((row.where, row) for row in read_table(file, known=(*_ID, *_RESPONSE), text=text))
         return
-    try:
-        values = list(_json_values(file, text))
-    except InputError:
-        values = list(_json_values(file, strict_json(text)))
-    for line, value in values:
+    for line, value in _json_values(file, text):
         if isinstance(value, dict) and not find_column(value, (*_ID, *_RESPONSE, *_ERROR)):
             lists = [rows for rows in value.values() if isinstance(rows, list) and rows and isinstance(rows[0], dict)]
             value = lists[0] if len(lists) == 1 else [_row_of(id, one) for id, one in value.items()]
@@ -93,15 +88,14 @@ def _next_row(text: str, start: int) -> int:
 
 
 def _json_values(file: Path, text: str) -> Iterator[tuple[int, Any]]:
+    """Each with its line. Harnesses append values, on one line or many, and leave line breaks in replies."""
     decoder, line, done, end = json.JSONDecoder(strict=False), 1, 0, 0
     while (start := _next_row(text, end)) < len(text):
         line, done = line + text.count("\n", done, start), start
         try:
             value, end = decoder.raw_decode(text, start)
-        except RecursionError:
-            raise InputError(limits.JSON_DEPTH.message(file)) from None
-        except ValueError as error:
-            raise InputError(f"{file}: what starts on line {line} is not valid JSON: {error}. {_FORM}") from None
+        except (ValueError, RecursionError):  # The rest was edited by hand, or is damaged.
+            value, end = parse_json("\n" * (line - 1) + text[start:], file), len(text)
         yield line, value
 
 

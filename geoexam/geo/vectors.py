@@ -23,7 +23,7 @@ from geoexam.geo import ground
 from geoexam.io import limits
 from geoexam.io.scratch import Scratch
 from geoexam.io.tables import Row, find_column, is_missing, parse_degrees, read_table
-from geoexam.io.text import decode, one_line, parse_json, read_text, require_file
+from geoexam.io.text import encoding_of, is_utf8, one_line, parse_json, read_text, require_file
 
 if TYPE_CHECKING:  # pandas takes 80 MB, which a worker that only writes questions does not need.
     from geopandas import GeoDataFrame
@@ -261,16 +261,27 @@ def _plainly_named(parts: dict[str, Path]) -> Iterator[Path]:
 
 def _decoded(frame: "GeoDataFrame", path: Path) -> "GeoDataFrame":
     """Text that was read byte for byte, as Latin-1, in the encoding that it is more likely to have."""
+    texts = frame.select_dtypes(["object", "string"]).columns
+    cells = (*frame.columns, *frame[texts].to_numpy().flat)
+    stored = [cell.encode("latin-1") for cell in cells if isinstance(cell, str) and not cell.isascii()]
+    others = [cell for cell in stored if not is_utf8(cell)]
+    # Among UTF-8, a value may be cut short or come from another program. In GBK, one may be valid UTF-8 by chance.
+    is_mostly_utf8, encoding = 2 * len(others) <= len(stored), encoding_of(b" ".join(others), path)
 
     def text(value: Any) -> Any:
-        return decode(value.encode("latin-1"), str(path)) if isinstance(value, str) else value
+        if not isinstance(value, str):
+            return value
+        cell = value.encode("latin-1")
+        return cell.decode("utf-8" if is_mostly_utf8 and is_utf8(cell) else encoding, errors="replace")
 
-    texts = frame.select_dtypes(["object", "string"]).columns
     return frame.assign(**{name: frame[name].map(text) for name in texts}).rename(columns=text)
 
 
 def read_geojson(path: Path) -> tuple[list[dict[str, Any]], list[shapely.Geometry | None], CRS]:
-    """The features, each with its `properties`; their geometries as they are written; and the CRS of those."""
+    """The features, each with its `properties`; their geometries as they are written; and the CRS of those.
+
+    GDAL's driver would drop a damaged hole or part without a word, and take an unknown `crs` for degrees.
+    """
     document = parse_json(read_text(path), path)
     document = _members(document) if isinstance(document, dict) else {"features": document}
     listed = document.get("features", [document])

@@ -3,8 +3,10 @@
 import calendar
 import re
 import unicodedata
-from contextlib import suppress
 from datetime import date, datetime, timedelta
+from functools import partial
+
+from dateutil import parser
 
 from geoexam.errors import InputError
 
@@ -12,9 +14,9 @@ SEASONS = ("winter", "spring", "summer", "autumn")
 _TROPIC_DEG = 23.44
 _SEASON_MARGIN_DAYS = 7
 _ISO = re.compile(r"(\d{4})(?:[-/]?(\d{2})(?:[-/]?(\d{2})(?:[T ].+)?)?)?")
-_YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)(?:\2(\d\d?))?(?=$|[T ])")
-_YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4})(?=$|[T ])")
-_WITH_MONTH_NAME = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y")
+_TIME = re.compile(r"(?<=\d)(?:T| (?=\d\d?:))")
+_PART = r"(?:\d\d?|[A-Za-z]{3,})"
+_WITH_WHOLE_YEAR = re.compile(rf"(\d{{4}})(?: {_PART}){{1,2}}|(?:{_PART} ){{1,2}}(\d{{4}})")
 _IN_NAME = re.compile(r"(?<!\d)((?:19|20)\d{2})(-?)(\d{2})\2(\d{2})(?!\d)")
 
 
@@ -47,21 +49,24 @@ def parse(text: str) -> str:
 
 
 def _in_iso_order(text: str) -> str:
-    if match := _YEAR_FIRST.match(text):
-        parts = [part for part in match.group(1, 3, 4) if part]
-    elif match := _YEAR_LAST.match(text):
-        one, other = int(match[1]), int(match[3])
-        if match[2] != "." and one != other and max(one, other) <= 12:  # With points, the day comes first everywhere.
-            raise InputError(f"The date {text!r} may have its day or its month first. Write it as YYYY-MM-DD.")
-        parts = list(match.group(4, 1, 3) if other > 12 else match.group(4, 3, 1))
-    else:
-        for form in _WITH_MONTH_NAME:
-            with suppress(ValueError):
-                day = datetime.strptime(re.sub(r"[-/.,\s]+", " ", text), form)
-                return day.isoformat()[: 10 if "%d" in form else 7]
-        return text
-    time = re.sub(r"^ (?=\d:)", " 0", text[match.end() :])
-    return "-".join(part.zfill(2) for part in parts) + time
+    day, *time = _TIME.split(text, maxsplit=1)
+    day = day.replace("/", "-") if _ISO.fullmatch(day) else _day_or_month(day)
+    return "T".join([day, *(re.sub(r"^(?=\d:)", "0", clock) for clock in time)])
+
+
+def _day_or_month(text: str) -> str:
+    """dateutil fills in what is not given, so it is asked with two defaults: what differs was not given."""
+    spaced = re.sub(r"[-/.,\s]+", " ", text)
+    if not (form := _WITH_WHOLE_YEAR.fullmatch(spaced)):
+        raise ValueError(text)
+    read = partial(parser.parse, spaced, dayfirst=not form[1], ignoretz=True)
+    early, late = read(default=datetime(1, 1, 1)), read(default=datetime(1, 6, 15))
+    if early.year != int(form[1] or form[2]) or early.month != late.month or (early == late) != (spaced.count(" ") > 1):
+        raise ValueError(text)
+    # With points, the day comes first everywhere.
+    if "." not in text and early != read(default=early, dayfirst=False):
+        raise InputError(f"The date {text!r} may have its day or its month first. Write it as YYYY-MM-DD.")
+    return early.isoformat()[: 10 if early == late else 7]
 
 
 def describe(first: date, last: date) -> str:

@@ -154,7 +154,10 @@ def parse_degrees(text: str, axis: Literal["longitude", "latitude"], where: str 
 
 
 def _read(path: Path, text: str, known: Collection[str], is_value: Callable[[str], bool]) -> tuple[list[_Line], int]:
-    """The rows, and the number of the line where the table proper starts."""
+    """The rows, and the number of the line where the table proper starts.
+
+    Sniffers go by punctuation alone, so titles and decimal commas mislead them. The expected columns do not.
+    """
     delimiters = _DELIMITERS
     if declared := re.match(r'"?sep=([^"])"?[ \t,;]*\n', text, flags=re.IGNORECASE):
         text, delimiters = "\n" + text[declared.end() :], declared[1]

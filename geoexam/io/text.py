@@ -10,6 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import rapidjson
+
 from geoexam.errors import InputError
 from geoexam.io import limits
 
@@ -17,8 +19,12 @@ log = logging.getLogger(__name__)
 _PLAIN_LETTERS = str.maketrans({"ß": "ss", "ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe", "ı": "i", "þ": "th"})
 _CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f]")
 _FENCED = re.compile(r"\s*```\w*(\n.*\n)```\s*", re.DOTALL)
-_JSON_COMMENT = r"//[^\n]*+|/\*[^*]*+\*/"
-_JSON_SLIP = re.compile(rf'("(?:[^"\\\n]|\\.)*+"?)|{_JSON_COMMENT}|,(?=(?:\s|{_JSON_COMMENT})*+[\]}}])|\xa0')
+_INDENT = re.compile(r"^ *+\xa0[ \xa0]*+", re.MULTILINE)  # As copied from a web page.
+_CODE_PAGES = ("gb18030", "big5", "cp932", "cp949", "cp874", *(f"cp{number}" for number in range(1250, 1257)))
+"""What Windows and its spreadsheets save, by region."""
+_WESTERN_ODDS = 3
+"""A few Spanish or Portuguese names look as much like Czech or Hungarian, so a near tie goes to the commoner case."""
+_NON_ASCII_WORD = re.compile(rb"(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][0-9@-\xff]*+")
 _TOML_FIXES = {
     r"[“”‘’]": "Use straight quotes",
     r"\xa0": "Replace its no-break space with a plain one",
@@ -53,33 +59,45 @@ def file_called(folder: Path, name: str) -> Path | None:
 
 
 def read_text(path: Path) -> str:
-    """A file's text with plain line ends, whether it was saved as UTF-8, UTF-16 or Windows-1252."""
+    """A file's text with plain line ends, whether it was saved as UTF-8, UTF-16 or in a Windows code page."""
     if (path := require_file(path)).is_dir():
         raise InputError(f"{path} is a folder. Name a file.")
     if not (path.is_file() or path.is_fifo()):
         raise InputError(f"{path} is a device. Name a file.")
     limits.TEXT.require_file(path)
-    data = path.read_bytes()
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", errors="replace")
-    else:
-        text = decode(data.removeprefix(codecs.BOM_UTF8), str(path))
+    data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    text = data.decode(encoding_of(data, path), errors="replace")
     text = unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
     return fenced[1] if (fenced := _FENCED.fullmatch(text)) else text
 
 
-def decode(data: bytes, label: str) -> str:
+def encoding_of(data: bytes, label: object) -> str:
+    """Unicode is certain. Anything else is chardet's guess, which is reported with a sample of how it reads."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if is_utf8(data) or b"\0" in data:  # Callers refuse what is not text.
+        return "utf-8"
+    import chardet
+
+    words = b" ".join(_NON_ASCII_WORD.findall(data))  # Keys, headers and numbers would drown the few words that tell.
+    guesses = chardet.detect_all(words, ignore_threshold=True, include_encodings=_CODE_PAGES, compat_names=False)
+    best = max(guesses, key=lambda guess: guess["confidence"] * (_WESTERN_ODDS if guess["encoding"] == "cp1252" else 1))
+    encoding = best["encoding"] or "cp1252"
+    _warn_of_guess(str(label), encoding, words[:200].decode(encoding, errors="replace")[:40])
+    return encoding
+
+
+def is_utf8(data: bytes) -> bool:
     try:
-        return data.decode()
+        data.decode()
     except UnicodeDecodeError:
-        if b"\0" not in data:
-            _warn_of_encoding(label)
-        return data.decode("cp1252", errors="replace")
+        return False
+    return True
 
 
 @cache
-def _warn_of_encoding(label: str) -> None:
-    log.warning("%s is not UTF-8, so it is read as Western European. If names look wrong, save it as UTF-8.", label)
+def _warn_of_guess(label: str, encoding: str, sample: str) -> None:
+    log.warning("%s is not UTF-8. Read as %s, it has %r. If that is wrong, save it as UTF-8.", label, encoding, sample)
 
 
 def parse_json(text: str, label: object, as_pairs: bool = False) -> Any:
@@ -88,26 +106,52 @@ def parse_json(text: str, label: object, as_pairs: bool = False) -> Any:
     With `as_pairs`, each object is a tuple of pairs, in which a repeated key can be seen.
     """
     try:
-        try:
-            document = limits.parse_json(text, label)
-        except json.JSONDecodeError:
-            document = limits.parse_json(text := _one_document(strict_json(text)), label)
+        document = limits.parse_json(text, label)  # It also takes half a surrogate pair, which RapidJSON refuses.
+        return json.loads(text, object_pairs_hook=tuple) if as_pairs else document
+    except ValueError:
+        if listed := _lines_as_list(text):
+            return parse_json(listed, label, as_pairs)
+    text = _INDENT.sub(lambda indent: " " * len(indent[0]), text)
+    decoder = _PairsDecoder if as_pairs else rapidjson.Decoder
+    try:
+        document = decoder(parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS)(text)
+        limits.parse_json(json.dumps(document), label)  # For its limit on nesting.
+        return document
+    except RecursionError:
+        raise InputError(limits.JSON_DEPTH.message(label)) from None
     except ValueError as error:
-        raise InputError(f"{label} is not valid JSON ({error}). Correct it, or export it again.") from None
-    return json.loads(text, object_pairs_hook=tuple) if as_pairs else document
+        fault = _with_line(error, text)
+        raise InputError(f"{label} is not valid JSON ({fault}). Correct it, or export it again.") from None
 
 
-def strict_json(text: str) -> str:
-    """With spaces for what editing by hand leaves in JSON, so that lines and columns stay where they were."""
-    return _JSON_SLIP.sub(lambda match: match[1] or re.sub(".", " ", match[0]), text)
+class _PairsDecoder(rapidjson.Decoder):
+    def start_object(self) -> list[Any]:
+        return []
+
+    def end_object(self, pairs: list[Any]) -> tuple[Any, ...]:
+        return tuple(pairs)
 
 
-def _one_document(text: str) -> str:
-    rows = [line.strip().removesuffix(",") for line in text.rstrip().split("\n")]
-    filled = list(filter(None, rows))
-    if len(filled) > 1 and all(row.startswith("{") and row.endswith("}") for row in filled):
-        return "[" + "\n".join(row and f"{row}," for row in rows).removesuffix(",") + "]"
-    return text
+def _lines_as_list(text: str) -> str | None:
+    """JSON Lines as a list, with each object still on its line. None for other text."""
+    lines = text.split("\n")
+    rows = [index for index, line in enumerate(lines) if line.strip() and not line.lstrip().startswith("//")]
+    are_objects = len(rows) > 1 and all(lines[index].lstrip().startswith("{") for index in rows)
+    if not (are_objects and lines[rows[0]].rstrip(", \t").endswith("}")):
+        return None
+    for index in rows:
+        lines[index] = lines[index].rstrip().removesuffix(",") + ("]" if index == rows[-1] else ",")
+    return "[" + "\n".join(lines)
+
+
+def _with_line(error: ValueError, text: str) -> str:
+    """RapidJSON counts bytes, and people lines."""
+
+    def place(offset: re.Match[str]) -> str:
+        lines = text.encode(errors="replace")[: int(offset[1])].decode(errors="ignore").split("\n")
+        return f"line {len(lines)} column {len(lines[-1]) + 1}"
+
+    return re.sub(r"Parse error at offset (\d+)", place, str(error)).rstrip(".")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
