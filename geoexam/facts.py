@@ -16,7 +16,7 @@ from geoexam.geo import colours, ground
 from geoexam.geo.chips import Cutout
 from geoexam.geo.display import to_rgb
 from geoexam.geo.grids import Cells
-from geoexam.records import Evidence, GeoJSON, Rules
+from geoexam.records import Evidence, GeoJSON, Key, Rules
 from geoexam.shapes import BOX, OUTLINE_TAG, Thing, disc, raster_mask
 
 
@@ -63,6 +63,8 @@ class Truth:
     may_be_plain: bool = False
     """Whether an image with hardly any contrast is a fair one for this answer."""
     explanation: tuple[str, ...] | None = None
+    key: Key | None = None
+    """Where the key is neither the label nor its letter: several letters, a boolean, or the texts of blanks."""
 
     def clashes(self, other: "Truth") -> bool:
         """Whether the two are too close to be siblings."""
@@ -78,8 +80,15 @@ class Facts:
     """Geometry here is in source pixels of the first chip, x to the right and y down."""
 
     def __init__(
-        self, evidence: Evidence, cutouts: Sequence[Cutout], rules: Rules, grids: Sequence[Cells] = ()
+        self,
+        evidence: Evidence,
+        cutouts: Sequence[Cutout],
+        rules: Rules,
+        grids: Sequence[Cells] = (),
+        withheld: Cutout | None = None,
     ) -> None:
+        """`withheld` is the later date on which a program's prediction is settled."""
+        self.withheld = withheld
         self.evidence, self.cutouts, self.rules, self.grids = evidence, cutouts, rules, grids
         self.side = cutouts[0].side
         self.gsd_m = cutouts[0].chip.gsd_m

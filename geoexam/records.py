@@ -309,10 +309,14 @@ class Program(Record):
     """The last step, which decides. The others nest in it."""
     phrases: dict[str, str]
     """The wording of each step, so that the stem can be made again when the files of wording have changed."""
+    format: Format | None = absent()
+    """Of a reasoning question, whose stem also names its dates. Any other has options or takes a short answer."""
+    claim: str | None = absent()
+    """Of a `true_false`: the answer that the stem asserts."""
 
 
 class ShortAnswer(Record):
-    """How a reply to a `short_answer` is marked. Siblings share it and the stem states it, so it tells nothing."""
+    """How a `short_answer` or a computed blank is marked. Siblings share it, and so it tells nothing."""
 
     kind: Literal["count", "number", "name", "names", "order"]
     """Their keys read `7`, `340 m`, `C4`, `B2, C4` and `B, D, A, C`. Only in `order` does the order count."""

@@ -62,13 +62,18 @@ class Item:
     sensor: str | None = None
     level: Level | None = None
     rule: ShortAnswer | None = None
-    """How a short answer is marked."""
+    """How a short answer or a computed blank is marked."""
     gsd_m: float | None = None
     """Ground metres a source pixel, of its coarsest chip."""
 
     @property
     def kind(self) -> AnswerFormat:
         return format_named(self.format)
+
+    @property
+    def family(self) -> str:
+        """That of its format, but for a blank that a rule marks."""
+        return "rule" if self.rule and self.kind.family == "words" else self.kind.family
 
     @property
     def group(self) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from geoexam.answers.items import Item
+from geoexam.answers.replies import labelled_blanks
 from geoexam.answers.short_answers import accepted, value_in
 
 _SORT, _VALUE, _LOW, _HIGH = range(4)
@@ -19,7 +20,7 @@ def open_keys(items: Sequence[Item], replies: Sequence[str] | None = None) -> np
     rows = []
     for item, text in zip(items, replies or [item.key[0] for item in items], strict=True):
         assert item.rule
-        value = value_in(item.rule, text)
+        value = value_in(item.rule, labelled_blanks(text).get(1, text))
         sort = zlib.crc32(repr((item.rule.kind, item.rule.unit, isinstance(value, tuple) and value)).encode())
         number = np.nan if value is None else 0.0 if isinstance(value, tuple) else value
         rows.append((sort, number, *accepted(item.rule, number)))

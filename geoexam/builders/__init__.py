@@ -2,7 +2,8 @@
 
 from geoexam.builders import label_driven as label_driven
 from geoexam.builders.gpt_collaboration import tasks as written_tasks
+from geoexam.builders.programs import reasoning as reasoning_tasks
 from geoexam.builders.programs import tasks as program_tasks
 from geoexam.builders.registry import TASKS, Task, task
 
-__all__ = ["TASKS", "Task", "program_tasks", "task", "written_tasks"]
+__all__ = ["TASKS", "Task", "program_tasks", "reasoning_tasks", "task", "written_tasks"]

@@ -14,7 +14,9 @@ def amended(facts: Facts, truth: Truth) -> Truth:
         return truth
     for correction in (one for one in facts.evidence.corrections if one.of == "key"):
         was, now = correction.was, correction.now
-        if isinstance(now, str) and was == truth.label:
+        if truth.key is not None and was == truth.key:
+            truth = replace(truth, key=now)
+        elif truth.key is None and isinstance(now, str) and was == truth.label:
             truth = replace(truth, label=now)
         elif truth.outline and np.shape(was) == np.shape(now) == (4,) and _is_box(was, truth.outline, facts.side):
             truth = replace(truth, outline=shapely.box(*np.multiply(now, facts.side)))

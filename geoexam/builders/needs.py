@@ -47,11 +47,17 @@ FOUR_SEASONS = Need(
     _ADD_IMAGERY,
     lambda inputs: len({dates.season(scene.datetime, _latitude(inputs)) for scene in inputs.scenes} - {None}) == 4,
 )
-TWO_DATES = Need(
-    "imagery of two dates",
-    _ADD_IMAGERY,
-    lambda inputs: len({scene.datetime[:10] for scene in inputs.scenes if scene.datetime}) > 1,
-)
+
+
+def _dates(count: int, in_words: str) -> Need:
+    return Need(
+        f"imagery of {in_words} dates",
+        _ADD_IMAGERY,
+        lambda inputs: len({scene.datetime[:10] for scene in inputs.scenes if scene.datetime}) >= count,
+    )
+
+
+TWO_DATES, THREE_DATES, FOUR_DATES = _dates(2, "two"), _dates(3, "three"), _dates(4, "four")
 TWO_LAND_COVERS = Need(
     "land cover of two years",
     "add them with `geoexam sources add-labels --class land_cover --date YEAR`",

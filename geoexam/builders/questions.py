@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from random import Random
 from string import ascii_uppercase
+from typing import Any
 
 from geoexam.builders.registry import Task
 from geoexam.builders.sets import Draft
@@ -22,7 +23,10 @@ def set_id(question_ids: Sequence[str]) -> str:
     return digest(sorted(question_ids))[:16]
 
 
-def key_of(task: Task, side_px: int, truth: Truth, options: Sequence[str], id: str) -> str | tuple[float, ...]:
+def key_of(task: Task, side_px: int, truth: Truth, options: Sequence[str], id: str) -> Any:
+    """The one place where a truth becomes a key, in any format."""
+    if truth.key is not None:
+        return truth.key
     if options:
         return ascii_uppercase[options.index(truth.label)]
     if task.format == "program":

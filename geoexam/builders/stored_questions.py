@@ -42,7 +42,9 @@ def open_facts(question: Question, locate: Callable[[str], Path]) -> Facts:
         limits.IMAGE_SIDE.require(side, f"An image of {question.id}", DamagedRelease)
     cutouts = [load_cutout(chip, locate(chip.pixels)) for chip in provenance.chips]
     grids = [Cells(read_geotiff(locate(grid.pixels))[0], grid.crs, grid.bounds) for grid in provenance.evidence.grids]
-    return Facts(provenance.evidence, cutouts, provenance.builder.rules, grids)
+    later = provenance.evidence.withheld if provenance.evidence.program else None
+    withheld = load_cutout(later, locate(later.pixels)) if later else None
+    return Facts(provenance.evidence, cutouts, provenance.builder.rules, grids, withheld)
 
 
 def misnamed_raster(facts: Facts) -> str | None:
@@ -50,5 +52,6 @@ def misnamed_raster(facts: Facts) -> str | None:
     held: list[tuple[Chip | Grid, np.ndarray]] = [(one.chip, one.stacked()) for one in facts.cutouts if not one.whole]
     held += [(grid, cells.values[None]) for grid, cells in zip(facts.evidence.grids, facts.grids, strict=True)]
     wrong = (one.pixels for one, values in held if raster_name(values, one.crs, one.bounds) != one.pixels)
-    shared = (one.chip.pixels for one in facts.cutouts if one.whole and one.whole.name != one.chip.pixels)
+    parts = filter(None, (*facts.cutouts, facts.withheld))
+    shared = (one.chip.pixels for one in parts if one.whole and one.whole.name != one.chip.pixels)
     return next(chain(wrong, shared), None)

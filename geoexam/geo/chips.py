@@ -133,7 +133,7 @@ def load_cutout(chip: Chip, path: Path) -> Cutout:
     return Cutout(chip, stack[:-1], stack[-1].astype(np.uint8))
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=9)  # The longest series that a question shows, and a withheld date.
 def _whole(path: Path, crs: str, bounds: Bounds, _written: tuple[int, int]) -> Whole:
     stack = read_geotiff(path)
     return Whole(stack[:-1], stack[-1].astype(np.uint8), crs, bounds)

@@ -3,6 +3,7 @@
 import calendar
 import re
 import unicodedata
+from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 from functools import partial
 
@@ -11,6 +12,7 @@ from dateutil import parser
 from geoexam.errors import InputError
 
 SEASONS = ("winter", "spring", "summer", "autumn")
+_MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
 _TROPIC_DEG = 23.44
 _SEASON_MARGIN_DAYS = 7
 _ISO = re.compile(r"(\d{4})(?:[-/]?(\d{2})(?:[-/]?(\d{2})(?:[T ].+)?)?)?")
@@ -76,6 +78,18 @@ def describe(first: date, last: date) -> str:
     if (first.year, first.month) == (last.year, last.month):
         return first.isoformat()[:7]
     return f"{(first + (last - first) / 2).year:04}"
+
+
+def in_words_apart(whens: Sequence[str]) -> list[str]:
+    """Each as `August 2019`; or, if two would then read alike, each that has a day as `9 August 2019`."""
+
+    def named(when: str, with_day: bool) -> str:
+        day = span(when)[0]
+        parts = (str(day.day), _MONTHS[day.month - 1], str(day.year))
+        return " ".join(parts[2 if len(when) < 7 else 0 if with_day and len(when) >= 10 else 1 :])
+
+    months = [named(when, False) for when in whens]
+    return months if len(set(months)) == len(months) else [named(when, True) for when in whens]
 
 
 def from_name(name: str) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
+from string import ascii_uppercase
 
 import cv2
 import numpy as np
@@ -11,17 +12,19 @@ from numpy.lib.stride_tricks import sliding_window_view
 from geoexam.facts import Drop, Facts, Truth
 from geoexam.geo import ground
 from geoexam.programs.drawing import Page
-from geoexam.programs.interpreter import Run, marks_in, measured_in, walk
+from geoexam.programs.interpreter import Run, arguments_of, marks_in, measured_in, walk
 from geoexam.programs.phrasing import Phrases, Speaker
 from geoexam.programs.stage import Date, Placements, Stage, unoriented
 from geoexam.programs.values import Answer, are_alike, number_in
-from geoexam.records import Chip, Marks, Provenance, Step, View
+from geoexam.records import Chip, Evidence, Key, Marks, Provenance, Step, View
 
+OPEN_FORMATS = ("short_answer", "fill_blank")
+"""Those whose replies are marked by the answer's rule."""
 MOST_SHARED = 0.5
 """Of the ground that decides them, between two questions of one task and level."""
 _TINTS = {"water": (0, 255, 255), "vegetation": (60, 255, 0), "other": (255, 150, 0)}
 PALETTE = ((0, 0, 0, 0), (255, 0, 255, 255), *((*tint, 130) for tint in _TINTS.values()))
-"""Of an overlay: nothing, the marks that make up the key, and the surfaces."""
+"""Of an overlay: nothing, the marks that make up the key or what a withheld date adds, and the surfaces."""
 
 
 class Reading:
@@ -29,9 +32,10 @@ class Reading:
 
     def __init__(self, facts: Facts, phrases: Phrases | None = None) -> None:
         assert facts.evidence.program is not None
-        self.facts, self.steps = facts, facts.evidence.program.steps
+        self.facts, self.program, self.steps = facts, facts.evidence.program, facts.evidence.program.steps
         self.run = _run_of(facts, self.steps)
-        self.speaker = Speaker(self.run, self.steps, phrases or facts.evidence.program.phrases.get)
+        phrases = phrases or self.program.phrases.get
+        self.speaker = Speaker(self.run, self.steps, phrases, self.program.format, self.program.claim)
 
     @cached_property
     def answer(self) -> Answer:
@@ -44,7 +48,21 @@ class Reading:
     def truth(self) -> Truth:
         key, rule = self.answer.keys[0], self.answer.rule
         value = number_in(key) if rule and rule.kind in ("count", "number") else None
-        return Truth(key, value=value, explanation=self.speaker.explanation())
+        return Truth(key, value=value, explanation=self.speaker.explanation(), key=self._key)
+
+    @property
+    def _key(self) -> Key | None:
+        key, claim = self.answer.keys[0], self.program.claim
+        if self.program.format == "multi_choice":
+            return tuple(ascii_uppercase[self.options.index(name)] for name in self.answer.chosen(0))
+        if self.program.format == "fill_blank":
+            return (key,)
+        return None if claim is None else are_alike(self.answer.rule, claim, key)
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        """Of a `multi_choice`: all that the answer could have named. A single choice has its siblings' keys."""
+        return self.answer.rule.names if self.answer.rule and self.program.format == "multi_choice" else ()
 
     @property
     def stem(self) -> str:
@@ -55,19 +73,39 @@ class Reading:
         key = self.answer.keys[0]
         return [option for option in options if option != key and are_alike(self.answer.rule, option, key)]
 
-    def overlay(self) -> np.ndarray:
-        """To lay over the views, in `PALETTE`: a surface is solid where sure, and hatched where only possible."""
+    def overlays(self) -> list[np.ndarray]:
+        """As many as `overlay_count` says."""
+        count = overlay_count(self.facts.evidence)
+        return [self.overlay(view) for view in range(count)] if count > 1 else [self.overlay()]
+
+    def overlay(self, view: int | None = None) -> np.ndarray:
+        """To lay over one view or all, in `PALETTE`: a surface is solid where sure, and hatched where only possible."""
+        last = self.run.stage.shown - 1
+        masks = [step for step in measured_in(self.steps) if view in (None, min(_date_of(step), last))]
         size = self.facts.evidence.views[0].size_px
         page, codes = Page(self.steps, size, self.facts.side), np.zeros((size, size), np.uint8)
         hatching = sliding_window_view(np.arange(2 * size - 1) % 6 < 2, size)
         for layer in ("possible", "sure"):
-            for step in measured_in(self.steps):
-                view = np.ascontiguousarray(self.run.placements.view(0, getattr(self.run(step), layer)))
-                shown = cv2.resize(view.view(np.uint8), (size, size), interpolation=cv2.INTER_NEAREST_EXACT).view(bool)
-                np.copyto(codes, _tint_of(step), where=shown & hatching if layer == "possible" else shown)
+            for step in masks:
+                part = np.ascontiguousarray(self.run.placements.view(0, getattr(self.run(step), layer)))
+                shown = cv2.resize(part.view(np.uint8), (size, size), interpolation=cv2.INTER_NEAREST_EXACT).view(bool)
+                tint = np.uint8(1) if _date_of(step) > last else _tint_of(step)
+                np.copyto(codes, tint, where=shown & hatching if layer == "possible" else shown)
         codes = page.around(codes)
         page.outline(codes, self.answer.chosen(0), 1)
         return np.ascontiguousarray(codes)
+
+
+def overlay_count(evidence: Evidence) -> int:
+    """A reasoning question has one for each image. Any other has one, which fits all its images but a patch."""
+    assert evidence.program is not None
+    return len(evidence.views) if evidence.program.format and measured_in(evidence.program.steps) else 1
+
+
+def _date_of(mask: Step) -> int:
+    """The latest that it is measured on."""
+    named = (arguments_of(step).get(name, 0) for step in walk(mask) for name in ("date", "before", "after"))
+    return int(max(*named, any(step.op in ("gained", "lost", "burnt") for step in walk(mask))))
 
 
 def _tint_of(mask: Step) -> np.uint8:
@@ -84,8 +122,9 @@ def answer(facts: Facts) -> Truth:
 
 def _run_of(facts: Facts, steps: Step) -> Run:
     covers = {grid.chip: (grid, cells) for grid, cells in zip(facts.evidence.grids, facts.grids, strict=True)}
-    dates = [Date(one.whole, one.chip, covers.get(number)) for number, one in enumerate(facts.cutouts) if one.whole]
-    stage, views = Stage(tuple(dates)), facts.evidence.views
+    cutouts = filter(None, (*facts.cutouts, facts.withheld))
+    dates = [Date(one.whole, one.chip, covers.get(number)) for number, one in enumerate(cutouts) if one.whole]
+    stage, views = Stage(tuple(dates), facts.withheld is not None), facts.evidence.views
     corners = {
         (column - columns.start, row - rows.start)
         for date, (rows, columns) in zip(dates, stage.slices, strict=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from geoexam.errors import InputError
 from geoexam.programs.masks import Mask
-from geoexam.programs.stage import MEASURING, Placements, Stage
+from geoexam.programs.stage import MEASURING, MOST_DATES, Placements, Stage
 from geoexam.programs.values import Amounts
 from geoexam.records import Marks, Step
 
@@ -23,32 +23,39 @@ class Operation:
     signature: inspect.Signature
     """Without the first parameter, which is the stage for a mask and the run for anything else."""
     needs_scale: bool
+    reads: Callable[..., list[Step]] | None = None
+    """From the step's arguments, the masks that it measures without being given them."""
+    predicts: bool = False
+    """Whether it reads a withheld date, as no other step may."""
 
 
 OPERATIONS: dict[str, Operation] = {}
 
 
-def operation(needs_scale: bool = False, ranks: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Step]]:
+def operation(
+    needs_scale: bool = False,
+    ranks: bool = False,
+    reads: Callable[..., list[Step]] | None = None,
+    predicts: bool = False,
+) -> Callable[[Callable[..., Any]], Callable[..., Step]]:
     """Registers a function, and gives in its place one that builds a step with the same arguments."""
 
     def register(compute: Callable[..., Any]) -> Callable[..., Step]:
         name, whole = compute.__name__, inspect.signature(compute)
         signature = whole.replace(parameters=list(whole.parameters.values())[1:])
-        OPERATIONS[name] = Operation(compute, signature, needs_scale)
+        OPERATIONS[name] = Operation(compute, signature, needs_scale, reads, predicts)
 
         @wraps(compute)
         def build(*positional: Any, **named: Any) -> Step:
             bound = signature.bind(*positional, **named)
             bound.apply_defaults()
-            for parameter, given in bound.arguments.items():
+            for parameter, given in _spread(signature, bound.args):
                 wanted, found = signature.parameters[parameter].annotation, kind_of(given)
                 if not (issubclass(found, wanted) or (wanted, found) == (float, int)):
                     raise InputError(f"{name} takes {wanted.__name__} as `{parameter}`, not {found.__name__}.")
-            if not ranks and any(isinstance(one, Step) and one.op == "among" for one in bound.arguments.values()):
+            if not ranks and any(isinstance(one, Step) and one.op == "among" for one in bound.args):
                 raise InputError(f"`among` filters a ranking, and {name} is none. Join conditions with `both`.")
-            return Step(
-                op=name, of=tuple(int(one) if isinstance(one, bool) else one for one in bound.arguments.values())
-            )
+            return Step(op=name, of=tuple(int(one) if isinstance(one, bool) else one for one in bound.args))
 
         build.__signature__ = signature  # type: ignore[attr-defined]
         return build
@@ -56,12 +63,24 @@ def operation(needs_scale: bool = False, ranks: bool = False) -> Callable[[Calla
     return register
 
 
+def _spread(signature: inspect.Signature, arguments: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
+    """Each argument with the name of its parameter. A last one with a star takes all that are left."""
+    names = list(signature.parameters)
+    return ((names[min(place, len(names) - 1)], one) for place, one in enumerate(arguments))
+
+
+def computed(step: Callable[..., Step]) -> Callable[..., Any]:
+    """The function behind a step, for another step that has values in hand."""
+    return OPERATIONS[step.__name__].compute
+
+
 def kind_of(argument: object) -> type:
     return OPERATIONS[argument.op].signature.return_annotation if isinstance(argument, Step) else type(argument)
 
 
 def arguments_of(step: Step) -> dict[str, Any]:
-    return dict(zip(OPERATIONS[step.op].signature.parameters, step.of, strict=True))
+    """By name. A parameter with a star has a tuple."""
+    return OPERATIONS[step.op].signature.bind(*step.of).arguments
 
 
 def walk(step: Step) -> list[Step]:
@@ -77,8 +96,17 @@ def marks_in(step: Step) -> list[Marks]:
 
 def measured_in(step: Step) -> list[Step]:
     """The masks that are measured, without those that only go into other masks."""
-    given = (one for inner in walk(step) if kind_of(inner) is not Mask for one in inner.of)
+    given = (one for inner in walk(step) if kind_of(inner) is not Mask for one in (*inner.of, *_read_by(inner)))
     return list(dict.fromkeys(one for one in given if isinstance(one, Step) and kind_of(one) is Mask))
+
+
+def _read_by(step: Step) -> list[Step]:
+    reads = OPERATIONS[step.op].reads
+    return reads(*step.of) if reads else []
+
+
+def predicts(step: Step) -> bool:
+    return any(OPERATIONS[one.op].predicts for one in walk(step))
 
 
 def swapped(step: Step, old: Step | Marks, new: Step | Marks) -> Step:
@@ -90,7 +118,7 @@ def needs_scale(step: Step) -> bool:
     return any(OPERATIONS[one.op].needs_scale for one in walk(step))
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=2 * MOST_DATES)
 def _mask(stage: Stage, step: Step) -> Mask:
     return OPERATIONS[step.op].compute(stage, *(_mask(stage, one) if isinstance(one, Step) else one for one in step.of))
 

@@ -34,6 +34,12 @@ def lost(stage: Stage, name: str) -> Mask:
 
 
 @operation()
+def appeared(stage: Stage, name: str, before: int, after: int) -> Mask:
+    """A surface that is there on date `after` and not on date `before`, of a series. Dates count from 0."""
+    return surfaces.gained(_known(name), stage.part(before), stage.part(after))
+
+
+@operation()
 def burnt(stage: Stage) -> Mask:
     """Ground that burned between the two dates."""
     return surfaces.burnt(stage.part(0), stage.part(1))

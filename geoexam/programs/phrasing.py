@@ -3,14 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
+from geoexam.io.dates import in_words_apart
+from geoexam.programs.series import Arrivals, Timeline
 from geoexam.programs.interpreter import Run, arguments_of, kind_of, marks_in, measured_in, needs_scale, walk
-from geoexam.programs.values import Amounts, Answer, Flags, area_unit, in_words, length_in_words
+from geoexam.programs.rules import LISTS, item_names
+from geoexam.programs.values import Amounts, Answer, Flags, are_alike, area_unit, in_words, length_in_words
 from geoexam.prompts.wording import filled
-from geoexam.records import ShortAnswer, Step
+from geoexam.records import Format, Marks, ShortAnswer, Step
 
 WORDING = "programs"
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth")
 _COMPOUND = ("both", "either", "overlap", "union", "other_than", "within")
+BLANK = "[BLANK1]"
 _EXACT = 9
 """Digits, for a number that the key rests on."""
 Phrases = Callable[[str], str | None]
@@ -18,17 +22,23 @@ Phrases = Callable[[str], str | None]
 
 
 class Speaker:
-    def __init__(self, run: Run, program: Step, phrases: Phrases) -> None:
-        self.run, self.program, self.phrases = run, program, phrases
+    """`format` and `claim` are those of a `Program`."""
+
+    def __init__(
+        self, run: Run, program: Step, phrases: Phrases, format: Format | None = None, claim: str | None = None
+    ) -> None:
+        self.run, self.program, self.phrases, self.format, self.claim = run, program, phrases, format, claim
         self.marks = marks_in(program)[-1]
 
     def _say(self, name: str, /, **slots: str) -> str:
         return filled(self.phrases(name) or "", slots, f"{WORDING}.toml", name)
 
-    def words(self, step: Step, suffix: str = "") -> str:
+    def words(self, step: Step, suffix: str = "", **more: str) -> str:
+        """By the phrasing that is closest: for this step on its first argument, such as `which_meets`, or on any."""
         is_dated = step.op == "surface" and len(self.run.stage.dates) > 1 and not suffix
-        name = f"{step.op}{'_on_date' if is_dated else suffix}"
-        return self._say(name, **self._slots(step)) if self.phrases(name) else ""
+        inner = [f"{step.op}_{one.op}{suffix}" for one in step.of[:1] if isinstance(one, Step)]
+        name = next(filter(self.phrases, (*inner, f"{step.op}{'_on_date' if is_dated else suffix}")), None)
+        return self._say(name, **self._slots(step), **more) if name else ""
 
     def _slots(self, step: Step) -> dict[str, str]:
         shape, given = self.marks.shape, arguments_of(step)
@@ -36,6 +46,10 @@ class Speaker:
         if step.op == "patch_cell":
             changes = [self._say(f"patch_{name}") for name in ("date", "false_colour", "turned") if given[name]]
             slots["changes"] = "".join(f", {one}" for one in changes)
+        for followed in (one for one in walk(step) if one.op == "timeline"):
+            name, marks, _ = followed.of
+            being = "being_at_a_dot" if isinstance(marks, Marks) and marks.shape == "dot" else "being_in_a_box"
+            slots["state"] = self._say(being, name=self._say(str(name)))
         plural = f"the {len(self.marks.names)} {self.marks.colour} {self._say(shape)}s"
         return slots | {"marks": plural, "mark": self._say(shape), "where": self._say(f"{shape}_where")}
 
@@ -43,9 +57,15 @@ class Speaker:
         if isinstance(value, Step):
             is_ambiguous = value.op in _COMPOUND and kind_of(value) is kind_of(step)
             return f"({self.words(value)})" if is_ambiguous else self.words(value)
+        if step.op in LISTS and isinstance(value, tuple):
+            items = zip(item_names(step.op, len(value)), value, strict=True)
+            return "; ".join(f"({number}) {self._at_its_mark(one)}" for number, one in items)
         forms: dict[str, Callable[[], str]] = {
             "name": lambda: self._say(value),
             "date": lambda: _ORDINALS[value],
+            "before": lambda: _ORDINALS[value],
+            "after": lambda: _ORDINALS[value],
+            "pattern": lambda: _images_in_words(value),
             "place": lambda: f"{_ORDINALS[value - 1]} " if value > 1 else "",
             "metres": lambda: length_in_words(value),
             "square_metres": lambda: in_words(value, area_unit(self.run.view_m), _EXACT),
@@ -54,23 +74,54 @@ class Speaker:
             return in_words(value, self.run(arguments_of(step)["amounts"]).unit, _EXACT)
         return forms[name]() if name in forms else str(value)
 
+    def _at_its_mark(self, step: Step) -> str:
+        """With the name of the one mark that it is about, where that has a name."""
+        marks, words = marks_in(step)[-1], self.words(step)
+        if len(marks.names) > 1 or not marks.names[0]:
+            return words
+        return self._say("at_mark", mark=self._say(marks.shape), name=marks.names[0], words=words)
+
+    def _shown(self) -> str:
+        stage = self.run.stage
+        if not measured_in(self.program):
+            return self._say("photograph")
+        if len(stage.dates) == 1 or (len(stage.dates) == 2 and not self.format):
+            return self._say("two_dates" if len(stage.dates) > 1 else "false_colour")
+        names = in_words_apart([date.chip.datetime or "" for date in stage.dates])
+        days = ", ".join(f"image {number} of {name}" for number, name in enumerate(names[: stage.shown], start=1))
+        series = self._say("series", count=str(stage.shown), dates=days)
+        return f"{series} {self._say('withheld', date=names[-1])}" if stage.withholds else series
+
+    def _asked(self) -> str:
+        """The question; or the statement that answers it, with a blank or with the claim that is to be judged."""
+        if self.format not in ("fill_blank", "true_false"):
+            return self.words(self.program)
+        said = BLANK if self.claim is None else self.claim
+        said = said[0].lower() + said[1:] if said[1:2].islower() else said
+        statement = self.words(self.program, "_statement", answer=said)
+        if not statement:
+            statement = self._say("statement", question=self.words(self.program), answer=said)
+        return statement if self.claim is None else self._say("true_or_false", statement=statement)
+
     def stem(self, is_open: bool) -> str:
         steps = walk(self.program)
-        shown = "two_dates" if len(self.run.stage.dates) > 1 else "false_colour"
         surfaces = [name for step in steps if (name := arguments_of(step).get("name"))]
+        mark = self._say(self.marks.shape) if self.format else ""
+        shapes = dict.fromkeys(one.shape for one in marks_in(self.program))
         sentences = [
-            self._say(shown if measured_in(self.program) else "photograph"),
-            *(self._say(f"{name}_note") for name in (self.marks.shape, *surfaces)),
+            self._shown(),
+            self._say("scenario", use=self._say("use"), other_use=self._say("other_use"), mark=mark),
+            *(self._say(f"{name}_note") for name in (*shapes, *surfaces)),
             *(self.words(step, "_note") for step in steps),
             self._say("scale_bar") if needs_scale(self.program) else "",
-            self.words(self.program),
+            self._asked(),
             self._how_to_reply(self.run(self.program).rule, is_open),
         ]
         return " ".join(dict.fromkeys(filter(None, sentences)))
 
     def _how_to_reply(self, rule: ShortAnswer | None, is_open: bool) -> str:
         if rule is None or not is_open:
-            return self._say("reply_nearest") if rule and rule.kind == "number" else ""
+            return self._say("reply_nearest") if rule and rule.kind == "number" and self.claim is None else ""
         name = (
             "share" if rule.unit == "%" else "cell" if (rule.kind, self.marks.shape) == ("name", "cell") else rule.kind
         )
@@ -81,8 +132,18 @@ class Speaker:
         """Of the run's first placement."""
         sentences = []
         for step in walk(self.program):
-            if kind_of(step) in (Amounts, Flags) and step.op != "among":
-                words = self.words(step)
+            if kind_of(step) in (Amounts, Flags, Arrivals, Timeline) and step.op != "among":
+                words = self._at_its_mark(step) if kind_of(step) is Flags and step.op not in LISTS else self.words(step)
                 sentences.append(f"{words[0].upper()}{words[1:]}: {self.run(step).told()}.")
         answer: Answer = self.run(self.program)
-        return *sentences, answer.why(0)
+        if self.claim is None:
+            return *sentences, answer.why(0)
+        holds = are_alike(answer.rule, self.claim, answer.keys[0])
+        return *sentences, answer.why(0), f"So the statement is {'true' if holds else 'false'}."
+
+
+def _images_in_words(pattern: str) -> str:
+    if len(set(pattern)) == 1:
+        return "every image" if "1" in pattern else "none of the images"
+    *most, last = [str(number) for number, digit in enumerate(pattern, start=1) if digit == "1"]
+    return f"images {', '.join(most)} and {last} only" if most else f"image {last} only"

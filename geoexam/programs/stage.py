@@ -15,6 +15,8 @@ from geoexam.records import Chip, Grid
 
 MEASURING = threading.RLock()
 """Held while a stage is measured, so that threads which need the same masks make them once."""
+MOST_DATES = 8
+"""That a question shows."""
 _LABEL_SAMPLES = 1024
 
 
@@ -33,7 +35,7 @@ class Date:
         return isinstance(other, Date) and self._content == other._content
 
 
-@lru_cache(maxsize=3)
+@lru_cache(maxsize=MOST_DATES + 1)
 def _surfaces(date: Date) -> Surfaces:
     return Surfaces(date.whole, date.chip, _labels(date.whole, *date.cover) if date.cover else None)
 
@@ -60,6 +62,12 @@ class Stage:
     """The pixels that its dates share. Grids that differ by under a pixel are taken as one, which masks allow for."""
 
     dates: tuple[Date, ...]
+    withholds: bool = False
+    """Whether the last date fixes the key of a prediction, and is not shown."""
+
+    @property
+    def shown(self) -> int:
+        return len(self.dates) - self.withholds
 
     @property
     def gsd_m(self) -> float:

@@ -6,13 +6,13 @@ from itertools import groupby, pairwise
 import cv2
 import numpy as np
 
-from geoexam.programs.interpreter import Run, operation
+from geoexam.programs.interpreter import Run, computed, operation
 from geoexam.programs.masks import Mask, grown, parts_of
-from geoexam.programs.measures import by_an_edge, points_of, require_one, require_shape
+from geoexam.programs.measures import by_an_edge, on, points_of, require_one, require_shape
 from geoexam.programs.values import Amounts, Answer, Flags
 from geoexam.records import Marks
 
-_FRAME_PX = 4
+FRAME_PX = 4
 """A link that runs this near the edge of the view is too hard to see."""
 _STRETCH_PX, _BORDER_PX = 12, 6
 """Along a line: the least that a surface lasts, and the most that is unsure between two."""
@@ -62,6 +62,17 @@ def crossings(run: Run, surface: Mask, marks: Marks, metres: float) -> Amounts:
 
 
 @operation()
+def ends_on(run: Run, surface: Mask, marks: Marks) -> Flags:
+    """Whether both ends of each line lie on a surface."""
+    points = points_of(marks, "line")
+    first, last = (
+        computed(on)(run, surface, marks.model_copy(update={"shape": "dot", "points": ends}))
+        for ends in (points[:, :2], points[:, -2:])
+    )
+    return Flags(marks, first.sure & last.sure, first.possible & last.possible, None, first.demanding | last.demanding)
+
+
+@operation()
 def surfaces_along(run: Run, water: Mask, vegetation: Mask, bare: Mask, marks: Marks) -> Answer:
     """The surfaces under a line, from its start to its end."""
     require_one(marks)
@@ -93,7 +104,7 @@ def joined(run: Run, surface: Mask, origin: Marks, marks: Marks) -> Flags:
     sure, possible = np.zeros((len(placements), len(dots)), bool), np.ones((len(placements), len(dots)), bool)
     near, (rows, columns) = placements.on_stage(*dots.T), placements.on_stage(start[:1], start[1:])
     for number in run.one_by_one(firm.firm.sure[rows, columns][:, 0]):
-        for found, layer, frame, neighbours in ((sure, firm.sure, _FRAME_PX, 4), (possible, firm.possible, 0, 8)):
+        for found, layer, frame, neighbours in ((sure, firm.sure, FRAME_PX, 4), (possible, firm.possible, 0, 8)):
             left, top = placements.x[number] + frame, placements.y[number] + frame
             view = layer[top : top + side - 2 * frame, left : left + side - 2 * frame].astype(np.uint8)
             seed = int(columns[number, 0] - left), int(rows[number, 0] - top)

@@ -1,6 +1,6 @@
 """What steps pass on. Arrays have a row for each placement and a column for each mark."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -77,6 +77,12 @@ class Flags:
     """False, but true of one who skips a step."""
     demanding: np.ndarray | np.bool_ = np.False_
     """Plain on a close look, but not at a glance: a point near a shore, or a box of mixed ground."""
+    apt: np.ndarray | np.bool_ = np.True_
+    """Worth being one of only a few marks: right, or wrong for a reason that takes some finding."""
+    working: Callable[[], str] | None = None
+    """For the explanation: what was measured at the first placement, where no inner step tells it."""
+    turn: np.ndarray | None = None
+    """Where the true marks come in an order, the place of each."""
 
     @property
     def clear(self) -> np.ndarray:
@@ -86,11 +92,12 @@ class Flags:
         return [self.marks.names[index] for index in np.flatnonzero(row)]
 
     def told(self) -> str:
+        working = f"; {self.working()}" if self.working else ""
         if len(self.marks.names) == 1:
-            return "true" if self.sure[0, 0] else "false"
+            return ("true" if self.sure[0, 0] else "in doubt" if self.possible[0, 0] else "false") + working
         unclear = self.names(~self.clear[0])
         doubt = f"; in doubt, without bearing on the key, for {listed(unclear)}" if unclear else ""
-        return f"true of {listed(self.names(self.sure[0]))}{doubt}"
+        return f"true of {listed(self.names(self.sure[0]))}{doubt}{working}"
 
 
 @dataclass(frozen=True)
@@ -111,3 +118,8 @@ class Answer:
 def are_alike(rule: ShortAnswer | None, one: str, other: str) -> bool:
     """Whether one reply could be right for both keys."""
     return keys_overlap(rule, one, other) if rule and rule.kind == "number" else one == other
+
+
+def are_even(keys: Sequence[Collection[str]], options: Sequence[str]) -> bool:
+    """Whether each option is in as many of the keys as any other, so that choosing it blind gains nothing."""
+    return len({sum(option in key for key in keys) for option in options}) == 1

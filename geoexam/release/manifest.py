@@ -13,8 +13,8 @@ MANIFEST, QUESTIONS, LOCK, CARD, REPORT = "manifest.json", "questions.json", "ge
 ERRATA = "errata.json"
 
 
-def overlay_name(question: Question) -> str:
-    return f"evidence/{question.id}.overlay.png"
+def overlay_name(question: Question, view: int = 0) -> str:
+    return f"evidence/{question.id}.overlay{f'.{view + 1}' if view else ''}.png"
 
 
 class Counts(Record):

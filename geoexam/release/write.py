@@ -100,7 +100,8 @@ def _write_question(files: _Files, question: Question, catalogue: Catalogue, loc
         if name not in files.checksums:
             files.write(name, locate(name).read_bytes())
     if facts.evidence.program:
-        files.write(overlay_name(question), png(Reading(facts).overlay(), PALETTE))
+        for view, overlay in enumerate(Reading(facts).overlays()):
+            files.write(overlay_name(question, view), png(overlay, PALETTE))
         return entry_of(question, facts, None)
     truth = amended(facts, catalogue.tasks[question.task].answer(facts))
     if question.format == "mask":

@@ -2,27 +2,37 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from geoexam.builders.needs import Need
 from geoexam.builders.programs.setting import LEVELS, Setting
 from geoexam.builders.registry import TASKS, Task
 from geoexam.errors import InputError, unknown
 from geoexam.programs import evidence
-from geoexam.records import Level, Step
+from geoexam.programs.stage import MOST_DATES, Stage
+from geoexam.records import Format, Level, Step
 
 Build = Callable[[Setting], Step]
 VERSION = 1
 """Of the interpreter and the surfaces, by which every program's key is computed and explained."""
+_SERIES_BY_LEVEL = {"easy": range(3, 5), "medium": range(3, 7), "hard": range(4, MOST_DATES + 1)}
 
 
 @dataclass(frozen=True)
 class Family:
     name: str
     build: Build
-    forms: tuple[tuple[Level, Literal["single_choice", "short_answer"]], ...]
-    dates: int
-    widest: bool
+    forms: tuple[tuple[Level, Format], ...]
+    dates: int | range
+    """How many it shows."""
+    widest: bool = False
+    predicts: bool = False
+    """Whether it also needs a later date, which is withheld."""
+
+    def runs_on(self, stage: Stage, level: Level) -> bool:
+        counts = self.dates if isinstance(self.dates, range) else (self.dates,)
+        # A family that takes a series of any length gets the longer ones at the harder levels.
+        suits = len(counts) == 1 or stage.shown <= 2 or stage.withholds or stage.shown in _SERIES_BY_LEVEL[level]
+        return suits and stage.shown in counts and stage.withholds == self.predicts
 
 
 def program_task(
@@ -36,26 +46,50 @@ def program_task(
     )
 
 
+def give_programs(name: str, needs: Sequence[Need]) -> None:
+    """Lets families join a task that a model writes. It then has both forms, and `needs` are those of the computed."""
+    TASKS[name] = replace(TASKS[name], compute=evidence.answer, format="program", version=VERSION, needs=tuple(needs))
+
+
 def family(
-    task: str, *, choice: Sequence[Level] = (), short_answer: Sequence[Level] = (), dates: int = 1, widest: bool = False
+    task: str,
+    *,
+    choice: Sequence[Level] = (),
+    short_answer: Sequence[Level] = (),
+    multi_choice: Sequence[Level] = (),
+    true_false: Sequence[Level] = (),
+    fill_blank: Sequence[Level] = (),
+    dates: int | range = 1,
+    widest: bool = False,
+    predicts: bool = False,
 ) -> Callable[[Build], Build]:
     """Adds the decorated function to a task, which is made if it is new.
 
-    It is asked with options at the levels in `choice`, and without at those in `short_answer`, of one date or two.
+    It is asked with options at the levels in `choice`, and in each other format at the levels given for that.
+    It shows so many `dates`, or any number in a range, up to eight; with `predicts`, a later one is withheld.
     With `widest`, its hard views are up to 2,048 source pixels a side and not 1,024.
     """
+    levels: dict[Format, Sequence[Level]] = {
+        "single_choice": choice,
+        "short_answer": short_answer,
+        "multi_choice": multi_choice,
+        "true_false": true_false,
+        "fill_blank": fill_blank,
+    }
+    forms = tuple((level, format) for format, own in levels.items() for level in own)
+    counts = set(dates if isinstance(dates, range) else (dates,))
 
     def register(build: Build) -> Build:
-        for level in (level for level in (*choice, *short_answer) if level not in LEVELS):
+        for level in (level for level, _ in forms if level not in LEVELS):
             raise unknown("level", level, LEVELS, f"Give a list of {', '.join(LEVELS)}.")
-        if not (choice or short_answer) or dates not in (1, 2):
-            raise InputError(f"{build.__name__} needs a level in `choice` or `short_answer`, and 1 or 2 `dates`.")
+        if not (forms and counts and counts <= set(range(1, MOST_DATES + 1))):
+            wanted = f"a level in `choice`, `short_answer` or another format, and 1 to {MOST_DATES} `dates`"
+            raise InputError(f"{build.__name__} needs {wanted}.")
         if task not in TASKS:
             program_task(task, (build.__doc__ or "").strip().split("\n")[0])
         if TASKS[task].format != "program":
             raise InputError(f"The task {task} is not made of programs. Name another, or a new one.")
-        forms = (*((level, "single_choice") for level in choice), *((level, "short_answer") for level in short_answer))
-        added = Family(build.__name__, build, forms, dates, widest)  # type: ignore[arg-type]
+        added = Family(build.__name__, build, forms, dates, widest, predicts)
         TASKS[task] = replace(TASKS[task], families=(*TASKS[task].families, added))
         return build
 

@@ -1,37 +1,39 @@
 """Runs a task of programs in one city: for each level, families take turns until it has its sets."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from random import Random
-from string import ascii_uppercase
 
 import numpy as np
 import rasterio
 import shapely
 
+from geoexam.answers.reasoning_tasks import REASONING_TASKS
 from geoexam.builders.generate import Recipe
 from geoexam.builders.programs.families import Family
 from geoexam.builders.programs.search import Views, slide
-from geoexam.builders.programs.setting import LEVELS, Setting
+from geoexam.builders.programs.setting import FEW, LEVELS, Setting
 from geoexam.builders.programs.staging import Staged, stages_of
 from geoexam.builders.programs.thinning import SIBLINGS
-from geoexam.builders.questions import options_of, question_id, set_id
+from geoexam.builders.questions import key_of, options_of, question_id, set_id
 from geoexam.builders.site import Site
 from geoexam.builders.views import image_name, render
 from geoexam.errors import InputError
 from geoexam.facts import Drop, Facts, Truth
 from geoexam.geo import bands, ground
-from geoexam.programs.evidence import Reading, deciding_ground, shares_too_much
-from geoexam.programs.interpreter import arguments_of, kind_of, marks_in, measured_in
+from geoexam.programs.evidence import OPEN_FORMATS, Reading, deciding_ground, shares_too_much
+from geoexam.programs.interpreter import arguments_of, kind_of, marks_in, measured_in, predicts
 from geoexam.programs.matching import bands_of
 from geoexam.programs.stage import Placements, Stage
-from geoexam.programs.values import Answer, are_alike
+from geoexam.programs.values import Answer, are_alike, are_even
 from geoexam.qc import first_objection
 from geoexam.records import (
     Batch,
     Builder,
     Evidence,
+    Format,
     Funnel,
     Level,
     Panel,
@@ -46,14 +48,15 @@ from geoexam.store import Store, digest
 
 _LEAST_FAILURES, _FAILURES_FOR_A_SET = 6, 3
 _VIEWS_TRIED, _VIEWS_TRIED_FOR_A_KEY = 40, 5
+_KEYS_TRIED = 18
 _LEAST_SHOWN_PX, _PATCH_PX = {"easy": 512, "medium": 768, "hard": 1024}, 320
 
 
 @dataclass(frozen=True)
-class _Form:
+class Form:
     family: Family
     level: Level
-    format: str
+    format: Format
 
 
 @dataclass(frozen=True)
@@ -65,9 +68,13 @@ class _Sibling:
 
 
 def generate_programs(site: Site, recipe: Recipe, store: Store, sets_per_level: int) -> Batch:
-    writer = _Writer(site, recipe, store)
-    forms = [_Form(family, *form) for family in recipe.task.families for form in family.forms]
-    stages = [one for one in stages_of(site) if any(form.family.dates == len(one.sources) for form in forms)]
+    writer = SetWriter(site, recipe, store)
+    forms = [Form(family, *form) for family in recipe.task.families for form in family.forms]
+
+    def fitting(staged: Staged, level: Level) -> list[Form]:
+        return [form for form in forms if form.level == level and form.family.runs_on(staged.stage, level)]
+
+    stages = [one for one in stages_of(site) if any(fitting(one, level) for level in LEVELS)]
     # What `max_sets` leaves over goes to the harder levels.
     wanted = {level: min(sets_per_level, (recipe.max_sets + place) // 3) for place, level in enumerate(LEVELS)}
     if not stages:
@@ -79,8 +86,8 @@ def generate_programs(site: Site, recipe: Recipe, store: Store, sets_per_level: 
             views = Views(staged.stage, site.rules)
             for level in LEVELS:
                 left = wanted[level] - len(writer.sets[level])
-                fitting = [form for form in forms if (form.level, form.family.dates) == (level, len(staged.sources))]
-                writer.fill(staged, views, fitting, -(-left // max(1, len(stages) - place)))
+                sharing = sum(bool(fitting(one, level)) for one in stages[place:])
+                writer.fill(staged, views, fitting(staged, level), -(-left // max(1, sharing)))
     in_turn = (sets[place] for place in range(sets_per_level) for sets in writer.sets.values() if place < len(sets))
     sets = tuple(in_turn)
     kept, dropped = sum(map(len, sets)), dict(sorted(writer.dropped.items()))
@@ -88,7 +95,9 @@ def generate_programs(site: Site, recipe: Recipe, store: Store, sets_per_level: 
     return Batch(city=site.city.id, task=recipe.task.name, sets=sets, funnel=funnel)
 
 
-class _Writer:
+class SetWriter:
+    """Makes one task's sibling sets in a city, keeping its keys even and its ground apart."""
+
     def __init__(self, site: Site, recipe: Recipe, store: Store) -> None:
         self.site, self.recipe, self.store = site, recipe, store
         self.sets: dict[Level, list[tuple[Question, ...]]] = {level: [] for level in reversed(LEVELS)}
@@ -100,10 +109,10 @@ class _Writer:
         self._seed = digest(recipe.task.name, site.city.id)
         self._tries = 0
 
-    def fill(self, staged: Staged, views: Views, forms: Sequence[_Form], wanted: int) -> None:
-        failed: Counter[_Form] = Counter()
+    def fill(self, staged: Staged, views: Views, forms: Sequence[Form], wanted: int) -> None:
+        failed: Counter[Form] = Counter()
 
-        def turn(form: _Form) -> tuple[float, str]:
+        def turn(form: Form) -> tuple[float, str]:
             made = 2 * self._made[form.level, form.family.name] + self._made[form.level, form.format] / sum(
                 one.format == form.format for one in forms
             )
@@ -113,39 +122,52 @@ class _Writer:
         while forms and made < wanted and failed.total() < _LEAST_FAILURES + wanted + _FAILURES_FOR_A_SET * made:
             form = min(forms, key=turn)
             try:
-                self.sets[form.level].append(self._try(staged, views, form))
+                self.sets[form.level].append(self.sibling_set(staged, views, form))
                 self._made.update([(form.level, form.family.name), (form.level, form.format)])
                 made += 1
             except Drop as drop:
                 self.dropped[drop.reason] += 1
                 failed[form] += 1
 
-    def _try(self, staged: Staged, views: Views, form: _Form) -> tuple[Question, ...]:
+    def sibling_set(
+        self, staged: Staged, views: Views, form: Form, phrases: Mapping[str, str] | None = None
+    ) -> tuple[Question, ...]:
+        """One try, with fresh marks, at the program that the form's family builds. Raises `Drop` if it gives no set.
+
+        `phrases` stand in for those of the wording, such as the `scenario`.
+        """
         self._tries += 1
         rng = np.random.RandomState(int(digest(self._seed, self._tries)[:8], 16))
         if (free := views.at(form.level, form.family.widest and bool(rng.randint(2)))) is None:
             raise Drop("no_clear_view_large_enough")
-        setting = Setting(staged.stage, form.level, free.side, rng, form.format == "single_choice")
+        is_reasoning = self.recipe.task.name in REASONING_TASKS or form.format not in ("single_choice", "short_answer")
+        has_options, format = form.format == "single_choice", form.format if is_reasoning else None
+        setting = Setting(staged.stage, form.level, free.side, rng, has_options, format)
         built = form.family.build(setting)
         if kind_of(built) is not Answer:
             raise InputError(f"The family {form.family.name} has to return a step that decides, such as `which`.")
+        if predicts(built) != staged.withholds:
+            raise InputError(f"{form.family.name} has to set `predicts` if it asks about a withheld date, and only then.")
         steps, placements, answer = slide(views, free, setting, built)
-        if form.format == "short_answer" and answer.rule is None:
-            raise InputError(f"{steps.op} needs options. List the levels of {form.family.name} under `choice` alone.")
-        siblings = self._siblings(staged, form, steps, placements, answer, rng)
+        _require_format(form, steps, answer)
+        program = Program(family=form.family.name, level=form.level, steps=steps, phrases={}, format=format)
+        siblings = self._siblings(staged, form, program, placements, answer, rng)
         if len(siblings) < (answer.fewest_options if form.format == "single_choice" else 2):
             raise Drop("no_siblings")
         self._used[form.level] += [one.ground for one in siblings]
         self._made.update((form.level, one.truth.label) for one in siblings)
         for source in staged.sources:
             source.store(self.store)
-        return self._worded(form, siblings, Random(rng.randint(2**31)))
+        stems = self.recipe.wording.stems
+        stems = stems | {name: stems[entry] for name, entry in setting.wording.items() if entry in stems}
+        stems |= {name: (text,) for name, text in (phrases or {}).items()}
+        return self._worded(form, siblings, stems, Random(rng.randint(2**31)))
 
     def _siblings(
         self,
         staged: Staged,
-        form: _Form,
-        steps: Step,
+        form: Form,
+        program: Program,
         placements: Placements,
         answer: Answer,
         rng: np.random.RandomState,
@@ -155,17 +177,18 @@ class _Writer:
         for number, key in answer.keys.items():
             by_key[key].append(number)
         order = sorted(rng.permutation(sorted(by_key)).tolist(), key=lambda key: self._made[form.level, key])
+        if form.format == "multi_choice":
+            order = _even_keys(order, {key: answer.chosen(by_key[key][0]) for key in order}, answer)
         waiting = [(key, number) for key in order for number in by_key[key][:_VIEWS_TRIED_FOR_A_KEY]]
-        program = Program(family=form.family.name, level=form.level, steps=steps, phrases={})
         evidence = Evidence(
             variant=form.family.name,
             views=(),
             program=program,
-            short_answer=answer.rule if form.format == "short_answer" else None,
+            short_answer=answer.rule if form.format in OPEN_FORMATS else None,
         )
         found: list[_Sibling] = []
         for _ in range(_VIEWS_TRIED if len(by_key) > 1 else 0):
-            if not waiting or len(found) == SIBLINGS:
+            if not waiting or len(found) == (2 if form.format == "true_false" else SIBLINGS):
                 break
             key, number = waiting.pop(0)
             try:
@@ -176,12 +199,13 @@ class _Writer:
             assert sibling.truth.label == key, "a program gives one answer, whether on a stage or on its evidence"
             found.append(sibling)
             waiting = [one for one in waiting if not are_alike(answer.rule, one[0], key)]
-        return found
+        return found if form.format != "multi_choice" or len(found) == len(order) else []
 
     def _examine(self, staged: Staged, evidence: Evidence, placed: Placements, others: Sequence[_Sibling]) -> _Sibling:
         assert evidence.program is not None
         steps, level = evidence.program.steps, evidence.program.level
         cutouts = staged.cut(int(placed.x[0]), int(placed.y[0]), placed.side)
+        later = cutouts.pop() if staged.withholds else None
         views, chip = _views(staged.stage, steps, level, placed), cutouts[0].chip
         deciding = deciding_ground(steps, views, chip)
         if shares_too_much(deciding, [*self._used[level], *(one.ground for one in others)]):
@@ -190,41 +214,45 @@ class _Writer:
         split, too_wide = ground.split_of_view(self.site.city, patches, self.recipe.dev_share)
         if split is None or (others and split != others[0].split):
             raise Drop("on_both_splits")
-        labelled = [(chip, one) for chip, one in enumerate(staged.sources) if one.cover and measured_in(steps)]
+        shown = staged.sources[: len(cutouts)]
+        labelled = [(chip, one) for chip, one in enumerate(shown) if one.cover and measured_in(steps)]
         covers = [(one.cover[0].model_copy(update={"chip": chip}), one.cover[1]) for chip, one in labelled if one.cover]
         own = {
             "views": views,
             "whole_city": too_wide,
+            "withheld": later and later.chip,
             "grids": tuple(grid for grid, _ in covers),
             "labels": tuple(dict.fromkeys(one.label_source for _, one in labelled)),
         }
-        facts = Facts(evidence.model_copy(update=own), cutouts, self.site.rules, [cells for _, cells in covers])
+        facts = Facts(evidence.model_copy(update=own), cutouts, self.site.rules, [one for _, one in covers], later)
         stems = self.recipe.wording.stems
         truth = Reading(facts, lambda name: stems[name][0] if name in stems else None).truth
         if reason := first_objection(self.recipe.checks, facts, truth):
             raise Drop(reason)
         return _Sibling(facts, truth, split, deciding)
 
-    def _worded(self, form: _Form, siblings: Sequence[_Sibling], rng: Random) -> tuple[Question, ...]:
+    def _worded(
+        self, form: Form, siblings: Sequence[_Sibling], stems: Mapping[str, Sequence[str]], rng: Random
+    ) -> tuple[Question, ...]:
         task, wording = self.recipe.task, self.recipe.wording
         phrases: dict[str, str] = {}
 
         def choose(name: str) -> str | None:
-            return phrases.setdefault(name, rng.choice(wording.stems[name])) if name in wording.stems else None
+            return phrases.setdefault(name, rng.choice(stems[name])) if name in stems else None
 
-        readings = [Reading(one.facts, choose) for one in siblings]
+        claim = rng.choice(siblings).truth.label if form.format == "true_false" else None
+        readings = [Reading(_with_program(one.facts, claim=claim), choose) for one in siblings]
         stem, truths = readings[0].stem, [one.truth for one in readings]
         options = options_of(truths, rng) if form.format == "single_choice" else ()
         if options and all(len(one) <= 3 and one[0].isalpha() and one.isupper() for one in options):
             options = tuple(sorted(options))
+        options = options or readings[0].options
         images = [tuple(image_name(render(one.facts, view)) for view in one.facts.evidence.views) for one in siblings]
         ids = [question_id(task.name, own, stem, options) for own in images]
         builder = Builder(name=task.name, version=task.version, prompt=wording.reference, rules=self.site.rules)
 
         def provenance(facts: Facts) -> Provenance:
-            assert facts.evidence.program is not None
-            program = facts.evidence.program.model_copy(update={"phrases": dict(sorted(phrases.items()))})
-            evidence = facts.evidence.model_copy(update={"program": program})
+            evidence = _with_program(facts, claim=claim, phrases=dict(sorted(phrases.items()))).evidence
             return Provenance(chips=tuple(one.chip for one in facts.cutouts), evidence=evidence, builder=builder)
 
         questions = (
@@ -238,7 +266,7 @@ class _Writer:
                 images=own,
                 question=stem,
                 options=options,
-                answer=ascii_uppercase[options.index(truth.label)] if options else truth.label,
+                answer=key_of(task, sibling.facts.side, truth, options, id),
                 level=form.level,
                 explanation=truth.explanation,
                 siblings=set_id(ids),
@@ -249,9 +277,31 @@ class _Writer:
         return tuple(sorted(questions, key=lambda question: question.id))
 
 
+def _with_program(facts: Facts, **changes: object) -> Facts:
+    assert facts.evidence.program is not None
+    evidence = facts.evidence.model_copy(update={"program": facts.evidence.program.model_copy(update=changes)})
+    return Facts(evidence, facts.cutouts, facts.rules, facts.grids, facts.withheld)
+
+
+def _require_format(form: Form, steps: Step, answer: Answer) -> None:
+    rule, name = answer.rule, form.family.name
+    if form.format in OPEN_FORMATS and rule is None:
+        raise InputError(f"{steps.op} needs options. List the levels of {name} under `choice` alone.")
+    if form.format == "multi_choice" and not (rule and rule.kind == "names" and len(rule.names) <= FEW):
+        raise InputError(f"A multi_choice ends in `which`, of at most {FEW} marks, and {name} does not.")
+
+
+def _even_keys(order: list[str], chosen: Mapping[str, list[str]], answer: Answer) -> list[str]:
+    """The first few keys among which each option is right equally often, and not always. Most have several right."""
+    assert answer.rule is not None
+    keys = sorted((key for key in order if len(chosen[key]) < len(answer.rule.names)), key=lambda key: "," not in key)
+    groups = (group for size in (3, SIBLINGS, 2) for group in combinations(keys[:_KEYS_TRIED], size))
+    return list(next((group for group in groups if are_even([chosen[key] for key in group], answer.rule.names)), ()))
+
+
 def _views(stage: Stage, steps: Step, level: Level, placed: Placements) -> tuple[View, ...]:
     """A view of each date, stretched alike; or, where a patch is sought, one view and the patch."""
-    dates = [stage.part(number)[0] for number in range(len(stage.dates))]
+    dates = [stage.part(number)[0] for number in range(stage.shown)]
     white = max(one.white for one in dates)
 
     def panel(date: int, roles: tuple[str, ...]) -> tuple[Panel]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from geoexam.builders.programs.setting import Setting
-from geoexam.builders.programs.staging import LEAST_SIDE_PX
+from geoexam.builders.programs.staging import LEAST_SERIES_SIDE_PX, LEAST_SIDE_PX
 from geoexam.builders.programs.thinning import thinned
 from geoexam.facts import Drop
 from geoexam.geo import quality
@@ -37,7 +37,9 @@ class Views:
     def at(self, level: Level, widest: bool) -> Placements | None:
         """Of the largest side that the level wants and the stage has room for."""
         if (level, widest) not in self._found:
-            wanted, least = (max(side, -(-self.rules.min_chip_px // 32) * 32) for side in _SIDES[level])
+            is_short = level == "easy" and len(self.stage.dates) > 2  # Several small views make up for one wide.
+            sizes = (_SIDES[level][0], LEAST_SERIES_SIDE_PX) if is_short else _SIDES[level]
+            wanted, least = (max(side, -(-self.rules.min_chip_px // 32) * 32) for side in sizes)
             # A view nearly as large as the stage could hardly be moved.
             room = max(int(0.94 * min(self.stage.shape)), least if min(self.stage.shape) >= least else 0)
             sides = range(min(_WIDEST_PX if widest and level == "hard" else wanted, room) // 32 * 32, least - 1, -32)
@@ -60,15 +62,28 @@ class Views:
                 is_free &= sums[y + side, x + side] - sums[y, x + side] - sums[y + side, x] + sums[y, x] <= limit
         return np.flatnonzero(is_free)
 
-    def drawn(self, free: Placements, count: int, rng: np.random.RandomState, program: Step) -> Placements:
-        """At random; but where a mask is rare, half are moved so that one of the marks falls on it."""
+    def drawn(self, free: Placements, count: int, setting: Setting, program: Step) -> Placements:
+        """At random, among those that the setting requires."""
+        if not setting.required:
+            return self._aimed(free, count, setting, program)
+        run = Run(self.stage, self._aimed(free, 3 * _SAMPLES, setting, program))
+        fitting = np.flatnonzero(np.all([run(step).sure[:, 0] for step in setting.required], axis=0))
+        if not len(fitting):
+            raise Drop("no_clear_answer")
+        return run.placements[fitting[:count]]
+
+    def _aimed(self, free: Placements, count: int, setting: Setting, program: Step) -> Placements:
+        """Where a mask is rare, half are moved so that one of the marks falls on it. The rest are the quiet controls."""
+        rng = setting.rng
         some = free[rng.randint(0, len(free), count)]
         some = replace(some, orientation=rng.randint(0, 8, count), patch=rng.randint(0, 8 * 3600, count))
-        masks = [mask_of(self.stage, step) for step in measured_in(program)]
+        masks = [mask_of(self.stage, step) for step in setting.aim or measured_in(program)]
         rarest = min((mask.spots for mask in masks), key=len, default=np.empty((0, 2)))
         if not 0 < len(rarest) < _RARE_SHARE * np.prod(self.stage.shape) / SPOT_STEP_PX**2:
             return some
-        centres = np.array([np.reshape(one, (-1, 2)).mean(axis=0) for one in marks_in(program)[0].points], int)
+        aimed_marks = marks_in(program)[: None if setting.aim else 1]
+        points = [one for marks in aimed_marks for one in marks.points]
+        centres = np.array([np.reshape(one, (-1, 2)).mean(axis=0) for one in points], int)
         rows, columns = some.on_stage(*centres.T)
         mark, spots = (
             (np.arange(count), rng.randint(0, len(centres), count)),
@@ -83,11 +98,11 @@ class Views:
 def slide(views: Views, free: Placements, setting: Setting, program: Step) -> tuple[Step, Placements, Answer]:
     """The program with its marks settled, and its answers on many views, less those that are not worth asking."""
     stage, marks, condition = views.stage, marks_in(program)[-1], program.of[0]
-    if isinstance(condition, Step) and kind_of(condition) is Flags and marks in setting.pools:
-        run = Run(stage, views.drawn(free, _FOR_A_POOL, setting.rng, program))
+    if isinstance(condition, Step) and issubclass(kind_of(condition), Flags) and marks in setting.pools:
+        run = Run(stage, views.drawn(free, _FOR_A_POOL * (2 if setting.format else 1), setting, program))
         program, placements = thinned(run, setting, program, marks)
     else:
-        placements = views.drawn(free, _FOR_LINES if marks.shape == "line" else _SAMPLES, setting.rng, program)
+        placements = views.drawn(free, _FOR_LINES if marks.shape == "line" else _SAMPLES, setting, program)
     answer: Answer = Run(stage, placements)(program)
     if not answer.keys:
         raise Drop("no_clear_answer")

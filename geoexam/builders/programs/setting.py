@@ -15,7 +15,8 @@ from geoexam.programs.drawing import round_number
 from geoexam.programs.interpreter import mask_of, walk
 from geoexam.programs.masks import SPOT_STEP_PX
 from geoexam.programs.stage import Stage
-from geoexam.records import Level, Marks, Step
+from geoexam.programs.surfaces import SURFACES
+from geoexam.records import Format, Level, Marks, Step
 
 T = TypeVar("T")
 LEVELS: tuple[Level, ...] = ("easy", "medium", "hard")
@@ -23,17 +24,36 @@ _NAMES = "ABCDEFGHJKLMNPQRSTUVWXYZ"
 """Taken from the end, so that a few marks are not named as options are. I and O would be read as digits."""
 CROWD = len(_NAMES) + 1
 """From so many marks on, each is named by a letter and a digit, and drawn smaller."""
+FEW = 12
+"""So many marks can be options, without a name that is also an option's letter."""
 _IN_A_ROW = 9
 _MOST_MARKS, _LEAST_POOL, _POOL_FOR_A_MARK = 100, 500, 22
-_LEAST_PRESENT_PX = 100
+_LEAST_REASONING_POOL = 1200
+_LEAST_PRESENT_PX, _LEAST_HISTORY_PX = 100, 200
+_COMMON_HISTORIES = 3
+_FOLLOWED = ("water", "vegetation", "bare")
 
 
 class Setting:
     """Lengths of marks are shares of the view's side. Marks lie at random, clear of each other and of the edge."""
 
-    def __init__(self, stage: Stage, level: Level, side: int, rng: np.random.RandomState, has_options: bool) -> None:
+    def __init__(
+        self,
+        stage: Stage,
+        level: Level,
+        side: int,
+        rng: np.random.RandomState,
+        has_options: bool,
+        format: Format | None = None,
+    ) -> None:
         self.level, self.side, self.gsd_m, self.rng = level, side, stage.gsd_m, rng
-        self._stage, self.has_options = stage, has_options
+        self._stage, self.has_options, self.dates = stage, has_options, stage.shown
+        self.format = format
+        """As that of a `Program`."""
+        self.wording: dict[str, str] = {}
+        self.required: list[Step] = []
+        self.aim: list[Step] = []
+        """Masks of where something happened. Views are drawn to them if they are rare."""
         self.pools: dict[Marks, Marks] = {}
         """For scattered marks, many more of their kind, which could stand in their place."""
 
@@ -66,6 +86,60 @@ class Setting:
         changes = [way(name) for name in ("vegetation", "water") for way in (programs.lost, programs.gained)]
         return self.present(*changes, programs.burnt())
 
+    def has(self, *masks: Step) -> bool:
+        return not any(_absence(self._stage, mask) for mask in masks)
+
+    def history(self) -> tuple[str, str]:
+        """A surface that changes in the series, and one of its commoner histories, as `fits` takes it."""
+        name, patterns = self._one_with(lambda pattern: len(set(pattern)) > 1)
+        pattern = self.one_of(*patterns[:_COMMON_HISTORIES])
+        turn = next(date for date in range(1, self.dates) if pattern[date] != pattern[date - 1])
+        self.aim = [programs.appeared(name, *(turn - 1, turn)[:: 1 if pattern[turn] == "1" else -1])]
+        return name, pattern
+
+    def arriving(self) -> str:
+        """A surface that comes to some ground in the course of the series."""
+        name, _ = self._one_with(lambda pattern: pattern[0] == "0" and "1" in pattern)
+        self.aim = [programs.appeared(name, 0, self.dates - 1)]
+        return name
+
+    def advancing(self) -> str:
+        """A surface that gained far more than it lost, up to the last image and after it. Crops only come and go."""
+        last = self.dates - 1
+        self.surface()
+
+        def advances(name: str, before: int, after: int) -> bool:
+            won, lost = (programs.appeared(name, *pair) for pair in ((before, after), (after, before)))
+            return self.has(won) and len(mask_of(self._stage, won).spots) > 3 * len(mask_of(self._stage, lost).spots)
+
+        names = [name for name in SURFACES if advances(name, last - 1, last) and advances(name, last, last + 1)]
+        if not names:
+            raise Drop("no_trend")
+        self.aim = [programs.appeared(name := self.one_of(*names), last, last + 1)]
+        return name
+
+    def _one_with(self, is_wanted: Callable[[str], bool]) -> tuple[str, list[str]]:
+        self.surface()
+        found = [(name, list(filter(is_wanted, _histories(self._stage, name)))) for name in _FOLLOWED]
+        if not (found := [one for one in found if one[1]]):
+            raise Drop("nothing_changed")
+        return self.one_of(*found)
+
+    def word(self, **entries: str) -> None:
+        """Says which entry of the wording stands for a phrase, such as the `scenario` that opens the question."""
+        self.wording |= entries
+
+    def require(self, *conditions: Step) -> None:
+        """Only views where these hold are tried. Each is about a single mark, such as the start of a journey."""
+        self.required += conditions
+
+    def apart(self, *marks: Marks) -> list[Marks]:
+        """Single marks, each with a name of its own if there are several, for steps that speak of them one by one."""
+        names = _NAMES[-len(marks) :] if len(marks) > 1 else [""]
+        for one in marks:
+            del self.pools[one]
+        return [one.model_copy(update={"names": (name,)}) for one, name in zip(marks, names, strict=True)]
+
     def view(self) -> Marks:
         return Marks(shape="view", names=("",), points=((0, 0, self.side, self.side),))
 
@@ -78,20 +152,20 @@ class Setting:
         return Marks(shape="cell", names=names, points=points)
 
     def dots(self, count: int, colour: str = "yellow", margin: float = 0.06) -> Marks:
-        return self._scattered("dot", count, self._corners(np.zeros((_pool(count), 2)), margin), colour)
+        return self._scattered("dot", count, self._corners(np.zeros((self._pool(count), 2)), margin), colour)
 
     def squares(self, count: int, side: float) -> Marks:
-        return self._boxes("square", count, np.full((_pool(count), 2), side))
+        return self._boxes("square", count, np.full((self._pool(count), 2), side))
 
     def rectangles(self, count: int, shortest: float, longest: float) -> Marks:
-        return self._boxes("rectangle", count, self.rng.uniform(shortest, longest, (_pool(count), 2)))
+        return self._boxes("rectangle", count, self.rng.uniform(shortest, longest, (self._pool(count), 2)))
 
-    def lines(self, count: int, length: float) -> Marks:
-        angles = self.rng.uniform(0, 2 * np.pi, _pool(count) // 2)
+    def lines(self, count: int, length: float, colour: str = "yellow") -> Marks:
+        angles = self.rng.uniform(0, 2 * np.pi, self._pool(count) // 2)
         spans = length * np.column_stack([np.cos(angles), np.sin(angles)])
         corners, spans = self._corners(np.abs(spans), 0.06), np.rint(spans * self.side)
         starts = corners + np.maximum(-spans, 0)
-        return self._scattered("line", count, np.hstack([starts, starts + spans]))
+        return self._scattered("line", count, np.hstack([starts, starts + spans]), colour)
 
     def route(self, legs: int) -> Marks:
         """One line that zigzags across the view."""
@@ -100,6 +174,13 @@ class Setting:
         bends = np.column_stack([along, 0.5 + swing * (-1) ** (np.arange(legs + 1) + self.rng.randint(2))])
         points = np.rint(bends[:, :: self.one_of(1, -1)] * self.side).astype(int)
         return Marks(shape="line", names=("",), points=(tuple(points.ravel().tolist()),))
+
+    def _pool(self, count: int) -> int:
+        if not 1 <= count <= _MOST_MARKS:
+            raise InputError(f"A family can scatter 1 to {_MOST_MARKS} marks, not {count}.")
+        if self.format:  # Several rules leave few marks clear. A single mark is not thinned.
+            return max(_LEAST_REASONING_POOL, _POOL_FOR_A_MARK * count) if count > 1 else _POOL_FOR_A_MARK
+        return max(_LEAST_POOL, _POOL_FOR_A_MARK * count)
 
     def _corners(self, sizes: np.ndarray, margin: float) -> np.ndarray:
         return np.rint((margin + self.rng.random_sample(sizes.shape) * (1 - 2 * margin - sizes)) * self.side)
@@ -164,10 +245,17 @@ class Setting:
         return shapely.box(*(points + np.array([-0.3, -1.2, 0.3, 0.3]) * name).T)
 
 
-def _pool(count: int) -> int:
-    if not 1 <= count <= _MOST_MARKS:
-        raise InputError(f"A family can scatter 1 to {_MOST_MARKS} marks, not {count}.")
-    return max(_LEAST_POOL, _POOL_FOR_A_MARK * count)
+@lru_cache(maxsize=8)
+def _histories(stage: Stage, name: str) -> list[str]:
+    """Those that enough ground surely has, the commonest first."""
+    masks = [mask_of(stage, programs.surface(name, date)) for date in range(stage.shown)]
+    sure, possible = (
+        np.array([getattr(one, layer)[::SPOT_STEP_PX, ::SPOT_STEP_PX] for one in masks]) for layer in ("sure", "possible")
+    )
+    is_clear = (sure | ~possible).all(axis=0)
+    counts = np.bincount(np.tensordot(1 << np.arange(stage.shown)[::-1], sure, 1)[is_clear])
+    common = (code for code in np.argsort(-counts, kind="stable") if counts[code] * SPOT_STEP_PX**2 >= _LEAST_HISTORY_PX)
+    return [f"{code:0{stage.shown}b}" for code in common]
 
 
 @lru_cache(maxsize=32)

@@ -1,23 +1,27 @@
-"""Chooses which of a city's mosaics programs run on, alone and in pairs, and cuts their chips."""
+"""Chooses which of a city's mosaics programs run on, alone, in pairs and in series, and cuts their chips."""
 
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from itertools import combinations
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from geoexam.builders.pairing import series_of
 from geoexam.builders.site import Site
 from geoexam.geo import bands, ground, quality
 from geoexam.geo.chips import Cutout, Whole, geotiff, raster_name, stacked
 from geoexam.geo.grids import Cells
 from geoexam.io import dates
-from geoexam.programs.stage import Date, Stage
+from geoexam.programs.stage import MOST_DATES, Date, Stage
 from geoexam.records import Grid, LabelSource
 from geoexam.sources.mosaic.windows import Mosaic, Window
 from geoexam.store import Store, write_atomic
 
-LEAST_SIDE_PX = 192
+LEAST_SIDE_PX, LEAST_SERIES_SIDE_PX = 192, 96
+_LEAST_TO_PREDICT = 4
+"""Dates of a series, so that three are left for the other questions."""
 _MOST_SINGLES, _MOST_PAIRS = 4, 3
 _SATELLITE_GSD_M = 4
 
@@ -73,10 +77,15 @@ class StageSource:
 @dataclass(frozen=True)
 class Staged:
     sources: tuple[StageSource, ...]
+    withholds: bool = False
+    """As that of its stage."""
 
     @cached_property
     def stage(self) -> Stage:
-        return Stage(tuple(source.date for source in self.sources))
+        found = [source.date for source in self.sources]
+        if self.withholds:  # Evidence holds labels only for what is shown.
+            found[-1] = Date(found[-1].whole, found[-1].chip)
+        return Stage(tuple(found), self.withholds)
 
     def cut(self, x: int, y: int, side: int) -> list[Cutout]:
         places = zip(self.sources, self.stage.slices, strict=True)
@@ -87,23 +96,70 @@ _chosen: WeakKeyDictionary[Site, list[Staged]] = WeakKeyDictionary()
 
 
 def stages_of(site: Site) -> list[Staged]:
-    """A few single dates, then a few pairs. The satellites' clearest come first, and new ground before other dates."""
+    """A few single dates, series and pairs. The satellites' clearest come first, and new ground before other dates.
+
+    The last date of a long series settles predictions, and so no other stage has its ground from then on.
+    """
     if site not in _chosen:
-        sources = sorted((StageSource(site, one) for one in site.mosaics if _is_usable(one)), key=_rank)
+        usable = sorted((StageSource(site, one) for one in site.mosaics if _is_usable(one)), key=_rank)
+        series = _longest_series(site, usable)
+        later = series.pop() if len(series) >= _LEAST_TO_PREDICT else None
+        sources = [one for one in usable if _side(one) >= LEAST_SIDE_PX and not (later and _would_spoil(one, later))]
         new_ground = [
             one
             for place, one in enumerate(sources)
             if not any(_is_same_ground(one, other) for other in sources[:place])
         ]
         singles = [(one,) for one in dict.fromkeys((*new_ground, *sources))][:_MOST_SINGLES]
-        _chosen[site] = [Staged(one) for one in (*singles, *_pairs(sources))]
+        _chosen[site] = [Staged(one) for one in (*singles, *_runs(series), *_pairs(sources))]
+        _chosen[site] += [Staged((*one, later), withholds=True) for one in _pasts(series)] if later else []
     return _chosen[site]
+
+
+def _side(source: StageSource) -> int:
+    return min(source.plan.width, source.plan.height)
+
+
+def _days(source: StageSource) -> tuple[date, date]:
+    return dates.span(source.plan.datetime or "")
+
+
+def _would_spoil(source: StageSource, later: StageSource) -> bool:
+    is_as_late = bool(source.plan.datetime) and _days(source)[1] >= _days(later)[0]
+    return is_as_late and ground.overlaps(source.mosaic.footprint, [later.mosaic.footprint])
+
+
+def _longest_series(site: Site, usable: list[StageSource]) -> list[StageSource]:
+    """Clear dates with near infrared that lie on one grid, each wholly after the one before."""
+    clear = {one.mosaic: one for one in usable if "nir" in one.plan.roles and one.clear_share >= 0.9}
+    found: list[list[StageSource]] = [[]]
+    for mosaics in series_of(site) if len(clear) > 2 else ():
+        found.append(series := [])
+        for source in (clear[one] for one in mosaics if one in clear):
+            if not series or _days(series[-1])[1] < _days(source)[0]:
+                series.append(source)
+    return max(found, key=len)
+
+
+def _runs(series: list[StageSource]) -> list[tuple[StageSource, ...]]:
+    """Of three dates or more: from end to end at three lengths, and close together at each end."""
+
+    def spread(count: int) -> list[StageSource]:
+        return [series[round(place)] for place in np.linspace(0, len(series) - 1, min(count, len(series)))]
+
+    runs = (series[:4], spread(6), spread(MOST_DATES), spread(4), series[-4:], series[:3]) if len(series) > 2 else ()
+    return list(dict.fromkeys(map(tuple, runs)))
+
+
+def _pasts(series: list[StageSource]) -> list[tuple[StageSource, ...]]:
+    """What a prediction shows. Change often slows, so the early dates are tried as well as the late."""
+    return list(dict.fromkeys(map(tuple, (series[-4:], series[:3], series[:2]))))
 
 
 def _is_usable(mosaic: Mosaic) -> bool:
     plan = mosaic.plan
     can_be_shown = bands.natural(plan.roles) or set(bands.FALSE_COLOUR) <= set(plan.roles)
-    return bool(can_be_shown) and min(plan.width, plan.height) >= LEAST_SIDE_PX and not plan.scenes[0].nominal
+    return bool(can_be_shown) and min(plan.width, plan.height) >= LEAST_SERIES_SIDE_PX and not plan.scenes[0].nominal
 
 
 def _rank(source: StageSource) -> tuple[object, ...]:

@@ -86,7 +86,7 @@ def _usual_blanks(items: Sequence[Item]) -> Iterator[Fault]:
     """Shuffling keys among questions, the test for blanks, cannot see that most of them are the same."""
     texts: dict[str, Counter[str]] = defaultdict(Counter)
     for item in items:
-        if item.kind.family == "words" and item.key:
+        if item.family == "words" and item.key:
             texts[item.task].update(" ".join(words(text)) for text in item.key)
     for task, counts in texts.items():
         ((text, times),) = counts.most_common(1)
@@ -98,7 +98,7 @@ def _usual_answers(items: Sequence[Item]) -> Iterator[Fault]:
     """The best constant reply sets chance, so no solver can show that it does too well."""
     parts = defaultdict(list)
     for item in items:
-        if item.rule and item.key and item.kind.family == "rule":
+        if item.rule and item.key and item.family == "rule":
             parts[item.task, item.rule.kind, item.rule.unit].append(item)
     for (task, _, _), part in parts.items():
         times, row = best_constant(open_keys(part))

@@ -35,11 +35,11 @@ class Paper:
 
     @property
     def is_text(self) -> bool:
-        return self.items[0].kind.family == "words"
+        return self.items[0].family == "words"
 
     @property
     def is_open(self) -> bool:
-        return self.items[0].kind.family == "rule"
+        return self.items[0].family == "rule"
 
     @cached_property
     def sets(self) -> np.ndarray:
@@ -176,7 +176,7 @@ def is_auditable(item: Item) -> bool:
 def papers_of(items: Sequence[Item]) -> list[Paper]:
     parts = defaultdict(list)
     for item in filter(is_auditable, items):
-        parts[item.task, item.format].append(item)
+        parts[item.task, item.format, item.family].append(item)
     return [Paper(parts[name]) for name in sorted(parts)]
 
 

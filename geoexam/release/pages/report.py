@@ -14,6 +14,7 @@ from shapely.affinity import affine_transform
 from geoexam.answers.formats import format_named
 from geoexam.facts import Facts, Truth
 from geoexam.geo import ground
+from geoexam.programs.evidence import overlay_count
 from geoexam.records import Evidence, Question
 from geoexam.release.manifest import Lock, Manifest, overlay_name
 from geoexam.release.pages.card import TEMPLATES
@@ -40,15 +41,17 @@ def entry_of(question: Question, facts: Facts, truth: Truth | None) -> Entry:
             "subject": svg_path([thing.outline for thing in subjects]),
             "key": svg_path([truth.outline.envelope] if truth and truth.outline and question.format == "box" else []),
         },
-        **({"tint": overlay_name(question), "tinted": _tinted(facts.evidence)} if facts.evidence.program else {}),
+        **({"tints": _tints(question)} if facts.evidence.program else {}),
         "provenance": provenance_lines(question),
         **({"priors": [prior.model_dump() for prior in written.priors]} if written else {}),
     }
 
 
-def _tinted(evidence: Evidence) -> int:
-    """How many of the images the overlay fits: all but a patch."""
-    return sum(view.crop is None for view in evidence.views)
+def _tints(question: Question) -> list[str]:
+    """The overlay of each image but a patch."""
+    evidence = question.provenance.evidence
+    count = overlay_count(evidence)
+    return [overlay_name(question, place % count) for place, view in enumerate(evidence.views) if view.crop is None]
 
 
 def key_text(question: Question) -> str:

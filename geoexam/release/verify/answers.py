@@ -68,7 +68,7 @@ def _fault_in_key(release: Release, question: Question, facts: Facts, truth: Tru
         return "its answer needs complete labels, which its evidence does not have"
     if fault := _fault_in_masks(question, truth):
         return fault
-    if question.options and truth.label not in question.options:
+    if question.options and truth.key is None and truth.label not in question.options:
         return f"its evidence gives {truth.label!r}, which is not among its options"
     if unsafe := sorted(truth.near & set(question.options) - {truth.label}):
         return f"its evidence does not rule out the option {unsafe[0]!r}"

@@ -33,6 +33,7 @@ def _fault_in_set(siblings: SiblingSet) -> str | None:
         return "its sibling set is not whole"
     if len({(one.task, one.question, one.options, one.split, one.method) for one in siblings}) > 1:
         return "its siblings differ in task, stem, options, split or method"
-    if first.options and not len({one.answer for one in siblings}) == len(siblings) == len(set(first.options)):
+    takes_turns = first.options and first.format != "multi_choice"
+    if takes_turns and not len({one.answer for one in siblings}) == len(siblings) == len(set(first.options)):
         return "the options of its set are not each right exactly once"
     return fault_in_program_set(siblings) if first.provenance.evidence.program else None

@@ -35,7 +35,7 @@ function sibling(entry) {
   const sought = valueOf("traced") || valueOf("find").toLowerCase();
   const found = sought.length > 3 && entry.id.startsWith(sought);
   const over = (place) =>
-    place < entry.tinted ? element("img", { src: entry.tint, alt: "", className: "tint" }) : overlay(entry);
+    entry.tints?.[place] ? element("img", { src: entry.tints[place], alt: "", className: "tint" }) : overlay(entry);
   const pictures = entry.images.map((src, place) =>
     element("div", { className: "picture" }, element("img", { src, alt: "Image of question " + entry.id }), over(place)));
   const lines = entry.provenance.flatMap(([heading, line]) => [element("dt", {}, heading), element("dd", {}, line)]);

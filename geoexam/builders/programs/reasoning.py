@@ -1,0 +1,253 @@
+"""The computed forms of seven of VLRS-Bench's tasks. A model may write more questions under the same names."""
+
+from collections.abc import Callable
+
+from geoexam import programs as p
+from geoexam.builders.gpt_collaboration import tasks as written_tasks  # noqa: F401  It makes the tasks.
+from geoexam.builders.needs import FOUR_DATES, NEAR_INFRARED, THREE_DATES, TWO_DATES
+from geoexam.builders.programs.families import family, give_programs
+from geoexam.builders.programs.setting import LEVELS, Setting
+from geoexam.builders.programs.tasks import EASY, HARD, MEDIUM
+from geoexam.facts import Drop
+from geoexam.programs.interpreter import marks_in
+from geoexam.records import Marks, Step
+
+FEW = EASY + MEDIUM
+"""The levels with few enough marks to be options."""
+SEVERAL, SERIES = range(2, 9), range(3, 9)
+_SURFACES = ("water", "vegetation", "bare")
+_SITES = {
+    "pump_house": ("bare", "water"),
+    "campsite": ("vegetation", "water"),
+    "mooring": ("water", "bare"),
+    "fish_farm": ("water", "vegetation"),
+    "timber_yard": ("bare", "vegetation"),
+    "apiary": ("vegetation", "bare"),
+}
+"""The surface that each stands on, and the one that it has to be near, but not too near."""
+_PLOTS = {
+    "nature_reserve": ("water", "vegetation", "bare"),
+    "boatyard": ("water", "bare", "vegetation"),
+    "garden_suburb": ("bare", "vegetation", "water"),
+}
+"""Two surfaces that each needs some of, and one that it can take little of."""
+
+for _name, _needs in {
+    "planning_reasoning": (),
+    "evaluation_reasoning": (),
+    "counterfactual_reasoning": (),
+    "evolution_reasoning": (TWO_DATES,),
+    "consistency_reasoning": (TWO_DATES,),
+    "causal_chain": (THREE_DATES,),
+    "state_prediction": (FOUR_DATES,),
+}.items():
+    give_programs(_name, needs=(NEAR_INFRARED, *_needs))
+
+
+def _pick(s: Setting, condition: Step) -> Step:
+    """One mark where options or a claim name it, and else all that qualify; of a crowd, perhaps their number."""
+    if s.level == "hard":
+        return p.count(condition) if s.has_options else s.one_of(p.which, p.which, p.count)(condition)
+    return p.which_one(condition) if s.format in ("single_choice", "true_false") else p.which(condition)
+
+
+def _how_many(s: Setting) -> int:
+    return s.by_level(4, 9, 99 if s.side >= 600 else 72)
+
+
+def _small_squares(s: Setting, count: int) -> Marks:
+    return s.squares(count, max(s.by_level(0.07, 0.045, 0.025), 14 / s.side))
+
+
+def _broad(s: Setting, name: str) -> Step:
+    return p.wide(p.surface(name), s.metres(s.by_level(6, 8, 8)))
+
+
+def _use(s: Setting, uses: dict[str, tuple[str, ...]], slot: str = "use") -> tuple[str, ...]:
+    """The surfaces of something that the scene has room for. The stem then names it."""
+    possible = [use for use, names in uses.items() if s.has(*(_broad(s, name) for name in names[:2]))]
+    if not possible:
+        s.surface()  # It may have a more telling reason.
+        raise Drop("too_few_surfaces")
+    s.word(**{slot: f"{(use := s.one_of(*possible))}_use"})
+    return uses[use]
+
+
+def _site_rules(s: Setting, dots: Marks) -> list[Step]:
+    ground, beside = _use(s, _SITES)
+    near = s.side * s.by_level(0.05, 0.03, 0.014)
+    away = p.distance(_broad(s, beside), dots)
+    rules = [p.on(p.surface(ground), dots), p.over(away, s.metres(near)), p.at_most(away, s.metres(3 * near))]
+    (third,) = (_broad(s, name) for name in _SURFACES if name not in (ground, beside))
+    if s.level != "easy" and s.has(third) and s.one_of(True, False):
+        rules.append(p.over(p.distance(third, dots), s.metres(near)))
+    return rules
+
+
+def _plot_rules(s: Setting, squares: Marks, slot: str = "use") -> list[Step]:
+    first, second, unwanted = (p.share(p.surface(name), squares) for name in _use(s, _PLOTS, slot))
+    rules = [p.over(first, s.one_of(10, 25)), p.over(second, s.one_of(10, 25)), p.at_most(unwanted, 25)]
+    return rules + [p.at_most(first, 50)] * (s.level != "easy")
+
+
+def _plots(s: Setting, count: int) -> Marks:
+    return s.squares(count, s.by_level(0.18, 0.1, max(0.04, 24 / s.side)))
+
+
+def _every_form(task: str, **more: object) -> Callable[[Callable[[Setting], Step]], Callable[[Setting], Step]]:
+    """A crowd has too many marks to be options, and a claim about it would be right by luck half the time."""
+    return family(task, choice=FEW, multi_choice=FEW, true_false=FEW, fill_blank=LEVELS, **more)  # type: ignore[arg-type]
+
+
+@_every_form("planning_reasoning")
+def site_that_meets_the_rules(s: Setting) -> Step:
+    s.word(scenario="siting_scenario")
+    return _pick(s, p.meets(*_site_rules(s, s.dots(_how_many(s)))))
+
+
+@_every_form("planning_reasoning")
+def plot_that_meets_the_rules(s: Setting) -> Step:
+    s.word(scenario="plots_scenario")
+    return _pick(s, p.meets(*_plot_rules(s, _plots(s, _how_many(s)))))
+
+
+@family("planning_reasoning", choice=EASY, multi_choice=FEW, true_false=EASY, fill_blank=FEW)
+def crossing_that_meets_the_rules(s: Setting) -> Step:
+    s.word(scenario="crossing_scenario")
+    lines = s.lines(s.by_level(4, 8, 0), s.by_level(0.25, 0.15, 0))
+    stretches = p.crossings(s.surface("water"), lines, s.metres(5))
+    ends = p.ends_on(s.surface("land", "vegetation"), lines)
+    return _pick(s, p.meets(ends, p.at_least(stretches, 1), p.at_most(stretches, 1)))
+
+
+@family("evaluation_reasoning", choice=EASY, multi_choice=EASY, true_false=EASY, fill_blank=EASY)
+def rules_that_a_site_breaks(s: Setting) -> Step:
+    s.word(scenario="site_plan_scenario")
+    (dot,) = s.apart(s.dots(1, margin=0.25))
+    return _pick(s, p.broken(*_site_rules(s, dot)))
+
+
+@family("evaluation_reasoning", choice=FEW, multi_choice=FEW, true_false=FEW, fill_blank=FEW)
+def rules_that_a_plot_breaks(s: Setting) -> Step:
+    s.word(scenario="plot_plan_scenario")
+    (square,) = s.apart(_plots(s, 1))
+    return _pick(s, p.broken(*_plot_rules(s, square)))
+
+
+@family("evaluation_reasoning", multi_choice=MEDIUM, true_false=MEDIUM, fill_blank=MEDIUM)
+def rules_that_a_scheme_breaks(s: Setting) -> Step:
+    s.word(scenario="scheme_scenario")
+    dot, square = s.apart(s.dots(1, margin=0.2), _plots(s, 1))
+    return p.which(p.broken(*_site_rules(s, dot)[:3], *_plot_rules(s, square, "other_use")[:2]))
+
+
+@family("evaluation_reasoning", choice=HARD, fill_blank=HARD)
+def sites_that_need_one_waiver(s: Setting) -> Step:
+    s.word(scenario="waiver_scenario")
+    count = _how_many(s)
+    return _pick(s, p.breaks(1, *(_site_rules(s, s.dots(count)) if s.one_of(0, 1) else _plot_rules(s, _plots(s, count)))))
+
+
+@_every_form("counterfactual_reasoning")
+def sites_that_would_be_overrun(s: Setting) -> Step:
+    advancing = s.present(*(_broad(s, name) for name in ("water", "water", "bare")))
+    is_flood = advancing == _broad(s, "water")
+    s.word(scenario="flood_scenario" if is_flood else "clearing_scenario")
+    ground, metres = s.surface("land" if is_flood else "vegetation"), s.metres(s.side * s.by_level(0.08, 0.05, 0.025))
+    return _pick(s, p.overrun(advancing, ground, s.dots(_how_many(s)), metres))
+
+
+@family("counterfactual_reasoning", choice=FEW, multi_choice=FEW, true_false=FEW, fill_blank=FEW)
+def sites_that_a_barrier_would_cut_off(s: Setting) -> Step:
+    ground = s.surface("water", "water", "land")
+    s.word(scenario="dam_scenario" if ground.of[0] == "water" else "fence_scenario")
+    barrier, origin = s.lines(1, s.one_of(0.35, 0.5), "magenta"), s.dots(1, "cyan", margin=0.15)
+    s.require(p.on(ground, origin), p.ends_on(p.other_than(ground), barrier))
+    return _pick(s, p.severed(ground, origin, barrier, s.dots(s.by_level(4, 7, 0))))
+
+
+@family("counterfactual_reasoning", multi_choice=MEDIUM, true_false=MEDIUM, fill_blank=MEDIUM + HARD)
+def sites_that_a_flood_would_strand(s: Setting) -> Step:
+    s.word(scenario="stranding_scenario")
+    water, origin = s.present(_broad(s, "water")), s.dots(1, "cyan", margin=0.2)
+    metres = s.metres(s.side * s.by_level(0, 0.03, 0.02))
+    s.require(p.over(p.distance(water, origin), 1.5 * metres))
+    return _pick(s, p.stranded(water, origin, s.dots(s.by_level(0, 7, 60)), metres))
+
+
+def _timeline(s: Setting, name: str, marks: Marks) -> Step:
+    return p.timeline(name, marks, s.dates)
+
+
+@family("evolution_reasoning", choice=FEW, true_false=FEW, dates=SEVERAL)
+def history_of_a_place(s: Setting) -> Step:
+    s.word(scenario="record_scenario")
+    (name, _), (square,) = s.history(), s.apart(_small_squares(s, 1))
+    return p.history(_timeline(s, name, square))
+
+
+@family("evolution_reasoning", choice=MEDIUM, fill_blank=FEW, dates=SERIES)
+def when_a_place_changed(s: Setting) -> Step:
+    s.word(scenario="record_scenario")
+    name, (square,) = s.arriving(), s.apart(_small_squares(s, 1))
+    return p.first_seen(p.arrivals(_timeline(s, name, square)))
+
+
+@_every_form("evolution_reasoning", dates=SEVERAL)
+def places_with_a_history(s: Setting) -> Step:
+    s.word(scenario="survey_scenario")
+    name, pattern = s.history()
+    return _pick(s, p.fits(_timeline(s, name, _small_squares(s, _how_many(s))), pattern))
+
+
+@family("evolution_reasoning", fill_blank=HARD, dates=SERIES)
+def places_that_changed_back(s: Setting) -> Step:
+    s.word(scenario="survey_scenario")
+    name, _ = s.history()
+    return _pick(s, p.at_least(p.switches(_timeline(s, name, _small_squares(s, _how_many(s)))), 2))
+
+
+@family("consistency_reasoning", choice=FEW, multi_choice=FEW, true_false=FEW, fill_blank=FEW, dates=SEVERAL)
+def statements_that_are_contradicted(s: Setting) -> Step:
+    s.word(scenario="report_scenario")
+    name, pattern = s.history()
+    squares = s.apart(*(_small_squares(s, 1) for _ in range(s.by_level(3, 4, 0))))
+    first, *others = (_timeline(s, name, squares[place]) for place in s.rng.permutation(len(squares)))
+    statements = [p.fits(first, pattern)]
+    statements += [s.one_of(p.at_most(p.switches(one), 0), p.fits(one, s.one_of("0", "1") * s.dates)) for one in others]
+    return _pick(s, p.contradicted(*sorted(statements, key=lambda one: marks_in(one)[-1].names)))
+
+
+@family("consistency_reasoning", choice=HARD, multi_choice=MEDIUM, fill_blank=MEDIUM + HARD, dates=SEVERAL)
+def entries_that_are_contradicted(s: Setting) -> Step:
+    s.word(scenario="register_scenario")
+    name, pattern = s.history()
+    pattern = s.one_of(pattern, "1" * s.dates)
+    return _pick(s, p.belies(_timeline(s, name, _small_squares(s, _how_many(s))), pattern))
+
+
+def _changes(s: Setting, count: int) -> Step:
+    s.word(scenario="sequence_scenario")
+    return p.arrivals(_timeline(s, s.arriving(), _small_squares(s, count)))
+
+
+@family("causal_chain", choice=FEW, true_false=FEW, fill_blank=EASY, dates=SERIES)
+def place_that_changed_first(s: Setting) -> Step:
+    return p.earliest(_changes(s, min(s.dates - 1, 3) if s.format != "fill_blank" else 4))
+
+
+@family("causal_chain", choice=MEDIUM, true_false=FEW, fill_blank=LEVELS, dates=SERIES)
+def order_of_changes(s: Setting) -> Step:
+    return p.in_order(_changes(s, _how_many(s) if s.format == "fill_blank" else min(s.dates - 1, 3)))
+
+
+@family("causal_chain", multi_choice=FEW, fill_blank=MEDIUM + HARD, dates=SERIES)
+def places_that_changed_together(s: Setting) -> Step:
+    return _pick(s, p.changed_in(_changes(s, _how_many(s)), s.rng.randint(2, min(s.dates, 5) + 1)))
+
+
+@_every_form("state_prediction", dates=SEVERAL, predicts=True)
+def places_where_it_keeps_spreading(s: Setting) -> Step:
+    s.word(scenario="forecast_scenario")
+    name, count = s.advancing(), s.by_level(3, 7, 50)
+    return _pick(s, p.keeps_spreading(name, s.squares(count, max(0.04, s.one_of(22, 30) / s.side)), s.dates))
