@@ -1,6 +1,6 @@
 """Is the exam hard, and is it fair? Draws questions for readers who have not seen the keys, and marks their replies.
 
-trial.py draw RELEASE FOLDER [SEED]      writes FOLDER/NUMBER.txt and its images, and FOLDER.ids.json beside it
+trial.py draw RELEASE FOLDER [SEED]      writes FOLDER/NUMBER.txt and its images, and the keys in FOLDER.keys/
 trial.py mark RELEASE FOLDER REPLIES...  each line of a file of replies is `NUMBER: ANSWER`
 """
 
@@ -10,10 +10,11 @@ import sys
 from collections import Counter
 from pathlib import Path
 from random import Random
-from string import ascii_uppercase
 
 import geoexam
-from geoexam.answers.short_answers import is_right
+from geoexam.answers.items import item_of, prompt_of
+from geoexam.answers.marking import Marker
+from geoexam.settings.scoring import ScoringSettings
 
 WANTED = {"easy": 30, "medium": 30, "hard": 45}
 
@@ -34,32 +35,43 @@ def draw(release: geoexam.Release, folder: Path, seed: int) -> None:
             given.update(kinds(drawn[-1]))
     folder.mkdir(parents=True)
     for number, question in enumerate(drawn, start=1):
-        images = [folder / f"{number}{letter}.png" for letter in "abcd"[: len(question.images)]]
+        images = [folder / f"{number}{letter}.png" for letter in "abcdefgh"[: len(question.images)]]
         for name, target in zip(question.images, images, strict=True):
             shutil.copy(release.path(name), target)
-        options = [f"{letter}. {text}" for letter, text in zip(ascii_uppercase, question.options, strict=False)]
-        asked = [question.question, *options, *["Answer with the letter of an option."] * bool(options)]
-        (folder / f"{number}.txt").write_text("\n".join([f"{number}. {' '.join(map(str, images))}", *asked, "\n"]))
-    folder.with_suffix(".ids.json").write_text(json.dumps([one.id for one in drawn]))
+        (folder / f"{number}.txt").write_text(
+            f"{number}. {' '.join(map(str, images))}\n{prompt_of(item_of(question))}\n\n"
+        )
+    _keys(folder).parent.mkdir()
+    _keys(folder).write_text(json.dumps([one.model_dump(include={"id", "answer"}) for one in drawn], indent=1))
+
+
+def _keys(folder: Path) -> Path:
+    return folder.with_name(f"{folder.name}.keys") / "keys.json"
 
 
 def mark(release: geoexam.Release, folder: Path, files: list[Path]) -> None:
-    by_id, ids = {one.id: one for one in release.questions}, json.loads(folder.with_suffix(".ids.json").read_text())
-    asked, right = Counter(), Counter()
+    by_id, ids = (
+        {one.id: one for one in release.questions},
+        [one["id"] for one in json.loads(_keys(folder).read_text())],
+    )
+    asked, right, marker = Counter(), Counter(), Marker(ScoringSettings())
     for line in (line for file in files for line in file.read_text().splitlines() if line.strip()):
         number, reply = (part.strip() for part in line.split("#")[0].split(":", 1))
         question = by_id[ids[int(number) - 1]]
-        rule, family = question.provenance.evidence.short_answer, question.provenance.evidence.variant
-        is_correct = is_right(rule, reply, str(question.answer)) if rule else reply == question.answer
+        item, family = item_of(question), question.provenance.evidence.variant
+        credit = item.kind.mark(item, reply, marker, folder)
+        is_correct = credit is not None and item.kind.is_right(credit)
         groups = [(question.level, ""), (question.level, question.task)]
         asked.update(groups)
         right.update(groups * is_correct)
         if not is_correct:
-            given, key = (set(str(one).replace(", ", ",").split(",")) for one in (reply, question.answer))
+            given, key = (
+                set(one.removeprefix("BLANK1: ").replace(", ", ",").split(",")) for one in (reply, ",".join(item.key))
+            )
             fault = f"gave {sorted(given - key)} in place of {sorted(key - given)}"
             print(number, question.id, question.level, question.city, family, fault)
     for group in sorted(asked):
-        print(f"{group[0]:7}{group[1] or 'all':21}{right[group]:3} of {asked[group]}")
+        print(f"{group[0]:7}{group[1] or 'all':26}{right[group]:3} of {asked[group]}")
 
 
 if __name__ == "__main__":

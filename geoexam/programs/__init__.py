@@ -28,16 +28,41 @@ from geoexam.programs.measures import (
     over,
     share,
 )
-from geoexam.programs.operands import appeared, burnt, gained, lost, other_than, overlap, surface, union, wide, within
-from geoexam.programs.topology import crossings, ends_on, joined, parts, surfaces_along
-from geoexam.programs.series import arrivals, belies, changed_in, earliest, first_seen, fits, history, in_order, keeps_spreading, switches, timeline
+from geoexam.programs.operands import (
+    advanced,
+    appeared,
+    burnt,
+    gained,
+    lost,
+    other_than,
+    overlap,
+    surface,
+    union,
+    wide,
+    within,
+)
 from geoexam.programs.rules import breaks, broken, contradicted, meets
-from geoexam.programs.suppositions import overrun, severed, stranded
+from geoexam.programs.series import (
+    arrivals,
+    belies,
+    changed_in,
+    earliest,
+    first_seen,
+    fits,
+    history,
+    in_order,
+    keeps_spreading,
+    switches,
+    timeline,
+)
+from geoexam.programs.suppositions import overrun, overrun_only_by_more, severed
+from geoexam.programs.topology import crossings, ends_on, joined, parts, surfaces_along
 from geoexam.records import Marks, Step
 
 __all__ = [
     "Marks",
     "Step",
+    "advanced",
     "among",
     "appeared",
     "area",
@@ -78,13 +103,13 @@ __all__ = [
     "over",
     "overlap",
     "overrun",
+    "overrun_only_by_more",
     "parts",
     "patch_cell",
     "rising",
     "severed",
     "share",
     "smallest",
-    "stranded",
     "surface",
     "surfaces_along",
     "switches",

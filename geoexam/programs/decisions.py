@@ -83,38 +83,41 @@ def rising(run: Run, amounts: Amounts, first: int) -> Answer:
     return _ranked(amounts, False, range(first))
 
 
-def _those(condition: Flags, as_count: bool) -> Answer:
+def _those(run: Run, condition: Flags, as_count: bool) -> Answer:
     count, size = condition.sure.sum(axis=1), len(condition.marks.names)
 
     def chosen(number: int) -> list[str]:
         return condition.names(condition.sure[number])
 
+    dull = ((count < max(1, size // (16 if run.reasons else 8))) | (count > size - size // 3)) & (size > 4)
+    if run.reasons and condition.tempting is not None:
+        dull |= ~condition.tempting.any(axis=1)
     rows = _rows(condition.clear.all(axis=1) & (as_count | (count > 0)))
     return Answer(
         {number: str(count[number]) if as_count else listed(chosen(number)) for number in rows},
         ShortAnswer(kind="count") if as_count else ShortAnswer(kind="names", names=condition.marks.names),
         lambda number: f"That is {count[number]} of the {size}.",
         chosen,
-        set(_rows((count < max(1, size // 8)) | (count > size - size // 3)) if size > 4 else ()),
+        set(_rows(dull)),
     )
 
 
 @operation()
 def which(run: Run, condition: Flags) -> Answer:
     """All the marks that meet a condition. There is at least one."""
-    return _those(condition, as_count=False)
+    return _those(run, condition, as_count=False)
 
 
 @operation()
 def count(run: Run, condition: Flags) -> Answer:
     """How many marks meet a condition."""
-    return _those(condition, as_count=True)
+    return _those(run, condition, as_count=True)
 
 
 @operation()
 def which_one(run: Run, condition: Flags) -> Answer:
     """The only mark that meets a condition."""
-    found = _those(condition, as_count=False)
+    found = _those(run, condition, as_count=False)
     keys = {number: key for number, key in found.keys.items() if "," not in key}
     is_tempted = np.ones(len(condition.sure)) if condition.tempting is None else condition.tempting.any(axis=1)
     rule = ShortAnswer(kind="name", names=condition.marks.names)

@@ -135,6 +135,8 @@ class Run:
     placements: Placements
     guessing: bool = False
     """Takes the middle of each interval and leaves out the margins of conditions, as a hasty reader would."""
+    reasons: bool = False
+    """For a reasoning question, which is worth asking with few true marks, but not without a tempting one."""
     _values: dict[Step, Any] = field(default_factory=dict)
 
     def __call__(self, step: Step) -> Any:
@@ -152,6 +154,6 @@ class Run:
     def view_m(self) -> float:
         return self.placements.side * self.stage.gsd_m
 
-    def one_by_one(self, promising: np.ndarray) -> Iterator[int]:
+    def one_by_one(self, promising: np.ndarray, most: int = _WINDOWS_TRIED) -> Iterator[int]:
         """The first few promising placements, for a step that has to look at each view whole. The rest stay unclear."""
-        yield from np.flatnonzero(promising)[:_WINDOWS_TRIED].tolist()
+        yield from np.flatnonzero(promising)[:most].tolist()

@@ -2,7 +2,7 @@
 
 from geoexam.errors import unknown
 from geoexam.programs import surfaces
-from geoexam.programs.interpreter import operation, swapped, walk
+from geoexam.programs.interpreter import computed, operation, swapped, walk
 from geoexam.programs.masks import Mask, at_least_wide
 from geoexam.programs.stage import Stage
 from geoexam.records import Step
@@ -37,6 +37,14 @@ def lost(stage: Stage, name: str) -> Mask:
 def appeared(stage: Stage, name: str, before: int, after: int) -> Mask:
     """A surface that is there on date `after` and not on date `before`, of a series. Dates count from 0."""
     return surfaces.gained(_known(name), stage.part(before), stage.part(after))
+
+
+@operation()
+def advanced(stage: Stage, name: str, before: int, after: int) -> Mask:
+    """As `appeared`, without the thin strips that a shore or a field's edge leaves between any two dates."""
+    found = computed(appeared)(stage, name, before, after)
+    sure = at_least_wide(found.sure, 5)
+    return Mask(sure, at_least_wide(found.possible, 7) | sure)
 
 
 @operation()

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from geoexam.io.dates import in_words_apart
-from geoexam.programs.series import Arrivals, Timeline
 from geoexam.programs.interpreter import Run, arguments_of, kind_of, marks_in, measured_in, needs_scale, walk
 from geoexam.programs.rules import LISTS, item_names
+from geoexam.programs.series import Arrivals, Timeline
 from geoexam.programs.values import Amounts, Answer, Flags, are_alike, area_unit, in_words, length_in_words
 from geoexam.prompts.wording import filled
 from geoexam.records import Format, Marks, ShortAnswer, Step
@@ -68,6 +68,8 @@ class Speaker:
             "pattern": lambda: _images_in_words(value),
             "place": lambda: f"{_ORDINALS[value - 1]} " if value > 1 else "",
             "metres": lambda: length_in_words(value),
+            "smaller": lambda: length_in_words(value),
+            "larger": lambda: length_in_words(value),
             "square_metres": lambda: in_words(value, area_unit(self.run.view_m), _EXACT),
         }
         if name in ("limit", "least", "most") and kind_of(step) is Flags:

@@ -6,15 +6,15 @@ from itertools import groupby
 import numpy as np
 
 from geoexam.errors import InputError
-from geoexam.programs.interpreter import Run, computed, operation
+from geoexam.programs.interpreter import Run, arguments_of, computed, operation, swapped, walk
 from geoexam.programs.measures import BOXES, on, over, require_one, require_shape, share
-from geoexam.programs.operands import appeared, surface
+from geoexam.programs.operands import advanced, other_than, surface
 from geoexam.programs.stage import MOST_DATES
 from geoexam.programs.values import Amounts, Answer, Flags, listed
 from geoexam.records import Marks, ShortAnswer, Step
 
 _WORDS = {"water": "water", "vegetation": "vegetation", "bare": "bare or built", "land": "land"}
-_SPREAD, _STEADY, _ASKED = 14, 8, 10
+_SPREAD, _STEADY, _ASKED = 12, 5, 10
 """In percent of a box: a plain advance, the most that still looks like none, and the advance that a stem asks about."""
 _ROOM_TO_SPREAD = 12, 78
 """In percent. A box that is empty or full in the last view has no future to ask about."""
@@ -84,7 +84,7 @@ def fits(run: Run, timeline: Timeline, pattern: str) -> Flags:
 
 @operation()
 def belies(run: Run, timeline: Timeline, pattern: str) -> Flags:
-    """Whether the images contradict, for each mark, the history that a register gives it. It is written as for `fits`."""
+    """Whether the images contradict, at each mark, the history that a register gives. It is written as for `fits`."""
     found = computed(fits)(run, timeline, pattern)
     return Flags(timeline.marks, ~found.possible, ~found.sure, None, found.tempting, found.sure | found.tempting)
 
@@ -184,16 +184,32 @@ def changed_in(run: Run, changes: Arrivals, image: int) -> Flags:
     return Flags(changes.marks, is_then, is_then | ~changes.clear, changes.sure & ~is_then, changes.demanding)
 
 
+def from_one_image(program: Step) -> list[Step]:
+    """The same question with each history judged by one image alone, once for each image."""
+    judged = [step for step in walk(program) if step.op in ("fits", "belies", "changed_in")]
+    followed = {step: next(arguments_of(one) for one in walk(step) if one.op == "timeline") for step in judged}
+    shortcuts = []
+    for date in range(max((one["dates"] for one in followed.values()), default=0)):
+        hasty = program
+        for step, one in followed.items():
+            mask, marks = surface(one["name"], date), one["marks"]
+            is_so = step.op == "changed_in" or (str(step.of[1])[date] == "1") == (step.op == "fits")
+            mask = mask if is_so else other_than(mask)
+            hasty = swapped(hasty, step, on(mask, marks) if marks.shape == "dot" else over(share(mask, marks), 50))
+        shortcuts.append(hasty)
+    return shortcuts
+
+
 def _around_the_last_view(name: str, marks: Marks, dates: int) -> list[Step]:
     last = len(_on_each_date(name, marks, dates)) - 1
-    return [surface(name, last), appeared(name, last - 1, last), appeared(name, last, last + 1)]
+    return [surface(name, last), advanced(name, 0, last), advanced(name, last, last + 1)]
 
 
 @operation(reads=_around_the_last_view, predicts=True)
 def keeps_spreading(run: Run, name: str, marks: Marks, dates: int) -> Flags:
     """Whether a surface takes another tenth of each box between the last of `dates` images and the withheld date.
 
-    It is clear only where the last two images point the same way: the surface was advancing there, or was not.
+    It is clear only where the images point the same way: the surface was advancing there, or was not.
     """
     require_shape(marks, *BOXES)
     if (run.stage.shown, run.stage.withholds) != (dates, True):
@@ -204,6 +220,6 @@ def keeps_spreading(run: Run, name: str, marks: Marks, dates: int) -> Flags:
     has_room = (now.low >= _ROOM_TO_SPREAD[0]) & (now.high <= _ROOM_TO_SPREAD[1])
 
     def working() -> str:
-        return f"between the last two images it took {lately.told()}; by the withheld date it took {later.told()}"
+        return f"from the first image to the last it took {lately.told()}; by the withheld date it took {later.told()}"
 
-    return Flags(marks, grows & has_room, ~stays, stays & has_room, has_room, has_room, working)
+    return Flags(marks, grows & has_room, ~stays, stays & has_room, has_room, working=working)

@@ -147,7 +147,9 @@ class SetWriter:
         if kind_of(built) is not Answer:
             raise InputError(f"The family {form.family.name} has to return a step that decides, such as `which`.")
         if predicts(built) != staged.withholds:
-            raise InputError(f"{form.family.name} has to set `predicts` if it asks about a withheld date, and only then.")
+            raise InputError(
+                f"{form.family.name} has to set `predicts` if it asks about a withheld date, and only then."
+            )
         steps, placements, answer = slide(views, free, setting, built)
         _require_format(form, steps, answer)
         program = Program(family=form.family.name, level=form.level, steps=steps, phrases={}, format=format)
@@ -240,7 +242,8 @@ class SetWriter:
         def choose(name: str) -> str | None:
             return phrases.setdefault(name, rng.choice(stems[name])) if name in stems else None
 
-        claim = rng.choice(siblings).truth.label if form.format == "true_false" else None
+        labels = [one.truth.label for one in siblings]
+        claim = None if form.format != "true_false" else "Yes" if "Yes" in labels else rng.choice(labels)
         readings = [Reading(_with_program(one.facts, claim=claim), choose) for one in siblings]
         stem, truths = readings[0].stem, [one.truth for one in readings]
         options = options_of(truths, rng) if form.format == "single_choice" else ()

@@ -52,7 +52,7 @@ def _pick(s: Setting, condition: Step) -> Step:
 
 
 def _how_many(s: Setting) -> int:
-    return s.by_level(4, 9, 99 if s.side >= 600 else 72)
+    return s.by_level(4, 9, 72)
 
 
 def _small_squares(s: Setting, count: int) -> Marks:
@@ -75,9 +75,13 @@ def _use(s: Setting, uses: dict[str, tuple[str, ...]], slot: str = "use") -> tup
 
 def _site_rules(s: Setting, dots: Marks) -> list[Step]:
     ground, beside = _use(s, _SITES)
-    near = s.side * s.by_level(0.05, 0.03, 0.014)
+    near = s.side * s.by_level(0.07, 0.04, 0.016)
     away = p.distance(_broad(s, beside), dots)
-    rules = [p.on(p.surface(ground), dots), p.over(away, s.metres(near)), p.at_most(away, s.metres(3 * near))]
+    rules = [
+        p.on(p.surface(ground), dots),
+        p.over(away, s.metres(near)),
+        p.at_most(away, s.metres(s.by_level(2.5, 2.5, 3.5) * near)),
+    ]
     (third,) = (_broad(s, name) for name in _SURFACES if name not in (ground, beside))
     if s.level != "easy" and s.has(third) and s.one_of(True, False):
         rules.append(p.over(p.distance(third, dots), s.metres(near)))
@@ -145,7 +149,9 @@ def rules_that_a_scheme_breaks(s: Setting) -> Step:
 def sites_that_need_one_waiver(s: Setting) -> Step:
     s.word(scenario="waiver_scenario")
     count = _how_many(s)
-    return _pick(s, p.breaks(1, *(_site_rules(s, s.dots(count)) if s.one_of(0, 1) else _plot_rules(s, _plots(s, count)))))
+    return _pick(
+        s, p.breaks(1, *(_site_rules(s, s.dots(count)) if s.one_of(0, 1) else _plot_rules(s, _plots(s, count))))
+    )
 
 
 @_every_form("counterfactual_reasoning")
@@ -153,26 +159,21 @@ def sites_that_would_be_overrun(s: Setting) -> Step:
     advancing = s.present(*(_broad(s, name) for name in ("water", "water", "bare")))
     is_flood = advancing == _broad(s, "water")
     s.word(scenario="flood_scenario" if is_flood else "clearing_scenario")
-    ground, metres = s.surface("land" if is_flood else "vegetation"), s.metres(s.side * s.by_level(0.08, 0.05, 0.025))
-    return _pick(s, p.overrun(advancing, ground, s.dots(_how_many(s)), metres))
+    ground = s.surface("land" if is_flood else "vegetation")
+    if s.level == "hard":
+        smaller, larger = s.metres(0.012 * s.side), s.metres(0.04 * s.side)
+        return _pick(s, p.overrun_only_by_more(advancing, ground, s.dots(_how_many(s)), smaller, larger))
+    return _pick(s, p.overrun(advancing, ground, s.dots(_how_many(s)), s.metres(s.side * s.by_level(0.08, 0.05, 0))))
 
 
 @family("counterfactual_reasoning", choice=FEW, multi_choice=FEW, true_false=FEW, fill_blank=FEW)
 def sites_that_a_barrier_would_cut_off(s: Setting) -> Step:
     ground = s.surface("water", "water", "land")
     s.word(scenario="dam_scenario" if ground.of[0] == "water" else "fence_scenario")
-    barrier, origin = s.lines(1, s.one_of(0.35, 0.5), "magenta"), s.dots(1, "cyan", margin=0.15)
+    barrier = s.lines(1, s.one_of(0.2, 0.35, 0.5), "magenta")
+    origin = s.beside(barrier, s.one_of(0.06, 0.1))
     s.require(p.on(ground, origin), p.ends_on(p.other_than(ground), barrier))
-    return _pick(s, p.severed(ground, origin, barrier, s.dots(s.by_level(4, 7, 0))))
-
-
-@family("counterfactual_reasoning", multi_choice=MEDIUM, true_false=MEDIUM, fill_blank=MEDIUM + HARD)
-def sites_that_a_flood_would_strand(s: Setting) -> Step:
-    s.word(scenario="stranding_scenario")
-    water, origin = s.present(_broad(s, "water")), s.dots(1, "cyan", margin=0.2)
-    metres = s.metres(s.side * s.by_level(0, 0.03, 0.02))
-    s.require(p.over(p.distance(water, origin), 1.5 * metres))
-    return _pick(s, p.stranded(water, origin, s.dots(s.by_level(0, 7, 60)), metres))
+    return _pick(s, p.severed(ground, origin, barrier, s.dots(s.by_level(5, 9, 0))))
 
 
 def _timeline(s: Setting, name: str, marks: Marks) -> Step:
@@ -222,7 +223,7 @@ def statements_that_are_contradicted(s: Setting) -> Step:
 def entries_that_are_contradicted(s: Setting) -> Step:
     s.word(scenario="register_scenario")
     name, pattern = s.history()
-    pattern = s.one_of(pattern, "1" * s.dates)
+    pattern = s.one_of(*[pattern] * (s.level != "hard"), "1" * s.dates, "0" * s.dates)
     return _pick(s, p.belies(_timeline(s, name, _small_squares(s, _how_many(s))), pattern))
 
 
@@ -231,23 +232,35 @@ def _changes(s: Setting, count: int) -> Step:
     return p.arrivals(_timeline(s, s.arriving(), _small_squares(s, count)))
 
 
-@family("causal_chain", choice=FEW, true_false=FEW, fill_blank=EASY, dates=SERIES)
+@family("causal_chain", true_false=EASY, fill_blank=FEW, dates=SERIES)
 def place_that_changed_first(s: Setting) -> Step:
-    return p.earliest(_changes(s, min(s.dates - 1, 3) if s.format != "fill_blank" else 4))
+    return p.earliest(_changes(s, s.by_level(4, 9, 0) if s.format == "fill_blank" else 2))
 
 
-@family("causal_chain", choice=MEDIUM, true_false=FEW, fill_blank=LEVELS, dates=SERIES)
+@family("causal_chain", true_false=MEDIUM, fill_blank=LEVELS, dates=SERIES)
 def order_of_changes(s: Setting) -> Step:
-    return p.in_order(_changes(s, _how_many(s) if s.format == "fill_blank" else min(s.dates - 1, 3)))
+    return p.in_order(_changes(s, _how_many(s) if s.format == "fill_blank" else 2))
 
 
-@family("causal_chain", multi_choice=FEW, fill_blank=MEDIUM + HARD, dates=SERIES)
+@family("causal_chain", choice=FEW, multi_choice=FEW, fill_blank=MEDIUM + HARD, dates=SERIES)
 def places_that_changed_together(s: Setting) -> Step:
     return _pick(s, p.changed_in(_changes(s, _how_many(s)), s.rng.randint(2, min(s.dates, 5) + 1)))
 
 
+def _spreading(s: Setting, count: int) -> Step:
+    s.word(scenario="forecast_scenario")
+    name, squares = (
+        s.advancing(),
+        s.squares(count, max(0.04, s.one_of(*s.by_level((30, 44), (30, 44), (26, 32))) / s.side)),
+    )
+    return p.keeps_spreading(name, s.apart(squares)[0] if count == 1 else squares, s.dates)
+
+
+@family("state_prediction", choice=EASY, true_false=EASY, dates=SEVERAL, predicts=True)
+def whether_it_keeps_spreading(s: Setting) -> Step:
+    return p.whether(_spreading(s, 1))
+
+
 @_every_form("state_prediction", dates=SEVERAL, predicts=True)
 def places_where_it_keeps_spreading(s: Setting) -> Step:
-    s.word(scenario="forecast_scenario")
-    name, count = s.advancing(), s.by_level(3, 7, 50)
-    return _pick(s, p.keeps_spreading(name, s.squares(count, max(0.04, s.one_of(22, 30) / s.side)), s.dates))
+    return _pick(s, _spreading(s, s.by_level(4, 8, 36)))

@@ -12,6 +12,7 @@ from geoexam.geo import quality
 from geoexam.programs.interpreter import Run, kind_of, marks_in, mask_of, measured_in
 from geoexam.programs.masks import SPOT_STEP_PX, Mask
 from geoexam.programs.operands import on_one_date
+from geoexam.programs.series import from_one_image
 from geoexam.programs.stage import Placements, Stage
 from geoexam.programs.values import Answer, Flags, are_alike
 from geoexam.records import Level, Rules, Step
@@ -98,18 +99,19 @@ class Views:
 def slide(views: Views, free: Placements, setting: Setting, program: Step) -> tuple[Step, Placements, Answer]:
     """The program with its marks settled, and its answers on many views, less those that are not worth asking."""
     stage, marks, condition = views.stage, marks_in(program)[-1], program.of[0]
+    reasons = setting.format is not None
     if isinstance(condition, Step) and issubclass(kind_of(condition), Flags) and marks in setting.pools:
-        run = Run(stage, views.drawn(free, _FOR_A_POOL * (2 if setting.format else 1), setting, program))
+        run = Run(stage, views.drawn(free, _FOR_A_POOL * (1 + reasons), setting, program), reasons=reasons)
         program, placements = thinned(run, setting, program, marks)
     else:
         placements = views.drawn(free, _FOR_LINES if marks.shape == "line" else _SAMPLES, setting, program)
-    answer: Answer = Run(stage, placements)(program)
+    answer: Answer = Run(stage, placements, reasons=reasons)(program)
     if not answer.keys:
         raise Drop("no_clear_answer")
     keys = {number: key for number, key in answer.keys.items() if number not in answer.dull}
     if not keys:
         raise Drop("answer_too_plain")
-    for shortcut in on_one_date(program):
+    for shortcut in (*on_one_date(program), *from_one_image(program)):
         numbers = list(keys)
         guessed = Run(stage, placements[numbers], guessing=True)(shortcut).keys
         for place in (place for place, key in guessed.items() if are_alike(answer.rule, key, keys[numbers[place]])):

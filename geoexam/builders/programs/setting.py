@@ -109,13 +109,13 @@ class Setting:
         self.surface()
 
         def advances(name: str, before: int, after: int) -> bool:
-            won, lost = (programs.appeared(name, *pair) for pair in ((before, after), (after, before)))
+            won, lost = (programs.advanced(name, *pair) for pair in ((before, after), (after, before)))
             return self.has(won) and len(mask_of(self._stage, won).spots) > 3 * len(mask_of(self._stage, lost).spots)
 
-        names = [name for name in SURFACES if advances(name, last - 1, last) and advances(name, last, last + 1)]
+        names = [name for name in SURFACES if advances(name, 0, last) and advances(name, last, last + 1)]
         if not names:
             raise Drop("no_trend")
-        self.aim = [programs.appeared(name := self.one_of(*names), last, last + 1)]
+        self.aim = [programs.advanced(name := self.one_of(*names), last, last + 1)]
         return name
 
     def _one_with(self, is_wanted: Callable[[str], bool]) -> tuple[str, list[str]]:
@@ -166,6 +166,16 @@ class Setting:
         corners, spans = self._corners(np.abs(spans), 0.06), np.rint(spans * self.side)
         starts = corners + np.maximum(-spans, 0)
         return self._scattered("line", count, np.hstack([starts, starts + spans]), colour)
+
+    def beside(self, line: Marks, away: float, colour: Any = "cyan") -> Marks:
+        """A dot to one side of the middle of a line, towards the middle of the view."""
+        start, end = np.reshape(line.points[0], (-1, 2))[[0, -1]]
+        middle, normal = (start + end) / 2, (end - start)[::-1] * (1, -1) / np.hypot(*(end - start))
+        sides = (middle + way * away * self.side * normal for way in (1, -1))
+        x, y = np.rint(min(sides, key=lambda point: np.abs(point - self.side / 2).max())).astype(int).tolist()
+        dot = Marks(shape="dot", names=("",), points=((x, y),), colour=colour)
+        self.pools[dot] = dot
+        return dot
 
     def route(self, legs: int) -> Marks:
         """One line that zigzags across the view."""
@@ -250,11 +260,14 @@ def _histories(stage: Stage, name: str) -> list[str]:
     """Those that enough ground surely has, the commonest first."""
     masks = [mask_of(stage, programs.surface(name, date)) for date in range(stage.shown)]
     sure, possible = (
-        np.array([getattr(one, layer)[::SPOT_STEP_PX, ::SPOT_STEP_PX] for one in masks]) for layer in ("sure", "possible")
+        np.array([getattr(one, layer)[::SPOT_STEP_PX, ::SPOT_STEP_PX] for one in masks])
+        for layer in ("sure", "possible")
     )
     is_clear = (sure | ~possible).all(axis=0)
     counts = np.bincount(np.tensordot(1 << np.arange(stage.shown)[::-1], sure, 1)[is_clear])
-    common = (code for code in np.argsort(-counts, kind="stable") if counts[code] * SPOT_STEP_PX**2 >= _LEAST_HISTORY_PX)
+    common = (
+        code for code in np.argsort(-counts, kind="stable") if counts[code] * SPOT_STEP_PX**2 >= _LEAST_HISTORY_PX
+    )
     return [f"{code:0{stage.shown}b}" for code in common]
 
 

@@ -153,7 +153,7 @@ def _runs(series: list[StageSource]) -> list[tuple[StageSource, ...]]:
 
 def _pasts(series: list[StageSource]) -> list[tuple[StageSource, ...]]:
     """What a prediction shows. Change often slows, so the early dates are tried as well as the late."""
-    return list(dict.fromkeys(map(tuple, (series[-4:], series[:3], series[:2]))))
+    return list(dict.fromkeys(map(tuple, (series[:3], series[:4], series[-4:]))))
 
 
 def _is_usable(mosaic: Mosaic) -> bool:

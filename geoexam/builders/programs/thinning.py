@@ -66,6 +66,7 @@ class _Pool:
         close = found.demanding & found.clear & (self.setting.level != "easy")
         kinds = [(found.sure, 1), (~found.possible, 0.4), (close & found.sure, 3), (close & ~found.sure, 3)]
         kinds += [] if self.tempting is None else [(self.tempting, 1.5)]
+        kinds += [] if found.turn is None else [(found.turn == turn, 1) for turn in np.unique(found.turn)[1:]]
         return [(kind & self.usable, strength) for kind, strength in kinds]
 
     def siblings(self) -> Iterator[int]:
@@ -98,12 +99,17 @@ class _Pool:
         take = self.setting.spacer(self.pool, common.tolist(), size)
         kinds = [(kind[views][:, common], strength) for kind, strength in self.wanted]
         weights = [strength * kind / (kind.mean(axis=1, keepdims=True) + 0.02) for kind, strength in kinds]
-        turns = self._turns(views, common)
+        turns, needed = self._turns(views, common), []
+        if self.setting.format and self.found.turn is None:
+            needed = [
+                row[common] for kind in (self.found.sure, self.tempting) if kind is not None for row in kind[views]
+            ]
 
         def one_choice() -> tuple[float, int, Marks]:
             wish = sum(rng.exponential(1, len(views)) @ one for one in weights)
             order = np.argsort(rng.exponential(1, len(common)) / wish**2)
-            chosen = take(order if turns is None else _without_ties(order, turns))
+            order = order if turns is None else _without_ties(order, turns)
+            chosen = take(_led_by_one_of_each(order, needed))
             return self._judged(views, chosen) if len(chosen) >= least else (0, 0, self.marks)
 
         return max((one_choice() for _ in range(_SELECTIONS_TRIED)), key=lambda one: one[0])[1:]
@@ -139,6 +145,13 @@ def _without_ties(order: np.ndarray, turns: np.ndarray) -> np.ndarray:
             taken.append(place)
             is_open &= ~(is_true & (turns[:, order] == turns[:, order[place], None])).any(axis=0)
     return order[[*taken, *np.flatnonzero(~is_true.any(axis=0))]]
+
+
+def _led_by_one_of_each(order: np.ndarray, kinds: list[np.ndarray]) -> np.ndarray:
+    first: list[int] = []
+    for kind in kinds:
+        first += [] if kind[first].any() else order[kind[order]][:1].tolist()
+    return np.array([*first, *order[~np.isin(order, first)]], int)
 
 
 def _condition(program: Step) -> Step:

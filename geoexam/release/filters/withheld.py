@@ -11,11 +11,18 @@ from geoexam.release.withholding import spoilers
 
 class Withheld(Filter):
     def prune(self, selected: Sequence[Question]) -> Mapping[str, str]:
-        """A prediction outranks the questions that would spoil it, unless a final release has published them."""
+        """A prediction outranks the questions that would spoil it, unless a final release has published them.
+
+        A computed one also gives way to those that rest on labels, which no earlier date could stand in for.
+        """
         earlier, whole_scenes = self.cut.earlier, self.cut.workspace.settings.writing.withhold == "scene"
         published = earlier.questions if earlier and not earlier.manifest.draft else []
         spoilt = {one.id: "withheld_view_was_published" for one, _ in spoilers(selected, published)}
-        standing = [one for one in selected if one.id not in spoilt]
+        computed = [one for one in selected if one.method == "label_driven"]
+        labelled = [one for one in selected if one.provenance.evidence.labels and not one.provenance.evidence.program]
+        spoilt = {one.id: "withheld_view_is_needed" for one, _ in spoilers(computed, labelled, whole_scenes)} | spoilt
+        lost = {one.siblings or one.id for one in selected if one.id in spoilt}
+        standing = [one for one in selected if (one.siblings or one.id) not in lost]
         return {one.id: "shows_withheld_view" for _, one in spoilers(standing, standing, whole_scenes)} | spoilt
 
     def gates(self, released: Sequence[Question]) -> Mapping[str, Gate]:
