@@ -13,8 +13,6 @@ from random import Random
 
 import geoexam
 from geoexam.answers.items import item_of, prompt_of
-from geoexam.answers.marking import Marker
-from geoexam.settings.scoring import ScoringSettings
 
 WANTED = {"easy": 30, "medium": 30, "hard": 45}
 
@@ -54,12 +52,12 @@ def mark(release: geoexam.Release, folder: Path, files: list[Path]) -> None:
         {one.id: one for one in release.questions},
         [one["id"] for one in json.loads(_keys(folder).read_text())],
     )
-    asked, right, marker = Counter(), Counter(), Marker(ScoringSettings())
+    asked, right = Counter(), Counter()
     for line in (line for file in files for line in file.read_text().splitlines() if line.strip()):
         number, reply = (part.strip() for part in line.split("#")[0].split(":", 1))
         question = by_id[ids[int(number) - 1]]
         item, family = item_of(question), question.provenance.evidence.variant
-        credit = item.kind.mark(item, reply, marker, folder)
+        credit = item.kind.mark(item, reply, None, folder)  # No computed key is marked by likeness.
         is_correct = credit is not None and item.kind.is_right(credit)
         groups = [(question.level, ""), (question.level, question.task)]
         asked.update(groups)

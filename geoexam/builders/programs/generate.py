@@ -148,7 +148,7 @@ class SetWriter:
             raise InputError(f"The family {form.family.name} has to return a step that decides, such as `which`.")
         if predicts(built) != staged.withholds:
             raise InputError(
-                f"{form.family.name} has to set `predicts` if it asks about a withheld date, and only then."
+                f"{form.family.name} has to set `predicts` if it reads a withheld date, and only then."
             )
         steps, placements, answer = slide(views, free, setting, built)
         _require_format(form, steps, answer)

@@ -74,7 +74,7 @@ class Views:
         return run.placements[fitting[:count]]
 
     def _aimed(self, free: Placements, count: int, setting: Setting, program: Step) -> Placements:
-        """Where a mask is rare, half are moved so that one of the marks falls on it. The rest are the quiet controls."""
+        """Where a mask is rare, half are moved so that one of the marks falls on it. The rest are quiet controls."""
         rng = setting.rng
         some = free[rng.randint(0, len(free), count)]
         some = replace(some, orientation=rng.randint(0, 8, count), patch=rng.randint(0, 8 * 3600, count))

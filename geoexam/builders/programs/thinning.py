@@ -115,7 +115,7 @@ class _Pool:
         return max((one_choice() for _ in range(_SELECTIONS_TRIED)), key=lambda one: one[0])[1:]
 
     def _turns(self, views: list[int], common: np.ndarray) -> np.ndarray | None:
-        """Where the answer is one mark or an order: a number for each true mark, which no other in its view may have."""
+        """Where the answer is one mark or an order: a number for each true mark, which none in its view may share."""
         if self.found.turn is not None:
             return self.found.turn[views][:, common]
         is_one_mark = self.setting.format and self.program.op == "which_one"
