@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 import geoexam as api
+from geoexam.answers.reasoning_tasks import REASONING_TASKS
 from geoexam.builders import TASKS
 from geoexam.programs.evidence import ground_of
 from geoexam.review.settling import settle
@@ -19,7 +20,7 @@ from tests.support import town
 from tests.support.releases import assert_full_sets, forge, key_text, manifest_of, questions_of, sets_of
 from tests.support.reviews import accept_all, record
 
-PROGRAM_TASKS = [name for name, task in TASKS.items() if task.format == "program"]
+PROGRAM_TASKS = [name for name, task in TASKS.items() if task.format == "program" and name not in REASONING_TASKS]
 
 
 def workspace_in(folder, settings):

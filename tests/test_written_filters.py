@@ -7,6 +7,7 @@ from functools import cache, partial
 
 import pytest
 
+from geoexam.answers.reasoning_tasks import REASONING_TASKS
 from geoexam.builders.gpt_collaboration.asking import Cast
 from geoexam.builders.gpt_collaboration.material import Gatherer
 from geoexam.builders.gpt_collaboration.reasoning import Reasoning, orders_for
@@ -266,5 +267,5 @@ def test_formats_truth_and_the_keys_place_come_in_turn():
 def test_plain_words_are_not_taken_for_priors(place):
     assert not mentions_priors(["Prior to image 2, trees mask the demolished depot at a higher elevation."])
     prompts = place[0].writing.prompts
-    examples = [prompts.get(task.name).example for task in place[0].catalogue.pick(()) if task.format == "written"]
+    examples = [prompts.get(name).example for name in REASONING_TASKS]
     assert not mentions_priors(re.search(r"Asked:.*Rivals", text, re.DOTALL)[0] for text in examples)

@@ -13,6 +13,7 @@ import shapely
 
 from geoexam import ImageryOptions, add_city, add_imagery, open_workspace
 from geoexam.answers.reasoning_tasks import REASONING_TASKS
+from geoexam.builders import TASKS
 from geoexam.builders.gpt_collaboration import accounts
 from geoexam.builders.gpt_collaboration.schemas import CheckerReply
 from geoexam.io.bundle import bundled
@@ -190,9 +191,10 @@ def test_a_stopped_run_fails_and_resumes_without_repeating_a_call(geoexam, fresh
 def test_without_a_model_or_its_key_the_tasks_are_skipped_and_say_so(geoexam, fresh, server, monkeypatch):
     def missing():
         listed = {one["task"]: one["missing"] for one in geoexam("tasks", "-C", fresh, "--json").json["tasks"]}
-        built = geoexam("build", "-C", fresh, "--task", "causal_chain", "--json").json["cities"][0]["tasks"]
-        assert built["causal_chain"]["skipped"] == listed["causal_chain"]
-        return {listed[task] for task in REASONING_TASKS}
+        built = geoexam("build", "-C", fresh, "--task", "causal_reasoning", "--json").json["cities"][0]["tasks"]
+        assert built["causal_reasoning"]["skipped"] == listed["causal_reasoning"]
+        assert listed["planning_reasoning"] is None, "it has a computed form too"
+        return {listed[task] for task in REASONING_TASKS if not TASKS[task].families}
 
     monkeypatch.setenv("OPENAI_API_KEY", server.key)
     monkeypatch.setenv("OPENAI_BASE_URL", server.base_url)

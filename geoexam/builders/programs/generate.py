@@ -53,7 +53,7 @@ _LEAST_SHOWN_PX, _PATCH_PX = {"easy": 512, "medium": 768, "hard": 1024}, 320
 
 
 @dataclass(frozen=True)
-class Form:
+class FamilyForm:
     family: Family
     level: Level
     format: Format
@@ -69,9 +69,9 @@ class _Sibling:
 
 def generate_programs(site: Site, recipe: Recipe, store: Store, sets_per_level: int) -> Batch:
     writer = SetWriter(site, recipe, store)
-    forms = [Form(family, *form) for family in recipe.task.families for form in family.forms]
+    forms = [FamilyForm(family, *form) for family in recipe.task.families for form in family.forms]
 
-    def fitting(staged: Staged, level: Level) -> list[Form]:
+    def fitting(staged: Staged, level: Level) -> list[FamilyForm]:
         return [form for form in forms if form.level == level and form.family.runs_on(staged.stage, level)]
 
     stages = [one for one in stages_of(site) if any(fitting(one, level) for level in LEVELS)]
@@ -109,10 +109,10 @@ class SetWriter:
         self._seed = digest(recipe.task.name, site.city.id)
         self._tries = 0
 
-    def fill(self, staged: Staged, views: Views, forms: Sequence[Form], wanted: int) -> None:
-        failed: Counter[Form] = Counter()
+    def fill(self, staged: Staged, views: Views, forms: Sequence[FamilyForm], wanted: int) -> None:
+        failed: Counter[FamilyForm] = Counter()
 
-        def turn(form: Form) -> tuple[float, str]:
+        def turn(form: FamilyForm) -> tuple[float, str]:
             made = 2 * self._made[form.level, form.family.name] + self._made[form.level, form.format] / sum(
                 one.format == form.format for one in forms
             )
@@ -130,7 +130,7 @@ class SetWriter:
                 failed[form] += 1
 
     def sibling_set(
-        self, staged: Staged, views: Views, form: Form, phrases: Mapping[str, str] | None = None
+        self, staged: Staged, views: Views, form: FamilyForm, phrases: Mapping[str, str] | None = None
     ) -> tuple[Question, ...]:
         """One try, with fresh marks, at the program that the form's family builds. Raises `Drop` if it gives no set.
 
@@ -147,9 +147,7 @@ class SetWriter:
         if kind_of(built) is not Answer:
             raise InputError(f"The family {form.family.name} has to return a step that decides, such as `which`.")
         if predicts(built) != staged.withholds:
-            raise InputError(
-                f"{form.family.name} has to set `predicts` if it reads a withheld date, and only then."
-            )
+            raise InputError(f"{form.family.name} has to set `predicts` if it reads a withheld date, and only then.")
         steps, placements, answer = slide(views, free, setting, built)
         _require_format(form, steps, answer)
         program = Program(family=form.family.name, level=form.level, steps=steps, phrases={}, format=format)
@@ -168,7 +166,7 @@ class SetWriter:
     def _siblings(
         self,
         staged: Staged,
-        form: Form,
+        form: FamilyForm,
         program: Program,
         placements: Placements,
         answer: Answer,
@@ -234,7 +232,7 @@ class SetWriter:
         return _Sibling(facts, truth, split, deciding)
 
     def _worded(
-        self, form: Form, siblings: Sequence[_Sibling], stems: Mapping[str, Sequence[str]], rng: Random
+        self, form: FamilyForm, siblings: Sequence[_Sibling], stems: Mapping[str, Sequence[str]], rng: Random
     ) -> tuple[Question, ...]:
         task, wording = self.recipe.task, self.recipe.wording
         phrases: dict[str, str] = {}
@@ -286,7 +284,7 @@ def _with_program(facts: Facts, **changes: object) -> Facts:
     return Facts(evidence, facts.cutouts, facts.rules, facts.grids, facts.withheld)
 
 
-def _require_format(form: Form, steps: Step, answer: Answer) -> None:
+def _require_format(form: FamilyForm, steps: Step, answer: Answer) -> None:
     rule, name = answer.rule, form.family.name
     if form.format in OPEN_FORMATS and rule is None:
         raise InputError(f"{steps.op} needs options. List the levels of {name} under `choice` alone.")
