@@ -118,7 +118,7 @@ def init_workspace(folder: str | Path, settings: str | None = None, *, splits_by
     if (root / SETTINGS_FILE).exists():
         raise InputError(f"{root} is a workspace already. Use it with -C, or name another folder.")
     splits_by_city &= not (root / FORMAT_FILE).exists() or _splits_by_city(root)
-    for name in ("data", "flows", "builders", "prompts", "qc"):
+    for name in ("data", "flows", "builders", "prompts", "qc", "sources"):
         (root / name).mkdir(parents=True, exist_ok=True)
     if not (root / CITIES_FILE).exists():
         write_atomic(root / CITIES_FILE, bundled(CITIES_FILE).read_bytes())

@@ -9,14 +9,16 @@ import pytest
 from PIL import Image
 
 import geoexam as api
+from geoexam.demo import demo_workspace
 from geoexam.geo import ground
 from geoexam.store import sha256_file
+from tests.support import landscape
 from tests.support import town as drawn
 from tests.support.catalogue import Catalogue, Tile
 from tests.support.guides import Guide
-from tests.support.landscape import add_landscape
 from tests.support.releases import assert_full_sets, key_text, manifest_of, questions_of
 from tests.support.reviews import accept_all
+from tests.support.server import Server
 
 SMALL = "[build]\nsets_per_task = 1\nmax_sheets = 1\n"
 
@@ -124,9 +126,54 @@ def test_add_a_task(geoexam, guide, counted):
     assert "not installed" in geoexam("verify", release, "-C", counted.parent, expect=1).out
 
 
+@pytest.mark.heavy
+def test_add_a_task_to_the_demo(guide, tmp_path, monkeypatch):
+    monkeypatch.chdir(demo_workspace(tmp_path / "demo").root)
+    with guide("docs/extending.md", tasks="roof_brightness") as page:
+        page.follow("1.", "2.", "3.", "4.")
+    questions = questions_of(Path("releases/0.2.0"), "roof_brightness")
+    assert_full_sets(questions)
+    assert len(questions) >= 6 and {key_text(one) for one in questions} == {"Light", "Dark"}
+
+
+def test_add_a_task_on_two_dates(guide, tmp_path, monkeypatch):
+    workspace = drawn.empty_workspace(tmp_path)
+    landscape.add_landscape(workspace, tmp_path)
+    monkeypatch.chdir(workspace.root)
+    guide("docs/extending.md").follow("A task on two dates")
+    questions = questions_of(Path("releases/0.3.0"), "greener_date")
+    assert_full_sets(questions)
+    assert questions
+    for question in questions:  # Between the dates, vegetation is only lost.
+        left, right = (chip["datetime"] for chip in question["provenance"]["chips"])
+        assert key_text(question) == ("The left" if left < right else "The right")
+
+
+def test_add_a_source(geoexam, guide, own_files, tmp_path, monkeypatch):
+    workspace = drawn.empty_workspace(tmp_path, SMALL)
+    api.add_city(workspace, "My Site", drawn.lonlat(drawn.extent()).bounds)
+    shutil.copy("roofs.geojson", "my-site.geojson")
+    monkeypatch.chdir(workspace.root)
+    page = guide("docs/extending.md")
+    with Server(tmp_path) as server:
+        page.stand_ins = {"https://survey.example.org": server.url}
+        page.follow("A source of")
+        geoexam("release", "0.1.0", "--draft")
+        assert geoexam("build", "--locked", "--task", "object_counting", "--json").json["notes"] == []
+        assert len(server.asked("/my-site.geojson")) == 1
+    geoexam("verify", "0.1.0")
+    questions = questions_of(Path("releases/0.1.0"), "object_counting")
+    assert_full_sets(questions)
+    provenance = questions[0]["provenance"]
+    assert (provenance["chips"][0]["provider"], provenance["chips"][0]["datetime"]) == ("survey_photos", "2024-06-01")
+    assert provenance["evidence"]["labels"][0]["name"] == "survey_roofs: my-site.geojson"
+    geoexam("export", "0.1.0", "--format", "rebuild", "--out", tmp_path / "export")
+    assert (tmp_path / "export" / "unreviewed-code" / "sources" / "survey.py").is_file()
+
+
 def test_add_a_family(guide, tmp_path, monkeypatch):
     workspace = drawn.empty_workspace(tmp_path, "[build]\nsets_per_level = 1\n")
-    add_landscape(workspace, tmp_path)
+    landscape.add_landscape(workspace, tmp_path)
     monkeypatch.chdir(workspace.root)
     guide("docs/extending.md").follow("A family of question programs")
     questions = questions_of(Path("releases/0.3.0"), "riverside_vegetation")

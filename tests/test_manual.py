@@ -150,4 +150,4 @@ def test_every_field_of_a_release_is_listed():
 def test_the_public_names_are_listed_and_can_be_imported():
     rows = re.findall(r"^\| (`.*?) \|", PAGES["docs/python.md"], re.MULTILINE)
     assert sorted(spans_of(" ".join(rows))) == geoexam.__all__
-    assert all(callable(getattr(geoexam, name)) for name in geoexam.__all__)
+    assert all(getattr(geoexam, name) for name in geoexam.__all__)

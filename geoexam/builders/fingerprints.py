@@ -58,8 +58,13 @@ def _imports_of(module: str) -> list[str]:
     found = []
     for package, names in _IMPORT.findall(_source(module).decode(errors="replace")):
         for name in re.findall(r"\w+", names):
-            found.append(f"{package}.{name}" if _own_file(f"{package}.{name}") else package)
+            found.append(f"{package}.{name}" if _own_file(f"{package}.{name}") else _home(package, name))
     return [name for name in found if name.startswith(_DECIDING)]
+
+
+def _home(package: str, name: str) -> str:
+    """The module behind a public name, which a user's task imports from `geoexam` itself."""
+    return getattr(getattr(sys.modules[package], name, None), "__module__", "") if package == "geoexam" else package
 
 
 @cache

@@ -11,6 +11,7 @@ from geoexam.geo import bands
 from geoexam.io import dates
 from geoexam.io.text import field_name, slug
 from geoexam.records import Record
+from geoexam.settings.labels import AddedSources
 
 SENTINEL2_PROVIDERS = ("planetary_computer", "earth_search", "sentinel_hub", "none")
 _TAKEN_NAMES = (*SENTINEL2_PROVIDERS, "openaerialmap", "own")
@@ -115,6 +116,7 @@ class ImagerySettings(Record):
     openaerialmap_url: Address = "https://api.imagery.hotosm.org/stac"
     sentinel_hub: SentinelHubSettings = SentinelHubSettings()
     catalogues: tuple[CatalogueSettings, ...] = ()
+    sources: AddedSources = ()
 
     @field_validator("sentinel2")
     @classmethod

@@ -28,6 +28,8 @@ def _address(*placeholders: str) -> AfterValidator:
 
 
 Address = Annotated[str, _address()]
+AddedSources = Annotated[tuple[str, ...], Field(exclude_if=lambda names: not names)]
+"""Of packages and the workspace, by name. It is not written while empty, so older inputs keep their hashes."""
 
 
 class Provider(Record):
@@ -104,6 +106,7 @@ class LabelSettings(Provider):
     night_lights: NightLightSettings = NightLightSettings()
     ems: EmsSettings = EmsSettings()
     gdacs: GdacsSettings = GdacsSettings()
+    sources: AddedSources = ()
 
     def uses(self, provider: str) -> bool:
-        return self.enabled and getattr(self, provider).enabled
+        return self.enabled and getattr(self, provider, Provider()).enabled

@@ -8,9 +8,7 @@ from geoexam.geo import ground
 from geoexam.records import City, Scene
 from geoexam.sources.imagery import wanted_dates
 from geoexam.sources.imagery.passes import Passes
-from geoexam.sources.imagery.patches import latest_patches
-from geoexam.sources.imagery.planetary_computer import Sentinel1
-from geoexam.sources.imagery.providers import configured_sources, fine_sources, landsat8_source, sentinel2_source
+from geoexam.sources.imagery.providers import configured_sources, switched_on
 from geoexam.sources.snapshots import Feature
 from geoexam.workspace import Workspace
 
@@ -23,7 +21,7 @@ def choose_scenes(workspace: Workspace, city: City, events: Sequence[Feature] = 
     settings, area = workspace.settings.imagery.for_city(city.id), ground.area_of(city.area)
     scenes: list[Scene] = []
     near = wanted_dates.midsummer(settings.year, area)
-    if source := sentinel2_source(workspace, settings):
+    for source in switched_on(workspace, settings, "sentinel2"):
         log.info("%s: choosing Sentinel-2 dates", city.name)
         with source.advising():
             passes = Passes(source, area, look)
@@ -33,17 +31,17 @@ def choose_scenes(workspace: Workspace, city: City, events: Sequence[Feature] = 
             near = main.day
         else:
             log.warning("%s: no clear Sentinel-2 date in %d; see year and max_cloud_share", city.name, settings.year)
-    if source := landsat8_source(workspace, settings):
+    for source in switched_on(workspace, settings, "landsat8"):
         with source.advising():
             scenes += wanted_dates.landsat8_scenes(Passes(source, area, look), near)
-    if settings.sentinel1:
-        passes = Passes(Sentinel1(workspace), area, look)
-        with passes.source.advising():
+    for source in switched_on(workspace, settings, "sentinel1"):
+        passes = Passes(source, area, look)
+        with source.advising():
             if nearest := wanted_dates.nearest_radar(passes, near):
                 scenes += passes.scenes(nearest)
-    for source in fine_sources(workspace, settings):
+    for source in switched_on(workspace, settings, "survey"):
         with source.advising():
-            scenes += latest_patches(source, area, look)
+            scenes += source.choose(area, look)
     return scenes
 
 

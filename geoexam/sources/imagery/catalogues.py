@@ -1,7 +1,6 @@
 """Any STAC API or static catalogue that the settings name, read by what its items say of themselves."""
 
 import os
-import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -17,12 +16,10 @@ from geoexam.records import Band, Scene
 from geoexam.settings.imagery import CatalogueSettings
 from geoexam.sources import http, stac_search
 from geoexam.sources.imagery import sentinel2
-from geoexam.sources.imagery.source import ImagerySource, is_geotiff, web_address
+from geoexam.sources.imagery.source import ImagerySource, is_geotiff, is_signed, web_address
 from geoexam.sources.stac_items import band_at, bands_of, grid_of, scene_with
 from geoexam.sources.stac_search import Item, Period
 from geoexam.workspace import Workspace
-
-_SIGNED = re.compile(r"(?i)[?&][\w-]*(sig|signature|token|key)=")
 
 
 class StacCatalogue(ImagerySource):
@@ -72,7 +69,7 @@ class StacCatalogue(ImagerySource):
     def _href(self, href: str) -> str:
         if self.is_local and href.startswith("file:"):
             return Path(os.path.relpath(stac_search.path_of(href), self.workspace.root)).as_posix()
-        if _SIGNED.search(href):
+        if is_signed(href):
             raise SourceError(
                 f"The catalogue {self.provider} signs its addresses, such as {http.redact(href)}, so a release could "
                 "not name them. Download the files and use `geoexam sources add-imagery`."

@@ -11,6 +11,7 @@ from rasterio.windows import Window
 from geoexam.geo import ground
 from geoexam.records import Scene
 from geoexam.sources.imagery import sentinel2
+from geoexam.sources.imagery.registry import imagery_source
 from geoexam.sources.imagery.source import NOT_OVERCAST, ImagerySource, asset_keys
 from geoexam.sources.stac_items import scene_with
 from geoexam.sources.stac_search import Item
@@ -25,8 +26,10 @@ _TELLING_SHARE = 0.05
 _TESTED_PX = 512
 
 
+@imagery_source
 class EarthSearch(ImagerySource):
     provider = "earth_search"
+    role = "sentinel2"
     where = NOT_OVERCAST
     way_round = 'sentinel2 = "planetary_computer"'
 

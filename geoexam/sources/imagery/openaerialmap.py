@@ -7,9 +7,10 @@ import shapely
 
 from geoexam.geo import bands
 from geoexam.records import Scene
-from geoexam.settings.imagery import CatalogueSettings
+from geoexam.settings.imagery import CatalogueSettings, ImagerySettings
 from geoexam.sources.http import HttpError
 from geoexam.sources.imagery.catalogues import StacCatalogue
+from geoexam.sources.imagery.registry import imagery_source
 from geoexam.sources.mosaic.planning import ground_steps
 from geoexam.sources.stac_search import Item
 from geoexam.workspace import Workspace
@@ -19,11 +20,17 @@ _COLLECTION_LICENSE = "CC-BY-4.0"
 _COARSEST_M = 1.02
 
 
+@imagery_source
 class OpenAerialMap(StacCatalogue):
+    provider = collection = "openaerialmap"
     way_round = "openaerialmap = false"
 
+    @classmethod
+    def is_on(cls, settings: ImagerySettings) -> bool:
+        return settings.openaerialmap
+
     def __init__(self, workspace: Workspace) -> None:
-        url, name = workspace.settings.imagery.openaerialmap_url, "openaerialmap"
+        url, name = workspace.settings.imagery.openaerialmap_url, self.provider
         super().__init__(workspace, CatalogueSettings(name=name, url=url, collection=name, bands=bands.TRUE_COLOUR))
 
     def _scene(self, item: Item, area: shapely.Geometry, roles: Sequence[str]) -> Scene | None:

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import shapely
 
 from geoexam.records import Band, Scene
+from geoexam.settings.imagery import ImagerySettings
 from geoexam.sources import stac_search
 from geoexam.sources.imagery import sentinel2
+from geoexam.sources.imagery.registry import imagery_source
 from geoexam.sources.imagery.source import BANDS, LANDSAT8_TERMS, NOT_OVERCAST, ImagerySource, asset_keys
 from geoexam.sources.stac_items import grid_of, scene_with
 from geoexam.sources.stac_search import Item, Period
@@ -29,8 +31,10 @@ def _href(item: Item, key: str) -> str:
     return str(item["assets"][key]["href"]).partition("?")[0]
 
 
+@imagery_source
 class Sentinel2(_PlanetaryComputer):
     collection = "sentinel-2-l2a"
+    role = "sentinel2"
     where = NOT_OVERCAST
     way_round = 'sentinel2 = "earth_search"'
 
@@ -42,11 +46,17 @@ class Sentinel2(_PlanetaryComputer):
         return scene_with(item, self.provider, found, **sentinel2.copernicus_terms(item))
 
 
+@imagery_source
 class Landsat8(_PlanetaryComputer):
     collection = "landsat-c2-l2"
+    role = "landsat8"
     way_round = "landsat8 = false"
     # The collection mixes five satellites, and only Tier 1 lies true enough on the ground for labels.
     where = {**NOT_OVERCAST, "platform": {"eq": "landsat-8"}, "landsat:collection_category": {"eq": "T1"}}
+
+    @classmethod
+    def is_on(cls, settings: ImagerySettings) -> bool:
+        return settings.landsat8 and not settings.sentinel_hub.landsat8
 
     def _scene(self, item: Item, area: shapely.Geometry, roles: Sequence[str]) -> Scene:
         found = {
@@ -57,9 +67,15 @@ class Landsat8(_PlanetaryComputer):
         return scene_with(item, self.provider, found, **LANDSAT8_TERMS)
 
 
+@imagery_source
 class Sentinel1(_PlanetaryComputer):
     collection = "sentinel-1-rtc"
+    role = "sentinel1"
     way_round = "sentinel1 = false"
+
+    @classmethod
+    def is_on(cls, settings: ImagerySettings) -> bool:
+        return settings.sentinel1
 
     def _scene(self, item: Item, area: shapely.Geometry, roles: Sequence[str]) -> Scene:
         role = "vv" if "vv" in item["assets"] else "hh"
@@ -72,9 +88,14 @@ class Sentinel1(_PlanetaryComputer):
         return scene_with(item, self.provider, found, **terms, **grid)
 
 
+@imagery_source
 class Naip(_PlanetaryComputer):
     collection = "naip"
     way_round = "naip = false"
+
+    @classmethod
+    def is_on(cls, settings: ImagerySettings) -> bool:
+        return settings.naip
 
     def find(self, area: shapely.Geometry, period: Period | None) -> list[Item]:
         """The latest survey of each state."""

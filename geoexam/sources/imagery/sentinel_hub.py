@@ -22,8 +22,10 @@ from affine import Affine
 from geoexam.errors import GeoexamError, InputError, SourceError, how_to_install
 from geoexam.geo import ground
 from geoexam.records import Band, Scene
+from geoexam.settings.imagery import ImagerySettings
 from geoexam.sources import http
 from geoexam.sources.imagery import sentinel2
+from geoexam.sources.imagery.registry import imagery_source
 from geoexam.sources.imagery.source import LANDSAT8_TERMS, ImagerySource
 from geoexam.sources.new_rasters import new_raster
 from geoexam.sources.stac_items import scene_with, when_of
@@ -57,8 +59,10 @@ function evaluatePixel(sample) {{
 }}"""
 
 
+@imagery_source
 class SentinelHub(ImagerySource):
     provider = "sentinel_hub"
+    role = "sentinel2"
     collection = "sentinel-2-l2a"
     _defined_as = "SENTINEL2_L2A"
     _unit = "DN"
@@ -173,14 +177,20 @@ class SentinelHub(ImagerySource):
             ) from None
 
 
+@imagery_source
 class SentinelHubLandsat8(SentinelHub):
     """It is served as reflectance alone, which is stored here on Sentinel-2's scale."""
 
     collection = "landsat-ot-l2"
+    role = "landsat8"
     way_round = "landsat8 = false"
     _defined_as = "LANDSAT_OT_L2"
     _unit = "REFLECTANCE"
     _processing = {"upsampling": "NEAREST"}
+
+    @classmethod
+    def is_on(cls, settings: ImagerySettings) -> bool:
+        return settings.landsat8 and settings.sentinel_hub.landsat8
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)

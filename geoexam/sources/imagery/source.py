@@ -1,9 +1,9 @@
 """What every imagery provider offers: items for a place and time, and a scene for an item."""
 
-from abc import ABC, abstractmethod
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import shapely
 from rasterio.io import DatasetReader
@@ -12,8 +12,10 @@ from rasterio.windows import Window
 from geoexam.errors import SourceError
 from geoexam.geo import bands
 from geoexam.records import Band, Scene
+from geoexam.settings.imagery import ImagerySettings
 from geoexam.sources import http, stac_search
 from geoexam.sources.mosaic.scene_files import SceneFiles
+from geoexam.sources.stac_items import scene_from_item
 from geoexam.sources.stac_search import Item, Period, Where
 from geoexam.workspace import Workspace
 
@@ -25,20 +27,35 @@ LANDSAT8_TERMS = {
     "license": "public-domain",
     "credit": "Landsat 8 imagery courtesy of the U.S. Geological Survey",
 }
+_SIGNED = re.compile(r"(?i)[?&][\w-]*(sig|signature|token|key)=")
+Role = Literal["sentinel2", "landsat8", "sentinel1", "survey"]
 
 
-class ImagerySource(ABC):
-    """One collection at one provider."""
+class ImagerySource:
+    """One collection at one provider. By default, a STAC catalogue whose items say what their bands are."""
 
     provider: str
-    collection: str
+    collection: str = ""
     url: str
     where: Where = {}
+    role: Role = "survey"
+    """The dates of each satellite are chosen by rules of its own. A survey is asked to `choose`."""
     way_round = ""
     """What the user can set to go on while this source fails."""
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.settings = workspace, workspace.settings.imagery
+
+    @classmethod
+    def is_on(cls, settings: ImagerySettings) -> bool:
+        """For a built-in source. Any other is on where `sources` names it."""
+        return cls.provider == settings.sentinel2 if cls.role == "sentinel2" else cls.provider in settings.sources
+
+    def choose(self, area: shapely.Geometry, look: bool = True) -> list[Scene]:
+        """A survey's scenes for a city. With `look` false, no pixels are read."""
+        from geoexam.sources.imagery.patches import latest_patches  # It imports this module.
+
+        return latest_patches(self, area, look)
 
     @property
     def name(self) -> str:
@@ -70,8 +87,17 @@ class ImagerySource(ABC):
                 error.args = (f"{str(error).rstrip('.')}. To do without it, set {self.way_round} under [imagery].",)
             raise
 
-    @abstractmethod
-    def _scene(self, item: Item, area: shapely.Geometry, roles: Sequence[str]) -> Scene | None: ...
+    def _scene(self, item: Item, area: shapely.Geometry, roles: Sequence[str]) -> Scene | None:
+        assets = {
+            key: {**one, "href": web_address(one["href"])} for key, one in item["assets"].items() if is_geotiff(one)
+        }
+        if signed := next((one["href"] for one in assets.values() if is_signed(one["href"])), None):
+            raise SourceError(
+                f"{self.name} gave the signed address {http.redact(signed)}, which a release could not name. "
+                "Take the signature off in its `find`, and sign addresses in its `locate`."
+            )
+        scene = scene_from_item({**item, "assets": assets}, self.provider)
+        return scene.model_copy(update={"collection": self.collection or scene.collection})
 
     def locate(self, href: str) -> str:
         """A path or address that can be read now."""
@@ -120,6 +146,10 @@ def asset_keys(item: Item, roles: Sequence[str], names: Mapping[str, str]) -> di
 
 def is_geotiff(asset: dict[str, Any]) -> bool:
     return "tiff" in (asset.get("type") or "") or asset["href"].lower().endswith((".tif", ".tiff"))
+
+
+def is_signed(href: str) -> bool:
+    return bool(_SIGNED.search(href))
 
 
 def web_address(href: str) -> str:

@@ -1,39 +1,18 @@
-"""Labels from public providers, kept as dated and licensed snapshots. Each provider is one module of `jobs`."""
+"""Labels from public providers, kept as dated and licensed snapshots. Each is one module, with a `@label_source`."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from types import ModuleType
 
 from geoexam.errors import SourceError
 from geoexam.records import City, Layer, Scene
-from geoexam.sources.labels import (
-    co2,
-    disasters,
-    elevation,
-    height,
-    lakes,
-    night_lights,
-    osm,
-    population,
-    worldcover,
-    yearly_cover,
-)
+from geoexam.settings.labels import LabelSettings
+from geoexam.sources.labels import disasters, lakes, osm, worldcover
 from geoexam.sources.labels.fetching import LabelJob, finished, forget, run
+from geoexam.sources.labels.registry import LABEL_SOURCES, LabelProvider
 from geoexam.workspace import Workspace
 
 __all__ = ["expected_layers", "fetch_events", "fetch_layers", "probes"]
-
-_PROVIDERS: dict[str, ModuleType] = {
-    "osm": osm,
-    "worldcover": worldcover,
-    "yearly_cover": yearly_cover,
-    "elevation": elevation,
-    "height": height,
-    "population": population,
-    "co2": co2,
-    "night_lights": night_lights,
-}
 
 
 def fetch_events(workspace: Workspace, city: City) -> Layer | None:
@@ -66,11 +45,9 @@ def expected_layers(workspace: Workspace, city: City, scenes: Sequence[Scene]) -
 
 def probes(workspace: Workspace) -> dict[str, Callable[[], str]]:
     """For each provider that is switched on, one small request that says what it found or raises `SourceError`."""
-    return {
-        f"labels.{name}": partial(module.probe, workspace)
-        for name, module in {**_PROVIDERS, **disasters.LISTS}.items()
-        if workspace.settings.labels.uses(name)
-    }
+    lists = {name: module.probe for name, module in disasters.LISTS.items() if workspace.settings.labels.uses(name)}
+    found = {provider.name: provider.probe for provider in _switched_on(workspace)} | lists
+    return {f"labels.{name}": partial(probe, workspace) for name, probe in found.items()}
 
 
 def forget_events(workspace: Workspace, city: City) -> None:
@@ -81,9 +58,16 @@ def forget_layers(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> 
     forget(workspace, _jobs(workspace, city, scenes))
 
 
+def _switched_on(workspace: Workspace) -> list[LabelProvider]:
+    """The built-in ones come in the order of their settings, which is that of their layers in a lock."""
+    settings, built_in = workspace.settings.labels, dict(LABEL_SOURCES.built_in)
+    ordered = [name for name in {**LabelSettings.model_fields, **built_in} if name in built_in and settings.uses(name)]
+    added = (LABEL_SOURCES.named(workspace.root, name, (*disasters.LISTS,)) for name in dict.fromkeys(settings.sources))
+    return [*(built_in[name] for name in ordered), *added]
+
+
 def _jobs(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> list[LabelJob]:
-    used = [module for name, module in _PROVIDERS.items() if workspace.settings.labels.uses(name)]
-    return [job for module in used for job in module.jobs(workspace, city, scenes)]
+    return [job for provider in _switched_on(workspace) for job in provider.jobs(workspace, city, scenes)]
 
 
 def _run_all(workspace: Workspace, city: City, jobs: Sequence[LabelJob]) -> list[Layer]:
@@ -99,6 +83,8 @@ def _run_all(workspace: Workspace, city: City, jobs: Sequence[LabelJob]) -> list
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     if failures:
-        advice = "The next run asks only for what is missing. To do without a provider, set enabled = false under it."
+        added = failures.keys() & set(workspace.settings.labels.sources)
+        way_round = "take it out of `sources` under [labels]" if added else "set enabled = false under it"
+        advice = f"The next run asks only for what is missing. To do without a provider, {way_round}."
         raise SourceError("\n".join([f"Labels of {city.name} could not be fetched.", *failures.values(), advice]))
     return layers

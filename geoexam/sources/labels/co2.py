@@ -20,6 +20,7 @@ from geoexam.records import City, Layer, Scene
 from geoexam.sources import http
 from geoexam.sources.labels import downloads, global_grids
 from geoexam.sources.labels.fetching import LabelJob, placeholder
+from geoexam.sources.labels.registry import label_source
 from geoexam.sources.labels.wanted import sides
 from geoexam.sources.new_rasters import new_raster
 from geoexam.store import PARTIAL
@@ -38,6 +39,7 @@ _FIELDS = {
 }
 
 
+@label_source
 def jobs(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> list[LabelJob]:
     year, urls = workspace.settings.labels.co2.year, _urls(workspace)
     found: list[LabelJob] = []

@@ -14,6 +14,7 @@ from geoexam.io import dates
 from geoexam.records import City, Layer, Scene
 from geoexam.sources.labels import global_grids
 from geoexam.sources.labels.fetching import LabelJob, placeholder
+from geoexam.sources.labels.registry import label_source
 from geoexam.sources.labels.stac_products import StacProduct
 from geoexam.sources.labels.wanted import fine_ground, sides
 from geoexam.sources.stac_search import Item, period_of
@@ -28,6 +29,7 @@ _PRODUCT = StacProduct("height", "3dep-lidar-hag", "data", bytes_per_km2=800_000
 probe = _PRODUCT.probe
 
 
+@label_source
 def jobs(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> list[LabelJob]:
     fine = fine_ground(city, scenes)
     if not fine or not (workspace.settings.labels.height.url or country_code(city) in _COUNTRIES):

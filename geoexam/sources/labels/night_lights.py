@@ -17,6 +17,7 @@ from geoexam.records import City, Layer, Scene
 from geoexam.sources import http
 from geoexam.sources.labels import global_grids
 from geoexam.sources.labels.fetching import LabelJob, placeholder, understood
+from geoexam.sources.labels.registry import label_source
 from geoexam.sources.labels.wanted import sides
 from geoexam.workspace import Workspace
 
@@ -31,6 +32,7 @@ _FIELDS = {
 }
 
 
+@label_source
 def jobs(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> list[LabelJob]:
     settings, found = workspace.settings.labels.night_lights, []
     for side in sides(ground.area_of(city.area)):

@@ -16,6 +16,7 @@ from geoexam.sources.labels import downloads, osm_extract, osm_tags, overpass, w
 from geoexam.sources.labels.fetching import LabelJob, keep, placeholder
 from geoexam.sources.labels.osm_elements import Element, OsmReading, OsmRequest
 from geoexam.sources.labels.osm_tags import Classes, class_of, fits
+from geoexam.sources.labels.registry import label_source
 from geoexam.sources.snapshots import Feature, snapshot
 from geoexam.workspace import Workspace
 
@@ -33,6 +34,7 @@ Sorted = Iterator[tuple[str, Feature]]
 """Features, each with the name of its layer."""
 
 
+@label_source
 def jobs(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> list[LabelJob]:
     area = ground.area_of(city.area)
     found = [_job(workspace, OsmRequest(area, (*osm_tags.MAP_LINES.values(), osm_tags.WATER)), _map, 60_000)]

@@ -13,6 +13,7 @@ from geoexam.records import City, Layer, Scene
 from geoexam.sources import http
 from geoexam.sources.labels import downloads, global_grids
 from geoexam.sources.labels.fetching import LabelJob, placeholder
+from geoexam.sources.labels.registry import label_source
 from geoexam.sources.labels.wanted import sides
 from geoexam.workspace import Workspace
 
@@ -26,6 +27,7 @@ _FIELDS = {
 }
 
 
+@label_source
 def jobs(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> list[LabelJob]:
     settings, found = workspace.settings.labels.population, []
     for side in sides(ground.area_of(city.area)):

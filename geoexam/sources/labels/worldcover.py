@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from geoexam.geo import ground
 from geoexam.records import City, Scene
 from geoexam.sources.labels.fetching import LabelJob, placeholder
+from geoexam.sources.labels.registry import label_source
 from geoexam.sources.labels.stac_products import StacProduct
 from geoexam.sources.labels.wanted import sides
 from geoexam.workspace import Workspace
@@ -28,6 +29,7 @@ _PRODUCT = StacProduct("worldcover", "esa-worldcover", "map", bytes_per_km2=3_00
 probe = _PRODUCT.probe
 
 
+@label_source
 def jobs(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> list[LabelJob]:
     return [
         _PRODUCT.job(workspace, placeholder(NAME, "land_cover", side, **_FIELDS), side, YEAR)

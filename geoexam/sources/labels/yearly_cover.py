@@ -11,6 +11,7 @@ from geoexam.records import City, Scene
 from geoexam.sources import stac_search
 from geoexam.sources.labels import downloads
 from geoexam.sources.labels.fetching import LabelJob, placeholder, understood
+from geoexam.sources.labels.registry import label_source
 from geoexam.sources.labels.stac_products import StacProduct, midyear
 from geoexam.sources.labels.wanted import sides, year_of
 from geoexam.sources.stac_search import Item
@@ -53,6 +54,7 @@ _PRODUCT = _Supercells("yearly_cover", "io-lulc-annual-v02", "data", bytes_per_k
 probe = _PRODUCT.probe
 
 
+@label_source
 def jobs(workspace: Workspace, city: City, scenes: Sequence[Scene]) -> list[LabelJob]:
     seen = {year_of(scene) for scene in scenes if scene.sensor.lower().startswith("sentinel-2")}
     years = sorted({min(max(year, _FIRST_YEAR), _LAST_YEAR) for year in seen if year})

@@ -222,7 +222,7 @@ def _copy(group: Group, product: Product | None, scratch: Path, options: Imagery
 def _asset(
     raster: DatasetReader, roles: dict[int, str], factors: dict[str, Factors], scratch: Path, options: ImageryOptions
 ) -> dict[str, Any]:
-    calibrations = [_calibration(raster, index, role, options, factors.get(role)) for index, role in roles.items()]
+    calibrations = [calibration_of(raster, index, role, options, factors.get(role)) for index, role in roles.items()]
     content = copy_bands(raster, list(roles), scratch / "copy.tif")
     (scratch / "copy.tif").replace(scratch / f"{content}.tif")
     return {
@@ -273,8 +273,8 @@ def _ask_for_roles(raster: DatasetReader) -> NoReturn:
     )
 
 
-def _calibration(
-    raster: DatasetReader, index: int, role: str, options: ImageryOptions, factors: Factors | None
+def calibration_of(
+    raster: DatasetReader, index: int, role: str, options: ImageryOptions, factors: Factors | None = None
 ) -> dict[str, float]:
     """`factors` are the product's, with the options applied. A scale that the file itself states is the later word."""
     nodata = raster.nodatavals[index - 1]

@@ -54,45 +54,49 @@ class LabelOptions:
 def add_labels(workspace: Workspace, city: str, path: str | Path, options: LabelOptions) -> Layer:
     """Adds one label file. It replaces earlier labels that it corrects, and is refused if it contradicts others."""
     place, path = find_city(workspace, city), Path(path).expanduser()
+    with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=workspace.root) as scratch:
+        layer = read_labels(workspace, place, path, options, copy := Path(scratch) / "copy")
+        (workspace.root / layer.path).parent.mkdir(parents=True, exist_ok=True)
+        move_into_place(copy, workspace.root / layer.path)
+    with workspace.locked("sources"):
+        comparer = LayerComparer(workspace, own_scenes(workspace, place.id), load_vocabulary(workspace.root))
+        _describe(workspace, place.id, path, layer, comparer)
+    return layer
+
+
+def read_labels(workspace: Workspace, city: City, path: Path, options: LabelOptions, copy: Path) -> Layer:
+    """Writes a file's snapshot to `copy`, and describes it as it would lie among the city's own labels."""
     _check(options)
     vocabulary = load_vocabulary(workspace.root)
-    for earlier in own_layers(workspace, place.id):  # Their spelling of a class holds for later files.
+    for earlier in own_layers(workspace, city.id):  # Their spelling of a class holds for later files.
         for name in earlier.classes:
             vocabulary.canonical(name)
     declared = _declared_area(Path(options.area).expanduser()) if options.area else None
-    folder = workspace.sources_of(place.id) / "labels"
-    with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=workspace.root) as scratch:
-        copy = Path(scratch) / "copy"
-        if is_raster := path.suffix.lower() in RASTER_SUFFIXES:
-            content = _from_raster(path, options, vocabulary, copy)
-        else:
-            content = _from_vector(path, options, vocabulary, copy, declared)
-        _require_overlap(workspace, place, path, content.labelled)
-        complete = (declared or content.extent) if options.complete else None
-        if complete is not None:
-            _require_overlap(workspace, place, Path(options.area or path), complete)
-        if declared and is_raster:  # A vector file's blank ground has no objects, but a raster's is not known.
-            complete = ground.polygons_of(declared.intersection(content.extent))
-            if complete.is_empty:
-                raise InputError(f"{path} says nothing of the ground in {options.area}. Correct --area.")
-        layer = Layer(
-            name=path.name,
-            path=(folder / f"{content.fields['digest']}{content.suffix}").relative_to(workspace.root).as_posix(),
-            date=dates.parse(options.date) if options.date else None,
-            license=options.license,
-            credit=options.credit,
-            extent=ground.to_geojson(ground.wrap(content.extent.union(complete) if complete else content.extent)),
-            complete=ground.to_geojson(ground.wrap(complete)) if complete else None,
-            complete_by=options.complete_by if complete else None,
-            point_size_m=options.point_size_m,
-            **content.fields,
-        )
-        folder.mkdir(parents=True, exist_ok=True)
-        move_into_place(copy, workspace.root / layer.path)
-    with workspace.locked("sources"):
-        comparer = LayerComparer(workspace, own_scenes(workspace, place.id), vocabulary)
-        _describe(workspace, place.id, path, layer, comparer)
-    return layer
+    if is_raster := path.suffix.lower() in RASTER_SUFFIXES:
+        content = _from_raster(path, options, vocabulary, copy)
+    else:
+        content = _from_vector(path, options, vocabulary, copy, declared)
+    _require_overlap(workspace, city, path, content.labelled)
+    complete = (declared or content.extent) if options.complete else None
+    if complete is not None:
+        _require_overlap(workspace, city, Path(options.area or path), complete)
+    if declared and is_raster:  # A vector file's blank ground has no objects, but a raster's is not known.
+        complete = ground.polygons_of(declared.intersection(content.extent))
+        if complete.is_empty:
+            raise InputError(f"{path} says nothing of the ground in {options.area}. Correct --area.")
+    folder = workspace.sources_of(city.id) / "labels"
+    return Layer(
+        name=path.name,
+        path=(folder / f"{content.fields['digest']}{content.suffix}").relative_to(workspace.root).as_posix(),
+        date=dates.parse(options.date) if options.date else None,
+        license=options.license,
+        credit=options.credit,
+        extent=ground.to_geojson(ground.wrap(content.extent.union(complete) if complete else content.extent)),
+        complete=ground.to_geojson(ground.wrap(complete)) if complete else None,
+        complete_by=options.complete_by if complete else None,
+        point_size_m=options.point_size_m,
+        **content.fields,
+    )
 
 
 def _describe(workspace: Workspace, city_id: str, path: Path, layer: Layer, comparer: LayerComparer) -> None:

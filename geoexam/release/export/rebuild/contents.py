@@ -23,7 +23,7 @@ _ALLOWED = re.compile(
             rf"data/reviews/{_NAME}\.jsonl",
             rf"releases/{_NAME}/evidence(/{_NAME})+\.(json|tif|png|jpg|jpeg|webp|gif)",
             rf"releases/{_NAME}/(manifest\.json|questions\.json|geoexam\.lock|README\.md)",
-            rf"{CODE}/(builders|qc)/{_NAME}\.py",
+            rf"{CODE}/(builders|qc|sources)/{_NAME}\.py",
         )
     )
 )

@@ -93,7 +93,7 @@ def _files(job: ExportJob, workspace: Workspace, settings: Settings) -> Files:
     yield from model_outputs(job, workspace)
     yield from peoples_work(workspace)
     yield from _earlier_releases(job.release, workspace)
-    for folder in ("builders", "qc"):
+    for folder in ("builders", "qc", "sources"):
         for path in sorted((workspace.root / folder).glob("[!.]*.py")):
             yield f"{CODE}/{folder}/{path.name}", path
 
@@ -110,7 +110,11 @@ def _labels(job: ExportJob, workspace: Workspace, inputs: CityInputs) -> Files:
     described = [path for path, layer in described_layers(home / "labels").items() if layer in inputs.layers]
     for path in filter(Path.is_file, (*described, index_file(workspace, inputs.city.id))):
         yield path.relative_to(workspace.root).as_posix(), path
-    for licence in sorted({one.license for one in inputs.layers if (workspace.root / one.path).is_relative_to(home)}):
+    added = tuple(f"{name}: " for name in workspace.settings.labels.sources)
+    own = (
+        one for one in inputs.layers if (workspace.root / one.path).is_relative_to(home) or one.name.startswith(added)
+    )
+    for licence in sorted({one.license for one in own}):
         if not _may_share(job, workspace, licence):
             job.notes.append(
                 f"Labels of {inputs.city.id} are included, under the licence {licence!r}. Check its terms."

@@ -95,8 +95,8 @@ def _cautions(original: Original, hosts: list[str]) -> list[str]:
     notes = []
     if any(name.startswith(CODE) for name in original.files):
         notes.append(
-            f"Its maker's own tasks and checks are in {CODE}/, and have not been run. The release needs them: "
-            "read them, and if you trust them, move them into builders/ and qc/."
+            f"Its maker's own tasks, checks or sources are in {CODE}/, and have not been run. The release needs them: "
+            "read them, and if you trust them, move them into builders/, qc/ and sources/."
         )
     if hosts:
         notes.append(f"Its settings fetch from {', '.join(hosts)}.")
