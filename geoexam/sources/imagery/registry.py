@@ -1,6 +1,6 @@
 """How a source of imagery is added."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from geoexam.sources.imagery.listed_files import ListedFiles, ListImages
 from geoexam.sources.imagery.source import ImagerySource
@@ -15,7 +15,8 @@ def imagery_source(source: S) -> S:
 
     One that is not built in is asked where `sources` under [imagery] names it.
     """
-    given = source if isinstance(source, type) else None
-    kind = given or type(source.__name__, (ListedFiles,), {"provider": source.__name__, "listing": source})
+    kind: Any = source
+    if not isinstance(source, type):
+        kind = type(source.__name__, (ListedFiles,), {"provider": source.__name__, "listing": source})
     IMAGERY_SOURCES.add(kind.provider, kind, source.__module__)
     return source

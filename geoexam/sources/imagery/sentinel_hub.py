@@ -26,7 +26,7 @@ from geoexam.settings.imagery import ImagerySettings
 from geoexam.sources import http
 from geoexam.sources.imagery import sentinel2
 from geoexam.sources.imagery.registry import imagery_source
-from geoexam.sources.imagery.source import LANDSAT8_TERMS, ImagerySource
+from geoexam.sources.imagery.source import LANDSAT8_TERMS, ImagerySource, Role
 from geoexam.sources.new_rasters import new_raster
 from geoexam.sources.stac_items import scene_with, when_of
 from geoexam.sources.stac_search import Item, Period, boxes_of
@@ -62,7 +62,7 @@ function evaluatePixel(sample) {{
 @imagery_source
 class SentinelHub(ImagerySource):
     provider = "sentinel_hub"
-    role = "sentinel2"
+    role: Role = "sentinel2"
     collection = "sentinel-2-l2a"
     _defined_as = "SENTINEL2_L2A"
     _unit = "DN"

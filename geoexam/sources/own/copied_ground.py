@@ -71,7 +71,7 @@ class CopyFinder:
     @cached_property
     def _released(self) -> dict[str, Scene]:
         """Only a lock describes a scene that was removed before former ones were remembered."""
-        found = {}
+        found: dict[str, Scene] = {}
         for lock in sorted(self._workspace.releases.glob("*/geoexam.lock")):
             with suppress(ValidationError):
                 cities = _LockedScenes.model_validate_json(lock.read_bytes()).cities

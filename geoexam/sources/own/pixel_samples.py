@@ -96,4 +96,4 @@ def _window_at(root: Path, band: Band, centre: shapely.Point) -> np.ndarray:
 
 
 def _numbers(window: np.ma.MaskedArray) -> np.ndarray:
-    return np.asarray(np.nan_to_num(window.astype(float).filled(0), posinf=0, neginf=0))
+    return np.asarray(np.nan_to_num(np.ma.filled(window.astype(float), 0), posinf=0, neginf=0))
