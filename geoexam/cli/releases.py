@@ -49,20 +49,30 @@ def describe(made: "Release") -> tuple[dict[str, Any], list[str]]:
             for name, gate in manifest.gates.items()
             if name == "leakage" or not gate.passed
         ),
+        *(
+            f"  Warning: {gate.warning} To replace them, withdraw them or cut a release with --fresh."
+            for gate in manifest.gates.values()
+            if gate.warning
+        ),
         *([f"  {waiting:,} more are in sets that await review."] if waiting else []),
         *(
             [f"  {len(manifest.shortfalls)} tasks are short of their quota; the report says why."]
             if manifest.shortfalls
             else []
         ),
+        *([] if manifest.draft else [f"  Publish its checksum, the SHA-256 of manifest.json: {made.checksum}"]),
         f"Open {made.folder / 'report.html'}",
     ]
-    return {"release": str(made.folder), **manifest.model_dump(mode="json", exclude={"files"})}, lines
+    return {
+        "release": str(made.folder),
+        "checksum": made.checksum,
+        **manifest.model_dump(mode="json", exclude={"files"}),
+    }, lines
 
 
 @command
 def verify(name: ReleaseName, folder: Folder = HERE, as_json: AsJson = False) -> None:
-    """Check a release's files, and compute each computed answer again from its evidence."""
+    """Compute each answer again, and check all that a release states against the rest of it."""
     from geoexam.release.folder import open_release
     from geoexam.release.verify import verify as run_verify
 
@@ -75,6 +85,9 @@ def verify(name: ReleaseName, folder: Folder = HERE, as_json: AsJson = False) ->
         totals += (
             f"; {written:,} are a model's word, which cannot be checked, and {result.disputed:,} of those disputed"
         )
+    lines += [f"Note: {caveat}" for caveat in result.caveats]
+    if result.ok:
+        lines.append(f"SHA-256 of manifest.json, to compare with the published one: {result.checksum}")
     show(result, as_json, *lines, f"{verdict}: {totals}.")
     if not result.ok:
         raise typer.Exit(1)

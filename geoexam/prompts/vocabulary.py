@@ -84,9 +84,11 @@ def with_article(noun: str) -> str:
     return f"{'an' if re.match(r'(?!uni|uti|use|eu|one)[aeiou]', unicodedata.normalize('NFD', noun)) else 'a'} {noun}"
 
 
-def load_vocabulary(workspace_root: Path) -> Vocabulary:
+def load_vocabulary(workspace_root: Path | None) -> Vocabulary:
+    """With None, geoexam's own."""
     classes = {}
-    for path in (Path(__file__).parent / "classes.toml", file_called(workspace_root / "prompts", "classes.toml")):
+    own = file_called(workspace_root / "prompts", "classes.toml") if workspace_root else None
+    for path in (Path(__file__).parent / "classes.toml", own):
         for name, entry in read_toml(path).items() if path else ():
             if not isinstance(entry, dict):
                 raise InputError(f"{path}: {name} is not a table. Start each class with a line such as [{name}].")

@@ -18,7 +18,7 @@ from geoexam.store import digest
 
 log = logging.getLogger(__name__)
 _OWN = Path(__file__).parent
-_SLOT = re.compile(r"\{ *(\w+) *\}")
+SLOT = re.compile(r"\{ *(\w+) *\}")
 
 
 class Wording(Record):
@@ -39,10 +39,10 @@ class Wording(Record):
 
 def filled(phrasing: str, slots: Mapping[str, str], file: str, variant: str) -> str:
     slots = {name.lower(): text for name, text in slots.items()}
-    if missing := sorted(set(_SLOT.findall(phrasing.lower())) - set(slots)):
+    if missing := sorted(set(SLOT.findall(phrasing.lower())) - set(slots)):
         known = ", ".join(f"{{{name}}}" for name in sorted(slots)) or "no slots"
         raise InputError(f"prompts/{file} uses {{{missing[0]}}} in {variant!r}, which has {known}.")
-    return _SLOT.sub(lambda match: slots[match[1].lower()], phrasing)
+    return SLOT.sub(lambda match: slots[match[1].lower()], phrasing)
 
 
 def load_wording(workspace_root: Path, task: str, default_stems: tuple[str, ...] = ()) -> Wording:

@@ -25,7 +25,8 @@ from geoexam.release.filters.blind_audit import BlindAudit
 from geoexam.release.filters.disputes import DISPUTED, Disputes
 from geoexam.release.filters.review import NOT_REVIEWED
 from geoexam.release.folder import Release, open_release, version_key, versions_in
-from geoexam.release.manifest import ERRATA, Lock, Manifest, canary_of
+from geoexam.release.locking import lock_of
+from geoexam.release.manifest import ERRATA, Manifest, canary_of
 from geoexam.release.select import Selection, select
 from geoexam.release.write import write_release
 from geoexam.review.verdicts.entries import Dealt, Lot
@@ -109,8 +110,7 @@ def _cut_into(
         licences=summary.licences(questions),
         review=review_figures(cut.mender.policy, cut.mender.questions, questions),
     )
-    prompts = tuple(sorted({name for one in questions for name in one.provenance.builder.prompt.split()}))
-    lock = Lock(cities=tuple(cities), prompts=prompts, models=_models(questions))
+    lock = lock_of(cut, questions)
     more_files = {name: content for each in filters for name, content in each.files().items()}
     if earlier and (changes := errata(version, earlier, questions, selection.reasons, cut.mender)):
         more_files[ERRATA] = to_json(changes, indent=1).encode()
@@ -200,15 +200,6 @@ def _under_review(batches: Sequence[Batch], mender: Mender) -> list[SiblingSet]:
         if not judged.isdisjoint((lineage := mender.lineage_of(siblings[0])).places)
         or not sampled.isdisjoint(lineage.history)
     ]
-
-
-def _models(questions: Sequence[Question]) -> tuple[str, ...]:
-    forms = {
-        "weights_sha256": "{backend} {model} sha256:{weights_sha256}",
-        "served_by": "{model} served by {served_by}",
-    }
-    calls = [call for one in questions for call in one.provenance.model_calls]
-    return tuple(sorted({form.format_map(call) for mark, form in forms.items() for call in calls if mark in call}))
 
 
 def _earlier(workspace: Workspace, version: str, named: str | None) -> Release | None:

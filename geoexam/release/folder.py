@@ -16,6 +16,8 @@ from geoexam.io.paths import file_inside, inside, leaves_folder
 from geoexam.io.versions import require_known_release
 from geoexam.records import Question
 from geoexam.release.manifest import ERRATA, LOCK, MANIFEST, QUESTIONS, Erratum, Lock, Manifest
+from geoexam.settings.publishing import PUBLISHING, PublishingSettings
+from geoexam.store import sha256_file
 
 _VERSION = re.compile(r"(0|[1-9]\d*)\.(0|[1-9]\d*)\.(0|[1-9]\d*)(?:-([0-9A-Za-z][0-9A-Za-z.-]{0,40}))?", re.ASCII)
 
@@ -56,6 +58,15 @@ class Release:
     @cached_property
     def lock(self) -> Lock:
         return self._parsed(LOCK, Lock.model_validate)
+
+    @cached_property
+    def publishing(self) -> PublishingSettings:
+        return self._parsed(PUBLISHING, PublishingSettings.model_validate)
+
+    @property
+    def checksum(self) -> str:
+        """The one to publish. The manifest holds that of every other file."""
+        return sha256_file(self.path(MANIFEST))
 
     @cached_property
     def errata(self) -> list[Erratum]:

@@ -12,6 +12,9 @@ from geoexam.review.verdicts.figures import ReviewFigures
 MANIFEST, QUESTIONS, LOCK, CARD, REPORT = "manifest.json", "questions.json", "geoexam.lock", "README.md", "report.html"
 ERRATA = "errata.json"
 
+Phrasings = dict[str, tuple[str, ...]]
+"""Those of one version of a wording file, by variant."""
+
 
 def overlay_name(question: Question, view: int = 0) -> str:
     return f"evidence/{question.id}.overlay{f'.{view + 1}' if view else ''}.png"
@@ -47,6 +50,12 @@ class Gate(Record):
     """What the check covered, a sentence each."""
     not_checked: tuple[str, ...] = ()
     """What it did not cover, and why."""
+    edition: int | None = absent()
+    """Of a gate that changes as geoexam does."""
+    excused: tuple[str, ...] | None = absent()
+    """The ids of questions that it objects to, and that stay since they were released before this edition."""
+    warning: str | None = absent()
+    """Says so. `passed` and `detail` are of the other questions."""
 
 
 class Licence(Record):
@@ -83,6 +92,8 @@ class Manifest(Record):
     licences: tuple[Licence, ...]
     review: ReviewFigures | None = None
     """None where nothing has been reviewed."""
+    errata: int | None = absent()
+    """How many errata.json lists."""
     files: dict[str, str] = {}
     """The SHA-256 of every file but the manifest."""
 
@@ -103,6 +114,10 @@ class Lock(Record):
     cities: tuple[CityInputs, ...]
     prompts: tuple[str, ...]
     models: tuple[str, ...] = ()
+    phrasings: dict[str, Phrasings] | None = absent()
+    """The content of those of `prompts` that word stems, as far as it was still known."""
+    class_words: dict[str, tuple[str, ...]] | None = absent()
+    """All that the stems call each class."""
 
     def city(self, city_id: str) -> City | None:
         return next((inputs.city for inputs in self.cities if inputs.city.id == city_id), None)

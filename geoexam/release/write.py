@@ -1,6 +1,7 @@
 """Writes a release folder."""
 
 import hashlib
+import json
 import logging
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,7 +17,7 @@ from geoexam.builders.views import image_name, png, render, render_mask
 from geoexam.errors import GeoexamError
 from geoexam.programs.evidence import PALETTE, Reading
 from geoexam.records import Question
-from geoexam.release.manifest import CARD, LOCK, MANIFEST, QUESTIONS, REPORT, Lock, Manifest, overlay_name
+from geoexam.release.manifest import CARD, ERRATA, LOCK, MANIFEST, QUESTIONS, REPORT, Lock, Manifest, overlay_name
 from geoexam.release.pages.card import dataset_card
 from geoexam.release.pages.report import Entry, entry_of, write_report
 from geoexam.settings.publishing import PUBLISHING, PublishingSettings
@@ -38,6 +39,8 @@ def write_release(
 ) -> None:
     for leftover in target.parent.glob(f"{PARTIAL}*"):  # Of a run that was killed; the caller holds the lock.
         shutil.rmtree(leftover, ignore_errors=True)
+    if ERRATA in more_files:
+        manifest = manifest.model_copy(update={"errata": len(json.loads(more_files[ERRATA]))})
     with staged(target) as folder:
         files = _Files(folder)
         write_report(folder / REPORT, manifest, lock, questions, _write_questions(files, questions, catalogue, locate))

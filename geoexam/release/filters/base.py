@@ -1,15 +1,17 @@
 """What a filter is: one concern that has a say in what a release holds."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import ClassVar
 
 from geoexam.builders.catalogue import Catalogue
-from geoexam.builders.stored_questions import SiblingSet
+from geoexam.builders.stored_questions import SiblingSet, sibling_sets
+from geoexam.io.text import counted
 from geoexam.records import Batch, CityInputs, Level, Question
 from geoexam.release.folder import Release
-from geoexam.release.manifest import Gate
+from geoexam.release.manifest import Gate, Manifest
 from geoexam.review.verdicts.entries import content_of
 from geoexam.review.verdicts.ledger import read_ledger
 from geoexam.review.verdicts.mending import Mender
@@ -74,3 +76,61 @@ class Filter:
     def files(self) -> Mapping[str, bytes]:
         """More files for the release, by their paths in it."""
         return {}
+
+
+class EditionedFilter(Filter):
+    """A gate of geoexam's own judgement. It only warns of questions that were released before its present edition.
+
+    What a workspace's owner excludes is no such gate, and always applies.
+    """
+
+    gate: ClassVar[str]
+    edition: ClassVar[int]
+    """Raise it whenever the gate could object to a question that it once passed."""
+    objection: ClassVar[str]
+    """What may be wrong with a question that it objects to."""
+
+    def __init__(self, cut: Cut) -> None:
+        super().__init__(cut)
+        self._excused: set[str] = set()
+
+    @classmethod
+    def edition_in(cls, manifest: Manifest) -> int:
+        """0 where the release predates the gate. Before editions were recorded, gates changed only with the format."""
+        gate = manifest.gates.get(cls.gate)
+        return 0 if gate is None else gate.edition or manifest.format_version
+
+    def objects_to(self, questions: Sequence[Question]) -> tuple[Mapping[str, str], Collection[str]]:
+        """Reasons to leave questions out, by id; and the ids of any others that it finds fault with."""
+        raise NotImplementedError
+
+    def prune(self, selected: Sequence[Question]) -> Mapping[str, str]:
+        """Judges again whenever more are excused, so that the last verdict is of the rest alone, as `verify`'s is."""
+        earlier = self.cut.earlier
+        is_newer = earlier and self.edition_in(earlier.manifest) < self.edition
+        older = {one.id for one in earlier.questions} if earlier and is_newer else set()
+        gate = earlier.manifest.gates.get(self.gate) if earlier else None
+        self._excused = _with_siblings(set(gate.excused or ()) if gate else set(), selected)
+        while True:
+            judged = [one for one in selected if one.id not in self._excused]
+            reasons, faulted = self.objects_to(judged)
+            if not (more := _with_siblings(older & {*reasons, *faulted}, judged)):
+                return reasons
+            self._excused |= more
+
+    def with_edition(self, gate: Gate, released: Sequence[Question]) -> Mapping[str, Gate]:
+        """What `gates` returns, given the result for the questions that were judged."""
+        record: dict[str, object] = {"edition": self.edition}
+        if excused := [one for one in released if one.id in self._excused]:
+            record["excused"] = tuple(sorted(one.id for one in excused))
+            record["warning"] = (
+                f"The {self.gate.replace('_', ' ')} objects to {counted(len(excused), 'question')} of "
+                f"{', '.join(sorted({one.task for one in excused}))}, which {self.objection}. They stay, since they "
+                f"were released before this check was; gates.{self.gate}.excused in manifest.json lists them."
+            )
+        return {self.gate: gate.model_copy(update=record)}
+
+
+def _with_siblings(ids: set[str], questions: Sequence[Question]) -> set[str]:
+    sets = (siblings for siblings in sibling_sets(questions) if any(one.id in ids for one in siblings))
+    return {one.id for siblings in sets for one in siblings}

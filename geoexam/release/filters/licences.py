@@ -33,6 +33,14 @@ def terms_of(licence: str, vouched: tuple[str, ...] = ()) -> Terms:
     return "non_commercial" if all(map(_NON_COMMERCIAL.fullmatch, restricted)) else "unrecognised"
 
 
+def terms_by_licence(questions: Iterable[Question], vouched: tuple[str, ...]) -> dict[str, Terms]:
+    names = set()
+    for provenance in (question.provenance for question in questions):
+        names |= {chip.license for chip in (*provenance.chips, provenance.evidence.withheld) if chip}
+        names |= {one.license for one in provenance.evidence.labels}
+    return {name: terms_of(name, vouched) for name in sorted(names)}
+
+
 class Licences(Filter):
     def exclude(self, question: Question) -> str | None:
         if self.cut.workspace.settings.publishing.allow_non_commercial:
@@ -52,9 +60,4 @@ class Licences(Filter):
         return {PUBLISHING: to_json(self.cut.workspace.settings.publishing, indent=1).encode()}
 
     def _terms(self, questions: Iterable[Question]) -> dict[str, Terms]:
-        names = set()
-        for provenance in (question.provenance for question in questions):
-            names |= {chip.license for chip in (*provenance.chips, provenance.evidence.withheld) if chip}
-            names |= {one.license for one in provenance.evidence.labels}
-        vouched = self.cut.workspace.settings.publishing.open_licenses
-        return {name: terms_of(name, vouched) for name in sorted(names)}
+        return terms_by_licence(questions, self.cut.workspace.settings.publishing.open_licenses)

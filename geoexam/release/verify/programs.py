@@ -15,6 +15,7 @@ from geoexam.programs.values import are_even
 from geoexam.records import Question
 from geoexam.release.folder import Release
 from geoexam.release.manifest import overlay_name
+from geoexam.release.stems import built_stem
 
 
 def fault_in_program(release: Release, question: Question, facts: Facts) -> str | None:
@@ -31,8 +32,7 @@ def fault_in_program(release: Release, question: Question, facts: Facts) -> str 
         return "it withholds a date, which only a prediction does, or is a prediction that withholds none"
     if evidence.short_answer != (reading.answer.rule if question.format in OPEN_FORMATS else None):
         return "the rule that marks its replies is not that of its program"
-    stems = [one.now for one in evidence.corrections if one.of == "stem"]
-    if question.question != (stems[-1] if stems else reading.stem):
+    if built_stem(question) != reading.stem:
         return "its stem is not the one that its program gives"
     if question.explanation != (None if "key" in corrected else reading.truth.explanation):
         return "its explanation is not the one that its program gives"

@@ -8,6 +8,15 @@ class Problem(Record):
     message: str
 
 
+class Caveat(Record):
+    """What could not be checked, or what a gate only warns of. It does not fail a release."""
+
+    message: str
+
+
+Remark = Problem | Caveat
+
+
 class Verification(Record):
     ok: bool
     files: int = 0
@@ -19,3 +28,6 @@ class Verification(Record):
     disputed: int = 0
     """The same, where a checker or a measurement did not bear the key out. They are not in `model_written`."""
     problems: tuple[Problem, ...]
+    caveats: tuple[str, ...] = ()
+    checksum: str | None = None
+    """The SHA-256 of the manifest, and through it of every file: what to compare with the published one."""
