@@ -33,7 +33,9 @@ def review_problems(release: Release, questions: Sequence[Question]) -> Iterator
             standings.append("pending")
             yield Problem(question=question.id, message=str(error))
             continue
-        if standing == "rejected":
+        if question.provenance.evidence.corrections and not (manifest.review or manifest.previous):
+            yield Problem(question=question.id, message="it is said to be corrected, but nothing was reviewed")
+        elif standing == "rejected":
             yield Problem(question=question.id, message="its reviewers rejected it")
         elif standing not in ADMITTED and not manifest.draft:
             message = f"the release is final, but by its policy the review of this question is {standing}"

@@ -72,7 +72,7 @@ class _ClassWords:
     def __init__(self, release: Release, catalogue: Catalogue) -> None:
         self._listed, self._is_first = release.lock.class_words, release.manifest.previous is None
         self._vocabulary = load_vocabulary(None)
-        self._own_tasks = {
+        self._built_in = {
             name for name, task in catalogue.tasks.items() if task.compute.__module__.startswith("geoexam.")
         }
         self._usual: set[tuple[object, ...]] = set()
@@ -80,8 +80,8 @@ class _ClassWords:
 
     def fault_in(self, question: Question, filling: stems.Filling) -> str | None:
         evidence = question.provenance.evidence
-        is_geoexams = question.task in self._own_tasks  # The slots of anyone else's task may mean anything.
-        for slot, words in filling if is_geoexams else ():
+        is_built_in = question.task in self._built_in  # The slots of anyone else's task may mean anything.
+        for slot, words in filling if is_built_in else ():
             if not _says_what_is_asked(slot, words, evidence.asked):
                 return f"its stem asks about {words!r}, and its evidence about {evidence.asked}"
         name = evidence.object_class or ""
@@ -89,7 +89,7 @@ class _ClassWords:
             if self._listed is not None:
                 fits = words in self._listed.get(name, ())
             else:
-                fits = not is_geoexams or self._may_name(question, slot, words)
+                fits = not is_built_in or self._may_name(question, slot, words)
             if not fits:
                 return f"it asks about {words!r}, which is not what the release calls the class {name}"
         return None
@@ -129,8 +129,8 @@ class _ClassWords:
                 unchecked.append(f"{words!r} for {use[0]}")
         if unchecked:
             yield Caveat(
-                message=f"The release does not list what it calls its classes, and {counted(len(unchecked), 'question')} "
-                f"use other words than geoexam's, such as {unchecked[0]}."
+                message="The release does not list what it calls its classes. Other words than geoexam's are in "
+                f"{counted(len(unchecked), 'question')}, such as {unchecked[0]}."
             )
 
 

@@ -9,6 +9,8 @@ from geoexam.models import Reply
 from geoexam.models.requests import image_name as sent_name
 from geoexam.records import Question, Written
 from geoexam.release.folder import Release
+from geoexam.release.stems import built_stem
+from geoexam.store import to_json
 
 
 def fault_in_written(release: Release, question: Question) -> str | None:
@@ -28,7 +30,12 @@ def fault_in_written(release: Release, question: Question) -> str | None:
     reply = Reply.model_validate(release.read_json(written.reply))
     if file_of(reply) != written.reply or all(call.get("key") != reply.key for call in question.provenance.model_calls):
         return f"{written.reply} is not among its model calls"
-    return _fault_in_wording(question, item := _item(question, written, reply)) or _fault_in_key(question, item)
+    for call in (call for call in question.provenance.model_calls if "file" in call):
+        stored = Reply.model_validate(release.read_json(call["file"]))
+        if (call["model"], call["served_by"], call["key"]) != (stored.model, stored.served_by, stored.key):
+            return f"{call['file']} is not the reply of the model that its provenance names"
+    item = _item(question, written, reply)
+    return _fault_in_wording(question, item, reply) or _fault_in_key(question, item)
 
 
 def _item(question: Question, written: Written, reply: Reply) -> WrittenItem:
@@ -39,13 +46,13 @@ def _item(question: Question, written: Written, reply: Reply) -> WrittenItem:
     return WrittenItem("", (own,), tuple(text for text in options if text in question.options))
 
 
-def _fault_in_wording(question: Question, item: WrittenItem) -> str | None:
-    stem = question.question
-    for correction in reversed(question.provenance.evidence.corrections):
-        if correction.of == "stem" and correction.now == stem:
-            stem = str(correction.was)
+def _fault_in_wording(question: Question, item: WrittenItem, reply: Reply) -> str | None:
+    stem = built_stem(question)
     if not stem.endswith(item.stem):
         return "its stem is not the one in the writer's reply, and no review records a rewording"
+    setting = stem.removesuffix(item.stem).strip() if item.stem else ""
+    if to_json(setting)[1:-1] not in to_json(reply.request):
+        return "the scale and dates before its stem are not those that the writer was told"
     offered = (*item.right, *item.wrong) if question.format.endswith("choice") else ()
     return None if sorted(offered) == sorted(question.options) else "its options are not those in the writer's reply"
 
