@@ -117,6 +117,15 @@ def test_broken_questions_fail_without_a_traceback(geoexam, release, content):
     assert "FAILED" in geoexam("verify", release, expect=1).out
 
 
+def test_a_draft_cannot_be_called_final_nor_its_gates_passed(geoexam, release):
+    manifest = manifest_of(release) | {"draft": False}
+    manifest["gates"] = {name: gate | {"passed": True} for name, gate in manifest["gates"].items()}
+    (release / "manifest.json").write_text(json.dumps(manifest))
+    found = geoexam("verify", release, expect=1).out
+    for complaint in ("the release is final", "gate review is not borne out", "names no training set", "is a draft"):
+        assert complaint in found
+
+
 def test_a_newer_format_is_named(geoexam, release):
     (release / "manifest.json").write_text(json.dumps({**manifest_of(release), "format_version": 99}))
     assert "format 99" in geoexam("verify", release, expect=2).err

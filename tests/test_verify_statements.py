@@ -93,7 +93,7 @@ EDITS = {
     "its scene other is not among": lambda it: it.chip.update(other_scenes=["other"]),
     "but 'CC-BY-4.0' in geoexam.lock": lambda it: each(it.lock["cities"][0]["scenes"], license="CC-BY-4.0"),
     "its city, paris, is not in": lambda it: it.count.update(city="paris"),
-    "its labels town.geojson are not among": lambda it: it.labels.update(digest="0" * 24),
+    "its labels roofs.geojson are not among": lambda it: it.labels.update(digest="0" * 24),
     "has the complete_by 'a survey'": lambda it: it.labels.update(complete_by="a survey"),
     "is not 400 days from its image": lambda it: it.labels.update(gap_days=400),
     "names no source for its labels": lambda it: it.provenance["evidence"].update(labels=[]),
@@ -146,16 +146,6 @@ def test_a_question_is_not_moved_to_a_city_that_shares_its_scene(forgery):
     assert "its ground is in town, and not in far" in forgery.problems()
 
 
-def test_a_draft_cannot_be_called_final_nor_its_gates_passed(geoexam, town, tmp_path):
-    release = shutil.copytree(town / "releases" / "0.1.0", tmp_path / "release")
-    manifest = manifest_of(release) | {"draft": False}
-    each(manifest["gates"].values(), passed=True)
-    (release / "manifest.json").write_text(json.dumps(manifest))
-    found = "\n".join(problem.message for problem in verify(Release(release)).problems)
-    for complaint in ("the release is final", "gate review is not borne out", "names no training set", "is a draft"):
-        assert complaint in found
-
-
 def test_the_checksum_to_publish_is_told(geoexam):
     assert sha256_file(STORED / "manifest.json") in geoexam("verify", STORED).out
 
@@ -190,6 +180,7 @@ def changed(question, stem=None, prompt=None, **evidence):
         ("building", "car"),
         ("building", "largest building"),
         ("red roof", "blue roof"),
+        ("building", "building with a red roof"),
         (" m ", "0 m "),
         (" m ", " km "),
         ("?", " at night?"),
@@ -237,7 +228,9 @@ def test_a_lock_holds_each_version_of_a_wording_that_is_still_known(town_copy):
         questions.append(own.model_copy(update={"siblings": stem}))
         cut = Cut(open_workspace(town_copy), "0.2.0", True, load_catalogue(None), release.lock.cities, [], release)
         release.lock = lock_of(cut, questions)
-    assert len(release.lock.phrasings) == 3 and release.lock.class_words == {"building": ("buildings", "maisons")}
+    assert len(release.lock.phrasings) == 3 and release.lock.class_words == {
+        "plural of building": ("buildings", "maisons")
+    }
     assert remarks(release, questions) == []
     assert "not what the release calls" in remarks(release, [changed(questions[1], "Combien de voitures ?")])[0][1]
     release.lock.phrasings[one.provenance.builder.prompt] = {variant: ("How many cars?",)}

@@ -48,7 +48,8 @@ def _class_words(questions: Sequence[Question], phrasings: dict[str, Phrasings])
     """Read from the stems, since kept questions may name a class as the workspace no longer does."""
     found = defaultdict(set)
     for question in questions:
-        if (name := question.provenance.evidence.object_class) and (reference := stems.reference_of(question)):
+        if question.provenance.evidence.object_class and (reference := stems.reference_of(question)):
             for filling in stems.fillings(question, stems.versions_of(reference, phrasings)):
-                found[name] |= {words for _, words in stems.class_words(question, filling)}
-    return {name: tuple(sorted(found[name])) for name in sorted(found)}
+                for slot, words in stems.class_words(question, filling):
+                    found[stems.use_of(question, slot)].add(words)
+    return {use: tuple(sorted(found[use])) for use in sorted(found)}

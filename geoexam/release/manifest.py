@@ -117,7 +117,7 @@ class Lock(Record):
     phrasings: dict[str, Phrasings] | None = absent()
     """The content of those of `prompts` that word stems, as far as it was still known."""
     class_words: dict[str, tuple[str, ...]] | None = absent()
-    """All that the stems call each class."""
+    """What the stems call each class, by use: under `plural of building`, say, `buildings`."""
 
     def city(self, city_id: str) -> City | None:
         return next((inputs.city for inputs in self.cities if inputs.city.id == city_id), None)

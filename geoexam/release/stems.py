@@ -14,7 +14,8 @@ from geoexam.release.manifest import Lock, Phrasings
 Filling = list[tuple[str, str]]
 """Each slot of a phrasing, with its words."""
 
-CLASS_SLOTS = ("noun", "plural", "a_noun", "surface", "target", "a_target")
+TARGET_SLOTS = ("target", "a_target")
+CLASS_SLOTS = ("noun", "plural", "a_noun", "surface", *TARGET_SLOTS)
 _METRES_IN_A_WIDTH = {"physical_property": 1, "environmental_assessment": 1000, "resource_assessment": 1000}
 
 
@@ -59,6 +60,13 @@ def class_words(question: Question, filling: Filling) -> Filling:
     evidence = question.provenance.evidence
     named = (*filling, *evidence.asked.items()) if evidence.object_class else ()
     return [(slot, words) for slot, words in named if slot in CLASS_SLOTS]
+
+
+def use_of(question: Question, slot: str) -> str:
+    """What a slot's words stand for, such as `plural of building` or `target of building, red`."""
+    evidence = question.provenance.evidence
+    singled_out = sorted(evidence.asked.values()) if slot in TARGET_SLOTS else []
+    return ", ".join([f"{slot} of {evidence.object_class}", *singled_out])
 
 
 def _with_width(phrasing: str, question: Question) -> set[str]:

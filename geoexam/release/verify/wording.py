@@ -87,7 +87,7 @@ class _ClassWords:
         name = evidence.object_class or ""
         for slot, words in stems.class_words(question, filling):
             if self._listed is not None:
-                fits = words in self._listed.get(name, ())
+                fits = words in self._listed.get(stems.use_of(question, slot), ())
             else:
                 fits = not is_built_in or self._may_name(question, slot, words)
             if not fits:
@@ -101,6 +101,8 @@ class _ClassWords:
         if words == _slots(kind, evidence.asked).get(slot):
             self._usual.add(use)
             return True
+        if kind.coloured and any(words == _slots(kind, {"colour": colour}).get("target") for colour in CORE):
+            return False
         if kind.name in self._vocabulary.classes and any(
             words in theirs and not self._are_kin(kind, other) for other, theirs in self._words_of_classes
         ):
@@ -141,7 +143,7 @@ def _slots(kind: LabelClass, asked: dict[str, str]) -> dict[str, str]:
 
 
 def _says_what_is_asked(slot: str, words: str, asked: dict[str, str]) -> bool:
-    if slot not in ("target", "a_target"):
+    if slot not in stems.TARGET_SLOTS:
         return words == asked.get(slot, words)
     if "colour" in asked:
         return re.search(rf"\b{re.escape(asked['colour'])}", words) is not None
