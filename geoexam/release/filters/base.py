@@ -104,11 +104,16 @@ class EditionedFilter(Filter):
         """Reasons to leave questions out, by id; and the ids of any others that it finds fault with."""
         raise NotImplementedError
 
+    def released_before(self) -> set[str]:
+        """The ids of the questions that are older than this edition."""
+        earlier = self.cut.earlier
+        if earlier is None or self.edition_in(earlier.manifest) >= self.edition:
+            return set()
+        return {one.id for one in earlier.questions}
+
     def prune(self, selected: Sequence[Question]) -> Mapping[str, str]:
         """Judges again whenever more are excused, so that the last verdict is of the rest alone, as `verify`'s is."""
-        earlier = self.cut.earlier
-        is_newer = earlier and self.edition_in(earlier.manifest) < self.edition
-        older = {one.id for one in earlier.questions} if earlier and is_newer else set()
+        earlier, older = self.cut.earlier, self.released_before()
         gate = earlier.manifest.gates.get(self.gate) if earlier else None
         self._excused = _with_siblings(set(gate.excused or ()) if gate else set(), selected)
         while True:

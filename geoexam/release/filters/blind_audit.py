@@ -11,6 +11,7 @@ from geoexam.io.text import counted
 from geoexam.qc.audit import Pruning, audit_and_prune
 from geoexam.records import Question
 from geoexam.release.filters.base import EditionedFilter
+from geoexam.release.filters.rebuilt import original_of
 from geoexam.release.manifest import Gate
 
 
@@ -25,6 +26,11 @@ class BlindAudit(EditionedFilter):
         self._verdict = audit_and_prune(in_order, mask_bounds=mask_bounds_from(self.cut.catalogue, self.cut.locate))
         flagged = {*self._verdict.before.flagged, *self._verdict.leaking}
         return self._verdict.drop, [one.id for one in questions if one.task in flagged]
+
+    def released_before(self) -> set[str]:
+        """A rebuild has to give its original's questions, whichever edition those met."""
+        original = original_of(self.cut)
+        return set(original.questions) if original else super().released_before()
 
     def prune(self, selected: Sequence[Question]) -> Mapping[str, str]:
         reasons = super().prune(selected)
