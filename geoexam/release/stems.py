@@ -32,7 +32,10 @@ def first_phrasings() -> dict[str, Phrasings]:
 def reference_of(question: Question) -> str | None:
     """Of the wording file that its stem comes from. None where a model wrote the stem."""
     written = question.provenance.evidence.written
-    return None if written and written.place_in_reply is None else question.provenance.builder.prompt.split(" ")[0]
+    if written and written.place_in_reply is None:
+        return None
+    references = question.provenance.builder.prompt.split()
+    return next((name for name in references if not name.startswith("writing/")), "")
 
 
 def versions_of(reference: str, held: Mapping[str, Phrasings]) -> list[Phrasings]:

@@ -25,7 +25,7 @@ def wording_remarks(release: Release, questions: Sequence[Question], catalogue: 
             yield Problem(message=f"the phrasings of {reference} in {LOCK} are not those that it is named for")
     words, unchecked = _ClassWords(release, catalogue), 0
     for siblings in sibling_sets(questions):
-        is_held = all(reference in held for reference in filter(None, map(stems.reference_of, siblings)))
+        is_held = set(map(stems.reference_of, siblings)) <= {None, *held}
         unchecked += 0 if is_held else len(siblings)
         for question in siblings:
             if fault := _fault_in_rewordings(question) or (is_held and _fault_in_stem(question, release, words)):
