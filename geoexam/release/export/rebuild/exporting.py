@@ -93,7 +93,8 @@ def _files(job: ExportJob, workspace: Workspace, settings: Settings) -> Files:
     yield from model_outputs(job, workspace)
     yield from peoples_work(workspace)
     yield from _earlier_releases(job.release, workspace)
-    for folder in ("builders", "qc", "sources"):
+    has_sources = bool(settings.imagery.sources or settings.labels.sources)
+    for folder in ("builders", "qc", *["sources"] * has_sources):
         for path in sorted((workspace.root / folder).glob("[!.]*.py")):
             yield f"{CODE}/{folder}/{path.name}", path
 
