@@ -388,6 +388,8 @@ class Provenance(Record):
     builder: Annotated[Builder, SHARED]
     model_calls: tuple[dict[str, Any], ...] = ()
     reviews: tuple[dict[str, Any], ...] = ()
+    reviewed_as: str | None = absent()
+    """What verdicts on a mask are bound to, where labels around its unchanged target have been edited since."""
 
     @property
     def rasters(self) -> list[str]:

@@ -5,8 +5,11 @@ import shutil
 
 import pytest
 
-from geoexam import InputError, init_workspace, open_workspace
+from geoexam import ImageryOptions, InputError, add_city, add_imagery, init_workspace, open_workspace
+from geoexam.io.bundle import bundled
+from geoexam.io.text import read_toml, slug
 from tests.support import town as drawn
+from tests.support.kept import with_other_builders
 from tests.support.processes import ROOT
 from tests.support.releases import contents, manifest_of, questions_of
 from tests.support.reviews import accept_all, waiting
@@ -54,12 +57,16 @@ def test_it_can_be_exported_and_scored(geoexam, tmp_path):
     assert geoexam("score", RELEASE, tmp_path / "replies.json", "--json").json["points"] == len(rows)
 
 
-def test_it_is_rebuilt_and_extended_and_keeps_its_reviewed_questions(geoexam, home, tmp_path):
+def test_it_keeps_its_reviewed_questions_whatever_the_builders_propose_and_grows(geoexam, home, tmp_path, monkeypatch):
     before = questions_of(RELEASE)
     tasks = ",".join({one["task"] for one in questions_of(STORED / "releases" / "1.0.0")})
-    built = geoexam("build", "-C", home, "--task", tasks, "--json").json
-    assert built["cities"][0]["tasks"]["causal_reasoning"]["funnel"]["kept"] == 1  # From replies: there is no key.
-    assert waiting(home) == []
+    with monkeypatch.context() as patch:
+        with_other_builders(patch, home)
+        built = geoexam("build", "-C", home, "--task", tasks, "--json").json
+        assert built["questions"] == 0 and built["reviews"] == {"kept": len(before), "reopened": {}, "lost": {}}
+        assert waiting(home) == []
+    (home / "builders" / "upgrade.py").unlink()
+    geoexam("build", "-C", home, "--task", tasks)
 
     drawn.add_town(open_workspace(home), tmp_path, "second", (531_000, 5_033_000), seed=2)
     geoexam("build", "-C", home, "--city", "second", "--task", "object_counting")
@@ -121,3 +128,44 @@ def test_a_newer_release_is_refused(geoexam, home, monkeypatch, command):
     (home / "releases" / "1.0.1" / "manifest.json").write_text(json.dumps(newer))
     (home / "replies.jsonl").write_text(json.dumps({"id": corrected()["id"], "response": "A"}))
     assert "has format 3; this geoexam knows up to 2. Upgrade" in geoexam(*command.split(), expect=2).err
+
+
+def test_its_rebuild_export_gives_its_release(geoexam, tmp_path):
+    home = tmp_path / "stranger"
+    geoexam("init", home, "--from", STORED.with_name("format-1-export"))
+    geoexam("build", "--locked", "-C", home, "--task", ",".join(manifest_of(RELEASE)["counts"]["tasks"]))
+    geoexam("release", "1.0.1", "-C", home)
+    for field in ("id", "answer", "images"):
+        assert [one[field] for one in questions_of(home / "releases" / "1.0.1")] == [
+            one[field] for one in questions_of(RELEASE)
+        ]
+
+
+def restore_rasters(root, scratch):
+    """The stored demo leaves out its imagery, which is the bundled sample's. Files are named by their pixels."""
+    workspace, sample = drawn.empty_workspace(scratch), bundled("data/sample")
+    listed = read_toml(sample / "sample.toml")
+    for city in (city for city in listed["city"] if (root / "data" / "sources" / slug(city["name"])).is_dir()):
+        add_city(workspace, city["name"], city["bbox"], city["country"])
+        for entry in (one for one in listed["imagery"] if one["city"] == slug(city["name"])):
+            paths = [path for pattern in entry["paths"] for path in sorted(sample.glob(pattern))]
+            options = {name: value for name, value in entry.items() if name not in ("city", "paths")}
+            add_imagery(workspace, entry["city"], paths, ImageryOptions(**options))
+    for raster in workspace.root.glob("data/sources/*/imagery/*.tif"):
+        shutil.copyfile(raster, root / raster.relative_to(workspace.root))
+
+
+@pytest.mark.heavy
+def test_the_reviewed_demo_of_format_1_keeps_every_question_and_review(geoexam, tmp_path):
+    home = tmp_path / "demo"
+    shutil.unpack_archive(STORED.with_name("format-1-demo.tar.xz"), home, filter="data")
+    restore_rasters(home, tmp_path / "scratch")
+    before = questions_of(home / "releases" / "0.1.0")
+    built = geoexam("build", "-C", home, "--task", ",".join({one["task"] for one in before}), "--json").json
+    assert built["reviews"] == {"kept": 507, "reopened": {}, "lost": {}}
+    geoexam("release", "1.0.0", "-C", home)
+    geoexam("verify", "1.0.0", "-C", home)
+    after = questions_of(home / "releases" / "1.0.0")
+    reviews = [one["provenance"].pop("reviews") for one in after]
+    assert all([(one["decision"], one["current"]) for one in own] == [("accept", True)] * 2 for own in reviews)
+    assert [one | {"provenance": one["provenance"] | {"reviews": []}} for one in after] == before

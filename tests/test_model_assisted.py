@@ -15,6 +15,7 @@ from geoexam.builders.model_assisted.weights import find_weights
 from geoexam.errors import InputError, SourceError
 from geoexam.settings.sam import SamSettings
 from tests.support import town
+from tests.support.kept import with_other_builders
 from tests.support.segmenter import RoofSegmenter
 
 HOUSES = town.houses()
@@ -297,3 +298,16 @@ def test_weights_come_from_the_hub_once_and_a_failure_names_the_fix(tmp_path, mo
     assert fetched == ["config.json", "model.safetensors"]
     with pytest.raises(SourceError, match=r"someone/absent could not be fetched.*assist = false"):
         find_weights(SamSettings(weights="someone/absent"), tmp_path)
+
+
+def test_released_masks_are_kept_without_the_model(geoexam, built, tmp_path, monkeypatch):
+    root = shutil.copytree(built[0], tmp_path / "workspace")
+    (root / "geoexam.toml").write_text("[sam]\nassist = false\n")
+    with_other_builders(monkeypatch, root)
+    build(geoexam, root, *ASSISTED_TASKS)
+    geoexam("release", "0.2.0", "--draft", "-C", root)
+    geoexam("verify", "0.2.0", "-C", root)
+    after = json.loads((root / "releases" / "0.2.0" / "questions.json").read_text())
+    assert [(one["id"], one["answer"], one["method"]) for one in after] == [
+        (one["id"], one["answer"], one["method"]) for one in built[2]
+    ]

@@ -13,10 +13,14 @@ from PIL import Image
 import geoexam as api
 from geoexam.answers.reasoning_tasks import REASONING_TASKS
 from geoexam.builders import TASKS
+from geoexam.geo.chips import load_cutout
 from geoexam.programs.evidence import ground_of
 from geoexam.review.settling import settle
+from geoexam.review.verdicts.entries import Withdrawal
+from geoexam.review.verdicts.ledger import append
 from tests.support import landscape as drawn
 from tests.support import town
+from tests.support.kept import assert_cut_again_as_stored
 from tests.support.releases import assert_full_sets, forge, key_text, manifest_of, questions_of, sets_of
 from tests.support.reviews import accept_all, record
 
@@ -261,3 +265,23 @@ def test_a_larger_least_chip_gives_wider_easy_views(tmp_path):
 def test_a_family_is_under_thirty_lines():
     families = [one for name in PROGRAM_TASKS for one in TASKS[name].families]
     assert len(families) > 27 and max(len(inspect.getsourcelines(one.build)[0]) for one in families) < 30
+
+
+def test_a_programs_evidence_is_cut_again_exactly(release, tmp_path):
+    assert_cut_again_as_stored(shutil.copytree(release.parents[1], tmp_path / "copy"), every=4)
+
+
+def test_withdrawn_ground_is_blanked_in_the_evidence_of_the_other_questions(copy):
+    workspace, before = api.open_workspace(copy), api.open_release("0.1.0", copy)
+    whole = before.questions[0].provenance.chips[0]
+    left, bottom, *_ = whole.part_of
+    chip = whole.model_copy(update={"bounds": (left, bottom, left + 8 * whole.gsd_m, bottom + 8 * whole.gsd_m)})
+    assert load_cutout(chip, before.path(chip.pixels)).values.all()
+    append(workspace, [Withdrawal(image="images/a-corner.png", chips=(chip,), at="2030", reason="private ground")])
+    api.cut_release(workspace, "0.2.0", draft=True)
+    after = api.cut_release(workspace, "0.3.0", draft=True)
+    assert api.verify(after).ok and after.questions == api.open_release("0.2.0", copy).questions
+    same_mosaic = [one for kept in after.questions for one in kept.provenance.chips if one.datetime == chip.datetime]
+    assert same_mosaic and chip.pixels not in after.manifest.files
+    for name in {one.pixels for one in same_mosaic}:
+        assert not load_cutout(chip, after.path(name)).values.any()

@@ -262,7 +262,7 @@ def test_replies_accounts_and_prompts_are_carried(geoexam, home, tmp_path):
     draft = accounts.AccountDraft(id="a1", task="t", city="town", image=image, instruction="", text="", model="writer")
     accounts.put_draft(workspace, draft, b"")
     accounts.add_text(workspace, "a1", reviews.ACCOUNTS[0], "Roofs.")
-    assert "wording of object_counting has changed" in export(geoexam, home, "0.1.0", tmp_path / "export")[0]
+    export(geoexam, home, "0.1.0", tmp_path / "export")
 
     geoexam("init", tmp_path / "stranger", "--from", tmp_path / "export")
     opened = api.open_workspace(tmp_path / "stranger")

@@ -7,8 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from geoexam import Drop, open_release, open_workspace
-from geoexam.builders.across_cities import dealt_before
-from geoexam.records import Batch, Single, Spare
+from geoexam.records import Batch, Spare
 from geoexam.release.cut import preview
 from geoexam.review.retracting import reopen
 from geoexam.review.settling import settle
@@ -252,16 +251,6 @@ def test_what_settles_a_disagreement_and_what_is_never_sampled(built):
     policy = policy_of(question, ["accept"] * 2, [lot], sample_share=0.5, max_error_rate=0.96)
     assert policy.standing(other) == "sampled"
     assert policy.standing(other.model_copy(update={"method": "gpt_collaboration"})) == "pending"
-
-
-def test_a_set_across_cities_is_kept_while_its_images_are_given(built):
-    siblings = sets_in(built, "object_counting")[0].now
-    shared = {"city": "town", "split": siblings[0].split, "slots": {}, "siblings": 4}
-    singles = [Single(images=one.images, label=option_of(one), provenance=one.provenance, **shared) for one in siblings]
-    newcomer, task = singles[0].model_copy(update={"images": ("new",)}), SimpleNamespace(name="object_counting")
-    kept = dealt_before(task, [Batch(city="town", task=task.name, singles=(*singles, newcomer))], [siblings])
-    assert kept.sets == (siblings,) and [one.stands_in_for for one in kept.spares] == [(siblings[0].id,)]
-    assert not dealt_before(task, [Batch(city="town", task=task.name, singles=singles[1:])], [siblings]).sets
 
 
 def test_alpha_and_intervals_match_published_values():

@@ -15,7 +15,9 @@ from geoexam.geo.grids import Cells
 from geoexam.io import dates
 from tests.support import samples
 from tests.support import town as drawn
+from tests.support.kept import assert_cut_again_as_stored, with_other_builders
 from tests.support.releases import assert_full_sets, key_text, questions_of
+from tests.support.reviews import waiting
 
 # Several samples are under 100 pixels a side, or lie on both splits.
 SETTINGS = "[benchmark]\ndev_share = 0\n[build]\nsets_per_task = 4\n[rules]\nmin_chip_px = 48\n"
@@ -30,6 +32,7 @@ def made(shared, tmp_path):
         geoexam.build(workspace, tasks=tasks)
         release = geoexam.cut_release(workspace, "0.1.0", draft=True)
         assert geoexam.verify(release).problems == ()
+        assert_cut_again_as_stored(workspace.root)
         questions = questions_of(release.folder)
         assert_full_sets(questions)
         assert {question["task"] for question in questions} == set(tasks)
@@ -148,6 +151,7 @@ def test_heights(tmp_path, source):
         raster = drawn.write_raster(tmp_path / "hag.tif", values[None].astype("float32"), transform=grid)
         geoexam.add_labels(workspace, "town", raster, geoexam.LabelOptions("height"))
     geoexam.build(workspace, tasks=["physical_property"])
+    assert_cut_again_as_stored(workspace.root)
     questions = questions_of(geoexam.cut_release(workspace, "0.1.0", draft=True).folder)
     asked = [question for question in questions if question["provenance"]["evidence"]["variant"] == "height"]
     assert asked
@@ -213,3 +217,18 @@ def test_a_colour_shift_is_measured_from_the_median_of_each_channel(side):
 )
 def test_a_polygon_keeps_its_holes_and_heights_as_geojson(wkt, rings):
     assert ground.to_geojson(shapely.from_wkt(wkt)) == {"type": "Polygon", "coordinates": rings}
+
+
+def test_a_set_across_cities_that_went_out_for_review_stays_as_it_was_dealt(shared, tmp_path, monkeypatch):
+    workspace = drawn.empty_workspace(tmp_path, SETTINGS)
+    for add in (samples.bolzano, samples.olinda):
+        add(workspace, shared / "samples")
+    geoexam.build(workspace, tasks=["geospatial_determination"])
+    sent = [one for one in waiting(workspace.root) if one.provenance.evidence.whole_city]
+    samples.ciudad_del_este(workspace, shared / "samples")
+    geoexam.build(workspace, tasks=["geospatial_determination"])
+    assert len(sent) == 2 and all(one in waiting(workspace.root) for one in sent)
+
+    with_other_builders(monkeypatch, workspace.root)
+    geoexam.build(workspace, tasks=["geospatial_determination"])
+    assert [one for one in waiting(workspace.root) if one.provenance.evidence.whole_city] == sent

@@ -21,6 +21,7 @@ from geoexam.models import Reply
 from geoexam.review.settling import settle
 from geoexam.store import read_record
 from tests.support import reviews
+from tests.support.kept import with_other_builders
 from tests.support.llama_cpp import llama_cpp as llama_cpp
 from tests.support.models import ModelServer, out_of_quota
 from tests.support.releases import assert_full_sets, forge, key_text, manifest_of, questions_of
@@ -382,3 +383,21 @@ def test_a_real_server_writes_and_checks(geoexam, llama_cpp, server, tmp_path, r
     first_field = "observations" if role == "writer" else next(iter(CheckerReply.model_fields))
     assert reply.text.lstrip("{ \n\t").startswith(f'"{first_field}"')
     assert built["cities"][0]["tasks"]["semantic_integration"]["funnel"]["proposed"] >= 1
+
+
+def test_paid_questions_outlive_the_builders_and_the_cache_but_not_another_writer(
+    geoexam, forest, tmp_path, monkeypatch
+):
+    root = Path(
+        shutil.copytree(forest.root, tmp_path / "workspace", ignore=shutil.ignore_patterns("releases", "cache"))
+    )
+    with_other_builders(monkeypatch, root)
+    geoexam("build", "-C", root, "--task", ALL)
+    geoexam("release", "0.1.0", "--draft", "-C", root)
+    geoexam("verify", "0.1.0", "-C", root)
+    paid = [one for one in questions_of(forest.release) if one["provenance"]["model_calls"]]
+    assert questions_of(root / "releases" / "0.1.0") == paid
+
+    settings = root / "geoexam.toml"
+    settings.write_text(settings.read_text().replace('name = "writer"', 'name = "another"'))
+    assert "gave no question" in geoexam("release", "0.2.0", "--draft", "--fresh", "-C", root, expect=1).err

@@ -8,7 +8,7 @@ from geoexam.builders.registry import Task
 from geoexam.facts import Truth
 from geoexam.geo import ground
 from geoexam.prompts import Wording
-from geoexam.records import Batch, Funnel, Question, Single, Spare
+from geoexam.records import Batch, Funnel, Single
 from geoexam.store import digest
 
 ALL_CITIES = "*"
@@ -35,28 +35,6 @@ def form_across_cities(task: Task, wording: Wording, batches: Sequence[Batch], t
     left_over = sum(map(len, pools.values())) - sum(map(len, sets))
     funnel = Funnel(kept=-left_over, dropped={"no_siblings": left_over} if left_over else {})
     return Batch(city=ALL_CITIES, task=task.name, sets=tuple(sets), funnel=funnel)
-
-
-def dealt_before(task: Task, batches: Sequence[Batch], dealt: Sequence[tuple[Question, ...]]) -> Batch:
-    """Those of the sets `dealt` that the cities still give, with the images in none of them as spares."""
-    singles = {one.images: one for batch in batches for one in batch.singles}
-    sets = tuple(
-        members
-        for members in dealt
-        if all(
-            one.task == task.name
-            and (single := singles.get(one.images))
-            and single.split == one.split
-            and single.provenance == one.provenance.model_copy(update={"reviews": ()})
-            for one in members
-        )
-    )
-    places = defaultdict(list)
-    for question in (one for members in sets for one in members):
-        single = singles.pop(question.images, None)
-        places[single and (single.likeness, single.label)].append(question.id)
-    spares = (Spare(single=one, stands_in_for=tuple(places[one.likeness, one.label])) for one in singles.values())
-    return Batch(city=ALL_CITIES, task=task.name, sets=sets, spares=tuple(one for one in spares if one.stands_in_for))
 
 
 def _take(by_label: Iterable[list[Single]], size: int) -> list[Single]:

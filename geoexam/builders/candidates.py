@@ -77,8 +77,11 @@ class CandidateStore:
         return self._common_key(task, "programs" if task.families else "labels")
 
     def _common_key(self, task: Task, form: str) -> str:
-        code = self.catalogue.code_of(task, RUNNERS[form])
-        return digest(self._shared, task.name, task.version, self.recipe(task).wording, code)
+        return digest(self.key_of(task, RUNNERS[form]), self.recipe(task).wording)
+
+    def key_of(self, task: Task, runner: str) -> str:
+        """Of what the module `runner` makes of a task in this city."""
+        return digest(self._shared, task.name, task.version, self.catalogue.code_of(task, runner))
 
     def _written_keys(self, task: Task) -> list[str]:
         common = self._common_key(task, "written")
@@ -155,8 +158,8 @@ def built_city(workspace: Workspace, city_id: str) -> BuiltCity | None:
     return read_record(_path(workspace, city_id), BuiltCity)
 
 
-def built_batches(workspace: Workspace) -> Iterator[tuple[CityInputs, list[Batch]]]:
-    """Each city that has been built, in order of id. One that is out of date is refused, and never passed over."""
+def built_batches(workspace: Workspace, strict: bool = True) -> Iterator[tuple[CityInputs, list[Batch]]]:
+    """Each city that has been built, in order of id. One that is out of date is refused, or else passed over."""
     for city in sorted(list_cities(workspace), key=lambda city: city.id):
         if not _path(workspace, city.id).exists():
             continue
@@ -166,6 +169,8 @@ def built_batches(workspace: Workspace) -> Iterator[tuple[CityInputs, list[Batch
             if all(found):
                 yield built.inputs, list(filter(None, found))
                 continue
+        if not strict:
+            continue
         raise GeoexamError(
             f"The sources, settings or wording of {city.name} have changed since it was built, or its stored "
             f"questions are gone or damaged. Run `geoexam build --city {city.id}` first, or, if it can no longer be "

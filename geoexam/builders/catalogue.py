@@ -6,11 +6,15 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from geoexam.builders.amending import amended
 from geoexam.builders.fingerprints import RUNNERS, fingerprint
 from geoexam.builders.registry import TASKS, Task
+from geoexam.builders.retired import RULES
 from geoexam.errors import unknown
+from geoexam.facts import Drop, Facts, Truth
 from geoexam.io.extensions import load_installed, python_files, run_file
 from geoexam.qc import CHECKS, Check
+from geoexam.records import Builder
 from geoexam.store import digest
 
 _loading = threading.Lock()
@@ -30,6 +34,16 @@ class Catalogue:
         """A hash of the code behind a task and the checks, so that no candidate outlives a change to it."""
         functions = (task.compute, task.propose, *(family.build for family in task.families), *self.checks)
         return fingerprint(functions, runners)
+
+    def answering(self, builder: Builder) -> Task | None:
+        """The task that answers a stored question: the retired rule that it was built by, or else today's."""
+        return RULES.get((builder.name, builder.version)) or self.tasks.get(builder.name)
+
+    def truth_of(self, builder: Builder, facts: Facts) -> Truth:
+        """With reviewers' corrections."""
+        if (task := self.answering(builder)) is None:
+            raise Drop("task_removed")
+        return amended(facts, task.answer(facts))
 
     def pick(self, names: Iterable[str]) -> list[Task]:
         """The named tasks, or all of them if none is named."""

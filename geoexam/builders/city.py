@@ -6,27 +6,36 @@ from collections.abc import Sequence
 from geoexam.builders.candidates import CandidateCounts
 from geoexam.builders.generate import generate
 from geoexam.builders.gpt_collaboration.written_tasks import write
+from geoexam.builders.kept import KeptSet, keep
 from geoexam.builders.programs.generate import generate_programs
 from geoexam.builders.retired.seeds import seeds_of_format_1
 from geoexam.builders.site import Site
 from geoexam.io.memory import return_freed_memory
 from geoexam.io.text import counted
 from geoexam.prompts import load_vocabulary
-from geoexam.records import CityInputs
-from geoexam.sources.mosaic.planning import plan_mosaics
+from geoexam.records import City, CityInputs
+from geoexam.sources.inputs import locator
+from geoexam.sources.mosaic.planning import MosaicPlan, plan_mosaics
+from geoexam.sources.mosaic.stored import is_stored, store_mosaics
 from geoexam.sources.mosaic.windows import Mosaic
 from geoexam.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 
-def open_site(workspace: Workspace, inputs: CityInputs) -> Site:
-    """A city whose mosaics are in the store."""
+def read_missing(workspace: Workspace, city: City, plans: Sequence[MosaicPlan]) -> None:
+    missing = [plan for plan in plans if not is_stored(workspace.store, plan)]
+    for done in store_mosaics(workspace.store, missing, locator(workspace)):
+        log.info("%s: read mosaic %d of %d", city.name, done, len(missing))
+
+
+def open_site(workspace: Workspace, inputs: CityInputs, more: Sequence[MosaicPlan] = ()) -> Site:
+    """A city whose mosaics, and `more`, are in the store."""
     plans = plan_mosaics(inputs, workspace.settings.build.max_sheets)
     seeds = {} if workspace.splits_by_city else seeds_of_format_1(workspace, inputs)
     places = {seed: place for place, seed in enumerate(seeds)}
     plans.sort(key=lambda plan: (places.get(plan.seed, len(places)), plan.seed))
-    mosaics = [Mosaic(workspace.store, plan, seeds.get(plan.seed)) for plan in plans]
+    mosaics = [Mosaic(workspace.store, plan, seeds.get(plan.seed)) for plan in (*plans, *more)]
     root, settings = workspace.root, workspace.settings
     return Site(root, inputs, mosaics, load_vocabulary(root), settings.rules, settings.build.align_dates)
 
@@ -59,6 +68,8 @@ def generate_city(workspace: Workspace, inputs: CityInputs, task_names: Sequence
     if unwritten:
         written = write(site, [batches.recipe(task) for task in unwritten], batches.writing)
         for task in unwritten:
-            batches.put_written(task, batch := written[task.name])
+            batch, terms = written[task.name], batches.writing.terms(task.name, inputs.city.id)
+            keep(workspace, (KeptSet(questions=one, paid_under=terms) for one in batch.sets), workspace.store.evidence)
+            batches.put_written(task, batch)
             log.info("%s: %s, %s", inputs.city.name, task.name, counted(batch.funnel.kept, "written question"))
     return [task.name for task in tasks if task in missing or task in unwritten]

@@ -76,17 +76,20 @@ def _offer(proposals: Iterable[Proposal | Drop], former: SetFormer, site: Site, 
             continue
         proposed += 1
         try:
-            first, *others = {(one.bounds, one.mosaic.plan.crs): one for one in proposal.windows}.values()
-            patch = shapely.union_all([one.footprint for one in (first, *others)]) if others else first.footprint
-            if former.is_used(patch):
+            if former.is_used(patch := patch_of(proposal)):
                 raise Drop("ground_already_used")
             tries += 1
-            former.add(_examine(proposal, patch, site, recipe))
+            former.add(examine(proposal, patch, site, recipe))
         except Drop as drop:
             former.dropped[drop.reason] += 1
         if former.is_full or tries >= allowance + _TRIES_PER_SET_MADE * len(former.sets):
             break
     return proposed
+
+
+def patch_of(proposal: Proposal) -> shapely.Geometry:
+    first, *others = {(one.bounds, one.mosaic.plan.crs): one for one in proposal.windows}.values()
+    return shapely.union_all([one.footprint for one in (first, *others)]) if others else first.footprint
 
 
 def store_evidence(facts: Facts, store: Store) -> None:
@@ -99,7 +102,7 @@ def store_evidence(facts: Facts, store: Store) -> None:
         write_atomic(store.evidence(grid.pixels), geotiff(cells.values[None], (grid.theme,), grid.crs, grid.bounds))
 
 
-def _examine(proposal: Proposal, patch: shapely.Geometry, site: Site, recipe: Recipe) -> Draft:
+def examine(proposal: Proposal, patch: shapely.Geometry, site: Site, recipe: Recipe) -> Draft:
     parts = [patch] if isinstance(patch, shapely.Polygon) else shapely.get_parts(patch)
     if (split := ground.split_of(parts, recipe.dev_share, site.city, proposal.whole_city)) is None:
         raise Drop("on_both_splits")

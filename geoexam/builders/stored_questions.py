@@ -12,7 +12,7 @@ from geoexam.facts import Facts
 from geoexam.geo.chips import load_cutout, raster_name, read_geotiff
 from geoexam.geo.grids import Cells
 from geoexam.io import limits
-from geoexam.records import Chip, Grid, Question
+from geoexam.records import Chip, Evidence, Grid, Question
 
 SiblingSet = tuple[Question, ...]
 
@@ -37,14 +37,17 @@ def by_shared_evidence(questions: Iterable[Question]) -> list[Question]:
 def open_facts(question: Question, locate: Callable[[str], Path]) -> Facts:
     """`locate` finds a GeoTIFF of the evidence, in a release or in the store."""
     provenance = question.provenance
-    for view in provenance.evidence.views:
-        side = view.size_px * max(1, len(view.panels) // 2)
-        limits.IMAGE_SIDE.require(side, f"An image of {question.id}", DamagedRelease)
+    require_drawable(provenance.evidence, question.id)
     cutouts = [load_cutout(chip, locate(chip.pixels)) for chip in provenance.chips]
     grids = [Cells(read_geotiff(locate(grid.pixels))[0], grid.crs, grid.bounds) for grid in provenance.evidence.grids]
     later = provenance.evidence.withheld if provenance.evidence.program else None
     withheld = load_cutout(later, locate(later.pixels)) if later else None
     return Facts(provenance.evidence, cutouts, provenance.builder.rules, grids, withheld)
+
+
+def require_drawable(evidence: Evidence, name: str) -> None:
+    for view in evidence.views:
+        limits.IMAGE_SIDE.require(view.size_px * max(1, len(view.panels) // 2), f"An image of {name}", DamagedRelease)
 
 
 def misnamed_raster(facts: Facts) -> str | None:

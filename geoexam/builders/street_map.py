@@ -6,6 +6,7 @@ import numpy as np
 import shapely
 from PIL import Image, ImageDraw
 
+from geoexam.builders.site import Site, label_source
 from geoexam.geo import bands, ground
 from geoexam.records import Band, Layer, Scene, Stretch
 from geoexam.sources.mosaic.planning import MosaicPlan
@@ -44,6 +45,7 @@ class StreetMap(Mosaic):
         )
         self.plan = MosaicPlan(scenes=(scene,), crs=crs, left=x, top=y, gsd_m=gsd, width=MAP_PX, height=MAP_PX)
         self.key, self.seed, self.resampled = self.plan.key, self.plan.seed, False
+        self.sources = tuple(label_source(layer, layer.date) for layer in layers)
         self.stretch = dict.fromkeys(bands.TRUE_COLOUR, Stretch(low=0, high=255))
         self.quality = self.origin = np.zeros((MAP_PX, MAP_PX), np.uint8)
         self.values = np.moveaxis(self._drawn(features), -1, 0)
@@ -65,6 +67,15 @@ class StreetMap(Mosaic):
             for line in of_class(name):
                 pen.line(shapely.get_coordinates(line).ravel().tolist(), colour, width)
         return np.asarray(image.reduce(_FINER))
+
+
+def map_of(site: Site) -> StreetMap | None:
+    layers = [layer for layer in site.layers if layer.theme == "map"]
+    mapped = shapely.union_all([ground.area_of(layer.extent) for layer in layers])
+    area = ground.polygons_of(ground.area_of(site.city.area).intersection(mapped))
+    if area.is_empty:
+        return None
+    return StreetMap([feature for layer in layers for feature in site.features_on(layer, area.envelope)], layers, area)
 
 
 def sea(coastlines: np.ndarray, frame: shapely.Polygon) -> list[shapely.Polygon]:

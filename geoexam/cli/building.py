@@ -12,6 +12,7 @@ from geoexam.cli.common import HERE, AsJson, Command, Folder, command, next_step
 if TYPE_CHECKING:
     from geoexam.flows.dry_run import Plan
     from geoexam.flows.outcomes import BuildResult
+    from geoexam.review.verdicts.figures import ReviewCosts
 
 Target = Annotated[Path | None, typer.Argument(metavar="[DIR]", help="The folder to make it in.")]
 
@@ -184,11 +185,22 @@ def _summary(result: "BuildResult") -> list[str]:
         *([table(("task", "questions", "sets", "cities", ""), rows)] if rows else []),
         *(f"Skipped {', '.join(names)}:\n  {why}" for why, names in skipped.items()),
         f"{counted(result.questions, 'candidate question')}, {reused:,} of them reused from an earlier build.",
+        *(_review_lines(result.reviews) if result.reviews else []),
         *([f"Skipped {counted(len(idle), 'city', 'cities')} with no data for these tasks."] if idle else []),
         *([_not_fetched(result.not_fetched)] if result.not_fetched else []),
         *(f"Note: {note}" for note in result.notes),
         *(f"Failed: {city.city}: {city.error}" for city in result.cities if city.error),
     ]
+
+
+def _review_lines(costs: "ReviewCosts") -> list[str]:
+    reopened, lost = (sum(map(len, by_cause.values())) for by_cause in (costs.reopened, costs.lost))
+    causes = (
+        f"  {len(ids):,} {what}: {cause.replace('_', ' ')} ({', '.join(ids[:3])}{', ...' * (len(ids) > 3)})"
+        for what, by_cause in (("reopened", costs.reopened), ("lost", costs.lost))
+        for cause, ids in by_cause.items()
+    )
+    return [f"Reviewed questions: {costs.kept:,} kept, {reopened:,} reopened, {lost:,} lost.", *causes]
 
 
 def _not_fetched(cities: tuple[str, ...]) -> str:

@@ -22,6 +22,9 @@ from geoexam.io.locks import in_use
 from geoexam.prompts import load_wording
 from geoexam.prompts.instructions import Instructions
 from geoexam.records import City, CityInputs
+from geoexam.release.finding import Keeping
+from geoexam.release.review_costs import review_costs
+from geoexam.review.verdicts.ledger import read_ledger
 from geoexam.sources.inputs import asks_providers, gather, gathered, own_inputs, pin, unpinned
 from geoexam.sources.own.conflicts import ConflictingSources, doubts_in
 from geoexam.workspace import Workspace
@@ -55,8 +58,10 @@ def build(
     with in_use(workspace.root, "build"):
         workspace.raise_format()
         fix_splits(workspace)
+        Keeping(workspace, read_ledger(workspace)).save()
         result = _build(workspace, [place for place in places if place[0].id not in left_out], chosen, refresh)
-    return result.model_copy(update={"not_fetched": tuple(left_out)})
+        costs = review_costs(workspace)
+    return result.model_copy(update={"not_fetched": tuple(left_out), "reviews": costs})
 
 
 def _build(

@@ -11,6 +11,8 @@ from geoexam.builders.candidates import built_city
 from geoexam.cities import list_cities
 from geoexam.io.locks import alone
 from geoexam.io.scratch import remove_abandoned
+from geoexam.release.finding import Keeping
+from geoexam.review.verdicts.ledger import read_ledger
 from geoexam.sources.inputs import gathered
 from geoexam.sources.mosaic.planning import plan_mosaics
 from geoexam.sources.own.imagery import PROVIDER as OWN
@@ -36,6 +38,8 @@ def clean(workspace: Workspace, dry_run: bool = False, everything: bool = False)
     freed: Counter[str] = Counter()
     kept: Counter[str] = Counter()
     with nullcontext() if dry_run else alone(workspace.root):
+        if not dry_run:
+            Keeping(workspace, read_ledger(workspace)).save()
         fetched = set() if everything else _fetched_mosaics(workspace)
         doomed = [("unfinished", path) for path in _leftovers(workspace.root)]
         # By name, candidates go before their evidence, so a `clean` that is cut off leaves none without it.

@@ -5,6 +5,7 @@ from collections import defaultdict
 from pydantic import computed_field
 
 from geoexam.records import CityInputs, Funnel, Record
+from geoexam.review.verdicts.figures import ReviewCosts
 
 
 class CityRun(Record):
@@ -34,6 +35,7 @@ class BuildResult(Record):
     """Cities left for a build that asks for them."""
     notes: tuple[str, ...] = ()
     """In a locked build, what has changed or gone at the providers."""
+    reviews: ReviewCosts | None = None
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -17,8 +17,9 @@ from logging.handlers import QueueHandler
 from typing import IO, Any
 
 from geoexam.errors import GeoexamError, InputError
-from geoexam.flows import jobs, memory
+from geoexam.flows import jobs
 from geoexam.flows.children import start_child
+from geoexam.io import memory
 from geoexam.sources.http import HttpError
 
 Job = Callable[..., str]

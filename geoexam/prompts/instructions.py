@@ -1,6 +1,8 @@
 """What the language models are told, from `prompts/writing/<name>.toml`."""
 
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field, ValidationError
 
@@ -37,6 +39,10 @@ class Instructions:
             except ValidationError as error:
                 raise InputError(f"{path}: {explain(error)}. It may give version, text and example.") from None
         return self._read[name]
+
+    @cached_property
+    def overrides(self) -> dict[str, dict[str, Any]]:
+        return {path.stem: read_toml(path) for path in self._folder.glob("[!.]*.toml")}
 
     def check(self) -> None:
         """Names a workspace's file that is broken, or that would be ignored."""

@@ -36,6 +36,9 @@ class Wording(Record):
             raise InputError(f"prompts/{self.file} has no phrasing for {variant!r}. Add one under [stems].")
         return filled(rng.choice(self.stems[variant]), slots, self.file, variant)
 
+    def can_say(self, stem: str, variant: str, slots: Mapping[str, str]) -> bool:
+        return any(filled(one, slots, self.file, variant) == stem for one in self.stems.get(field_name(variant), ()))
+
 
 def filled(phrasing: str, slots: Mapping[str, str], file: str, variant: str) -> str:
     slots = {name.lower(): text for name, text in slots.items()}

@@ -7,33 +7,33 @@ from importlib.metadata import version as installed_version
 from pathlib import Path
 
 from geoexam.answers.items import levels_named, no_such_level
-from geoexam.builders.across_cities import ALL_CITIES, dealt_before, form_across_cities
+from geoexam.builders.across_cities import form_across_cities
 from geoexam.builders.candidates import built_batches
 from geoexam.builders.catalogue import load_catalogue
-from geoexam.builders.proposals import interleave
 from geoexam.builders.registry import Task
-from geoexam.builders.stored_questions import SiblingSet, sibling_sets
 from geoexam.errors import GeoexamError, InputError
 from geoexam.io.locks import in_use
 from geoexam.io.text import counted
 from geoexam.prompts import load_wording
 from geoexam.records import Batch, Level, Question
 from geoexam.release import summary
+from geoexam.release.blanking import without_withdrawn_ground
 from geoexam.release.errata import errata
 from geoexam.release.filters import FILTERS, Cut, Filter
 from geoexam.release.filters.blind_audit import BlindAudit
 from geoexam.release.filters.disputes import DISPUTED, Disputes
+from geoexam.release.filters.rebuilt import original_sets
 from geoexam.release.filters.review import NOT_REVIEWED
+from geoexam.release.finding import Keeping, released_sets
 from geoexam.release.folder import Release, open_release, version_key, versions_in
 from geoexam.release.locking import lock_of
 from geoexam.release.manifest import ERRATA, Manifest, canary_of
 from geoexam.release.select import Selection, select
 from geoexam.release.write import write_release
-from geoexam.review.verdicts.entries import Dealt, Lot
 from geoexam.review.verdicts.figures import review_figures
 from geoexam.review.verdicts.mending import Mender
 from geoexam.review.verdicts.provenance import with_reviews
-from geoexam.store import digest, to_json
+from geoexam.store import to_json
 from geoexam.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -80,6 +80,7 @@ def _cut_into(
         raise _unreviewed(version, "No question has been reviewed")
     filters = [kind(cut) for kind in FILTERS]
     batches, selection = _select(cut, filters, quotas)
+    selection = without_withdrawn_ground(selection, cut)
     questions = sorted((one for questions in selection.sets for one in questions), key=lambda one: (one.task, one.id))
     if not questions and NOT_REVIEWED in selection.reasons.values():
         raise _unreviewed(version, "Review has not yet admitted a whole set of questions")
@@ -125,6 +126,7 @@ class Preview:
     questions: list[Question]
     batches: list[Batch]
     mender: Mender
+    keeping: Keeping
 
 
 def preview(workspace: Workspace) -> Preview:
@@ -134,7 +136,7 @@ def preview(workspace: Workspace) -> Preview:
     # The audit is slow, and judges the questions that review leaves. What is disputed is for review to settle.
     filters = [kind(cut) for kind in FILTERS if kind not in (BlindAudit, Disputes)]
     batches, selection = _select(cut, filters, quotas)
-    return Preview([one for siblings in selection.sets for one in siblings], batches, cut.mender)
+    return Preview([one for siblings in selection.sets for one in siblings], batches, cut.mender, cut.keeping)
 
 
 def _begin(workspace: Workspace, version: str, draft: bool, earlier: Release | None) -> tuple[Cut, dict[str, int]]:
@@ -155,24 +157,28 @@ def _unreviewed(version: str, cause: str) -> GeoexamError:
 
 
 def _select(cut: Cut, filters: Sequence[Filter], quotas: Mapping[str, int]) -> tuple[list[Batch], Selection]:
-    """The cities' batches with those formed across cities, all as review has left them, and what is chosen."""
+    """The cities' batches with those formed across cities, all as review has left them, and what is chosen.
+
+    Released sets go first, and then those that experts or a writer have been spent on.
+    """
     exclusions, mender = [each.exclude for each in filters], cut.mender
-    dealt = [entry.questions for entry in mender.policy.ledger.of(Dealt)]
-    redealt = [dealt_before(task, own, dealt) for task, own in _across_cities(cut)]
-    batches = [mender.mend_batch(batch) for batch in (*cut.batches, *redealt)]
-    earlier_sets = [mender.carry(siblings) for siblings in sibling_sets(cut.earlier.questions if cut.earlier else [])]
+    released = list(released_sets(cut.earlier)) if cut.earlier else []
+    originals, in_use = original_sets(cut), cut.keeping.in_use
+    carried = cut.carrier.carry([*in_use, *released, *originals])
+    batches = cut.carrier.batches
+    earlier_sets = [lineage.now for lineage in carried[len(in_use) :]]
+    kept_sets = [lineage.now for lineage in carried[: len(in_use)] if not lineage.broken]
+    offered = [*earlier_sets, *kept_sets, *(siblings for batch in batches for siblings in batch.sets)]
     for each in filters:
-        each.prepare([*earlier_sets, *(siblings for batch in batches for siblings in batch.sets)])
+        each.prepare([siblings for siblings in offered if not mender.lineage_of(siblings[0]).broken])
     kept = [
         one
         for siblings in earlier_sets
         if not any(exclude(one) for exclude in exclusions for one in siblings)
         for one in siblings
     ]
-    in_review = (
-        mender.lineage_of(siblings[0]) for batch in batches if batch.city == ALL_CITIES for siblings in batch.sets
-    )
-    kept += [one for lineage in in_review for one in lineage.history.values()]
+    dealt = (lineage for lineage in carried[: len(in_use)] if lineage.broken not in mender.outdated.values())
+    kept += [one for lineage in dealt for content, one in lineage.history.items() if content not in mender.outdated]
     kept += [one for one in mender.questions if mender.policy.ledger.withdrawal_of(one)]
     across = []
     for task, own in _across_cities(cut):
@@ -182,24 +188,10 @@ def _select(cut: Cut, filters: Sequence[Filter], quotas: Mapping[str, int]) -> t
     for each in filters:
         each.prepare([siblings for batch in across for siblings in batch.sets])
     batches += across
-    selection = select(batches, quotas, [*earlier_sets, *_under_review(batches, mender)], exclusions)
+    selection = select(batches, quotas, [*earlier_sets, *kept_sets], exclusions)
     for each in filters:
         selection = selection.without(each.prune([one for siblings in selection.sets for one in siblings]))
     return batches, selection
-
-
-def _under_review(batches: Sequence[Batch], mender: Mender) -> list[SiblingSet]:
-    """Sets that experts have spent time on go before those of a city that was added since."""
-    ledger = mender.policy.ledger
-    judged = {verdict.question for verdict in ledger.verdicts.values()}
-    sampled = {content for lot in ledger.of(Lot) for content in lot.rest}
-    streams = (batch.sets for batch in sorted(batches, key=lambda batch: digest(batch.task, batch.city)))
-    return [
-        siblings
-        for siblings in interleave(streams)
-        if not judged.isdisjoint((lineage := mender.lineage_of(siblings[0])).places)
-        or not sampled.isdisjoint(lineage.history)
-    ]
 
 
 def _earlier(workspace: Workspace, version: str, named: str | None) -> Release | None:

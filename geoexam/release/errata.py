@@ -44,6 +44,8 @@ def _own_reason(question: Question, mender: Mender) -> str | None:
     policy, ledger = mender.policy, mender.policy.ledger
     if withdrawal := ledger.withdrawal_of(question):
         return f"withdrawn: {ledger.pseudonymised(withdrawal).reason}"
+    if change := mender.outdated.get(content_of(question)):
+        return change.replace("_", " ")
     if content_of(question) in mender.corrections:
         return "found faulty in review; its set could not be released with the correction"
     standing = policy.standing(question)

@@ -3,7 +3,6 @@
 import base64
 from pathlib import Path
 
-from geoexam.builders.amending import amended
 from geoexam.builders.catalogue import Catalogue, load_catalogue
 from geoexam.builders.stored_questions import open_facts
 from geoexam.errors import DamagedRelease, InputError
@@ -62,7 +61,7 @@ def write_trace_page(release: Release, question_id: str, target: Path, catalogue
         fault = fault_in(release, one, catalogue)
         try:
             facts = open_facts(one, release.path)
-            entry = entry_of(one, facts, None if fault else amended(facts, catalogue.tasks[one.task].answer(facts)))
+            entry = entry_of(one, facts, None if fault else catalogue.truth_of(one.provenance.builder, facts))
         except Exception as error:  # Evidence that was edited can break any step of drawing it.
             raise DamagedRelease(f"{one.id} cannot be shown: {fault or error}") from error
         entry["images"] = [_inline(release, name) for name in one.images]

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from rasterio.errors import RasterioError
 
-from geoexam.builders.amending import amended
 from geoexam.builders.catalogue import Catalogue
 from geoexam.builders.stored_questions import by_shared_evidence, misnamed_raster, open_facts
 from geoexam.builders.views import image_name, png, render, render_mask
@@ -106,7 +105,7 @@ def _write_question(files: _Files, question: Question, catalogue: Catalogue, loc
         for view, overlay in enumerate(Reading(facts).overlays()):
             files.write(overlay_name(question, view), png(overlay, PALETTE))
         return entry_of(question, facts, None)
-    truth = amended(facts, catalogue.tasks[question.task].answer(facts))
+    truth = catalogue.truth_of(question.provenance.builder, facts)
     if question.format == "mask":
         files.write(str(question.answer), png(render_mask(facts, truth.outline)))
     return entry_of(question, facts, truth)

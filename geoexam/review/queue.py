@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from geoexam.builders.across_cities import ALL_CITIES
+from geoexam.builders.kept import KeptSet
 from geoexam.records import Question
 from geoexam.release.cut import Preview, preview
 from geoexam.review.verdicts.entries import Dealt, Entry, Lot, content_of
@@ -38,9 +39,18 @@ def make_queue(workspace: Workspace) -> Queue:
     with workspace.locked("samples"):
         ledger = read_ledger(workspace)
         fixed: list[Entry] = [*_dealt(next_release, ledger), *_lots(uncorrected, policy, ledger)]
+        next_release.keeping.save(*_as_built_and_now(next_release))
         append(workspace, fixed)
     policy = Policy(Ledger([*ledger.entries, *fixed], workspace), policy.settings, policy.sampled_before)
     return Queue(in_order(awaiting_review(next_release, policy), policy), policy, next_release.mender)
+
+
+def _as_built_and_now(next_release: Preview) -> Iterator[KeptSet]:
+    """Each set that may go out, so that its verdicts find it whatever has been built by the time that they come."""
+    for lineage in dict.fromkeys(map(next_release.mender.lineage_of, next_release.questions)):
+        if next_release.mender.outdated.keys().isdisjoint(map(content_of, lineage.built)):
+            yield KeptSet(questions=lineage.built, spares=tuple(map(tuple, lineage.spares)))
+        yield KeptSet(questions=lineage.now)
 
 
 def _dealt(next_release: Preview, ledger: Ledger) -> list[Dealt]:

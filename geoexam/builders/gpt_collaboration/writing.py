@@ -62,6 +62,11 @@ class Writing:
         whole = digest(models, self.workspace.settings.writing, self.prompts.reference(*self._names(task)), experts)
         return [whole, digest(whole, self._stored_calls)] if self.lacking else [whole]
 
+    def terms(self, task: str, city: str) -> str:
+        """What the owner has asked for. Paid questions outlive a change of geoexam's prompts, but not of these."""
+        writer = self.models.writer
+        return digest(writer and writer.name, self.prompts.overrides, self._expert_texts.get((task, city), []))
+
     def _names(self, task: Task) -> tuple[str, ...]:
         if task.name in ACCOUNT_TASKS:
             return task.name, "account", "options", "statements"

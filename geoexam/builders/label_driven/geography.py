@@ -11,8 +11,8 @@ from geoexam.builders.needs import CITY_VIEW, IMAGERY, either, labels_of
 from geoexam.builders.overlays import VectorOverlay
 from geoexam.builders.proposals import Proposal, interleave, photograph
 from geoexam.builders.registry import COMMON_SENSE, IMAGE_LEVEL, SINGLE_INSTANCE, task
-from geoexam.builders.site import Site, label_source
-from geoexam.builders.street_map import LAND, MAP_PX, StreetMap
+from geoexam.builders.site import Site
+from geoexam.builders.street_map import LAND, MAP_PX, map_of
 from geoexam.cities import gazetteer
 from geoexam.cities.place_names import also_said_of, find_country
 from geoexam.facts import Drop, Facts, Truth
@@ -47,17 +47,12 @@ def _sized(window: Window, size_px: int) -> View:
 
 
 def _propose_map(site: Site) -> Stream:
-    layers = [layer for layer in site.layers if layer.theme == "map"]
-    mapped = shapely.union_all([ground.area_of(layer.extent) for layer in layers])
-    area = ground.polygons_of(ground.area_of(site.city.area).intersection(mapped))
-    if area.is_empty:
+    if (mosaic := map_of(site)) is None:
         return
-    mosaic = StreetMap(
-        [feature for layer in layers for feature in site.features_on(layer, area.envelope)], layers, area
-    )
     window = Window(mosaic, 0, 0, MAP_PX)
-    sources = tuple(label_source(layer, layer.date) for layer in layers)
-    yield Proposal("default", (window,), (photograph(window),), sources=sources, place=site.city, whole_city=True)
+    yield Proposal(
+        "default", (window,), (photograph(window),), sources=mosaic.sources, place=site.city, whole_city=True
+    )
 
 
 @task(_propose_map, group=IMAGE_LEVEL, size=157, needs=[labels_of("map", "road")], across_cities=True)

@@ -9,12 +9,10 @@ from geoexam.release.filters.licences import Licences
 from geoexam.release.filters.patch import Patch
 from geoexam.release.filters.rebuilt import Rebuilt
 from geoexam.release.filters.review import Review
-from geoexam.release.filters.superseded import Superseded
 from geoexam.release.filters.withheld import Withheld
 
 FILTERS: tuple[type[Filter], ...] = (
     Levels,
-    Superseded,
     Rebuilt,
     Licences,
     Patch,

@@ -10,6 +10,8 @@ from geoexam.builders.catalogue import Catalogue
 from geoexam.builders.stored_questions import SiblingSet, sibling_sets
 from geoexam.io.text import counted
 from geoexam.records import Batch, CityInputs, Level, Question
+from geoexam.release.carrying import Carrier
+from geoexam.release.finding import Keeping, locator
 from geoexam.release.folder import Release
 from geoexam.release.manifest import Gate, Manifest
 from geoexam.review.verdicts.entries import content_of
@@ -34,15 +36,17 @@ class Cut:
     levels: tuple[Level, ...] = ()
     """Empty unless it keeps to some."""
 
-    @property
+    @cached_property
     def locate(self) -> Callable[[str], Path]:
-        """Finds a file of evidence in the store, or else in the earlier release."""
+        return locator(self.workspace, *filter(None, [self.earlier]))
 
-        def locate(name: str) -> Path:
-            stored = self.workspace.store.evidence(name)
-            return self.earlier.path(name) if self.earlier and not stored.exists() else stored
+    @cached_property
+    def keeping(self) -> Keeping:
+        return Keeping(self.workspace, self.mender.policy.ledger)
 
-        return locate
+    @cached_property
+    def carrier(self) -> Carrier:
+        return Carrier(self.workspace, self.cities, self.batches, self.mender)
 
     @cached_property
     def mender(self) -> Mender:

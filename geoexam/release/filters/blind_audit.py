@@ -65,7 +65,7 @@ class BlindAudit(EditionedFilter):
 def mask_bounds_from(catalogue: Catalogue, locate: Callable[[str], Path]) -> Callable[[Question], Box]:
     def mask_bounds(question: Question) -> Box:
         facts = open_facts(question, locate)
-        outline = catalogue.tasks[question.task].answer(facts).outline
+        outline = catalogue.truth_of(question.provenance.builder, facts).outline
         assert outline is not None
         left, top, right, bottom = (edge / facts.side for edge in outline.intersection(facts.frame).bounds)
         return left, top, right, bottom

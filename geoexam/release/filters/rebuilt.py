@@ -6,16 +6,21 @@ from pathlib import Path
 
 from pydantic import Field, ValidationError
 
+from geoexam.builders.kept import KeptSet
 from geoexam.errors import GeoexamError, InputError, explain
 from geoexam.io.text import read_text
 from geoexam.io.versions import RELEASE_FORMAT
 from geoexam.records import Question, Record
 from geoexam.release.filters.base import Cut, Filter
+from geoexam.release.finding import released_sets
+from geoexam.release.folder import Release
 from geoexam.release.manifest import Gate
 from geoexam.review.verdicts.entries import content_of
 
 ORIGINAL = "data/original.json"
 """In a workspace that `init --from` made."""
+ORIGINAL_RELEASE = "data/original"
+"""Its manifest and questions. An export of format 1 lacks them, and relies on the builders to propose the same."""
 
 
 class Original(Record):
@@ -48,6 +53,12 @@ def original_of(cut: Cut) -> Original | None:
     path = cut.workspace.root / ORIGINAL
     original = read_original(path) if path.is_file() else None
     return original if original and original.version == cut.version else None
+
+
+def original_sets(cut: Cut) -> list[KeptSet]:
+    """The questions of the release that is being made again. Their pictures are drawn anew from their evidence."""
+    folder = cut.workspace.root / ORIGINAL_RELEASE
+    return list(released_sets(Release(folder))) if original_of(cut) and folder.is_dir() else []
 
 
 def fingerprints(questions: Iterable[Question]) -> dict[str, str]:

@@ -6,6 +6,7 @@ from PIL import Image
 from geoexam.builders.amending import amended
 from geoexam.builders.catalogue import Catalogue
 from geoexam.builders.questions import key_of, question_id
+from geoexam.builders.registry import Task
 from geoexam.builders.stored_questions import misnamed_raster, open_facts
 from geoexam.builders.views import image_name, render, render_mask
 from geoexam.errors import DamagedRelease
@@ -38,7 +39,7 @@ def fault_in(release: Release, question: Question, catalogue: Catalogue) -> str 
 def _fault_in(release: Release, question: Question, catalogue: Catalogue) -> str | None:
     if question.id != question_id(question.task, question.images, question.question, question.options):
         return "its id is not that of its task, images, stem and options"
-    task, version = catalogue.tasks.get(question.task), question.provenance.builder.version
+    task, version = catalogue.answering(question.provenance.builder), question.provenance.builder.version
     is_written = question.provenance.evidence.written is not None
     form = "program" if question.provenance.evidence.program else question.format
     if task is None or not (is_written or (task.version, task.format) == (version, form)):
@@ -59,11 +60,11 @@ def _fault_in(release: Release, question: Question, catalogue: Catalogue) -> str
         return f"its ground is not in the {question.split} split"
     if is_written or question.method == "gpt_collaboration":
         return fault_in_written(release, question)
-    fault = _fault_in_key(release, question, facts, amended(facts, task.answer(facts)), catalogue)
+    fault = _fault_in_key(release, question, facts, amended(facts, task.answer(facts)), task)
     return fault or (fault_in_program(release, question, facts) if facts.evidence.program else None)
 
 
-def _fault_in_key(release: Release, question: Question, facts: Facts, truth: Truth, catalogue: Catalogue) -> str | None:
+def _fault_in_key(release: Release, question: Question, facts: Facts, truth: Truth, task: Task) -> str | None:
     if labels_are_complete(facts, truth):
         return "its answer needs complete labels, which its evidence does not have"
     if fault := _fault_in_masks(question, truth):
@@ -72,7 +73,7 @@ def _fault_in_key(release: Release, question: Question, facts: Facts, truth: Tru
         return f"its evidence gives {truth.label!r}, which is not among its options"
     if unsafe := sorted(truth.near & set(question.options) - {truth.label}):
         return f"its evidence does not rule out the option {unsafe[0]!r}"
-    key = key_of(catalogue.tasks[question.task], facts.side, truth, question.options, question.id)
+    key = key_of(task, facts.side, truth, question.options, question.id)
     if question.format == "box" and isinstance(question.answer, tuple) and np.allclose(question.answer, key, 0, 1.5e-4):
         return None
     if key != question.answer:

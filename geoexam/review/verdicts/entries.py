@@ -17,7 +17,8 @@ VOTES = ("accept", "correct", "reject")
 def content_of(question: Question) -> str:
     """What a review binds to: the id, which stands for all that is shown, and the key."""
     if format_named(question.format).key_is_file:  # Its key is only a file name.
-        return digest(question.id, [item.geometry for item in question.provenance.evidence.objects])
+        outlines = [item.geometry for item in question.provenance.evidence.objects]
+        return question.provenance.reviewed_as or digest(question.id, outlines)
     return content_with(question.id, question.answer)
 
 

@@ -32,6 +32,16 @@ class ReviewFigures(Record):
     """How often a reviewer's own answer was the key."""
 
 
+class ReviewCosts(Record):
+    """Of the questions that have a verdict or were admitted by sample, less those that review itself set aside."""
+
+    kept: int = 0
+    reopened: dict[str, tuple[str, ...]] = {}
+    """By cause, those with another key now. They, or what took their place in the set, await review."""
+    lost: dict[str, tuple[str, ...]] = {}
+    """By cause. They return, with their verdicts, if the change is undone."""
+
+
 def review_figures(policy: Policy, built: Iterable[Question], chosen: Sequence[Question]) -> ReviewFigures | None:
     """Rates are of the `built` candidates before any correction, so that mending an error does not hide it."""
     if not policy.ledger.verdicts:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from geoexam.answers.formats import format_named
-from geoexam.builders.amending import amended
 from geoexam.builders.catalogue import Catalogue
 from geoexam.builders.questions import set_id
 from geoexam.builders.stored_questions import SiblingSet, open_facts
@@ -22,6 +21,7 @@ from geoexam.review.verdicts.policy import Policy
 class Lineage:
     """A set through all its changes."""
 
+    built: SiblingSet
     now: SiblingSet
     spares: Sequence[Sequence[Single]]
     """For each place in the set."""
@@ -46,8 +46,8 @@ class Mender:
         """By the id of any question that has been in the set."""
         self.sets: dict[str, Lineage] = {}
         """By the id that the set has now."""
-        self.carried: set[str] = set()
-        """The ids of an earlier release's sets that the cities no longer give."""
+        self.outdated: dict[str, str] = {}
+        """By content, stored questions that no longer hold, each with what has changed."""
         self.refused: dict[str, str] = {}
         """The check that a correction failed, by the id of its question."""
         self._failed_spares: set[tuple[str, tuple[str, ...]]] = set()
@@ -55,7 +55,8 @@ class Mender:
 
     @property
     def questions(self) -> list[Question]:
-        return [one for lineage in self.sets.values() for one in lineage.history.values()]
+        held = (one for lineage in self.sets.values() for one in lineage.history.items())
+        return [question for content, question in held if content not in self.outdated]
 
     def lineage_of(self, question: Question) -> Lineage:
         return self.sets.get(question.siblings or question.id) or self.lineages[question.id]
@@ -69,7 +70,7 @@ class Mender:
         while True:  # Again whenever a spare has failed in one set, since another may have taken it already.
             lineages = [self._mended(built, [spares[one.id] for one in built]) for built in batch.sets]
             tried = (one for lineage in lineages for one in lineage.history.values() if one.images in spare_images)
-            failed = {(one.task, one.images) for one in tried if self._is_out(one) and not self._is_reworded(one)}
+            failed = {(one.task, one.images) for one in tried if self.is_out(one) and not self._is_reworded(one)}
             if failed <= self._failed_spares:
                 break
             self._failed_spares |= failed
@@ -82,19 +83,22 @@ class Mender:
             update={"sets": sets, "funnel": batch.funnel + Funnel(dropped=swapped if replaced else {})}
         )
 
-    def carry(self, released: SiblingSet) -> SiblingSet:
-        """What has become of an earlier release's set."""
-        homes = {self.lineages.get(one.id) for one in released}
-        if len(homes) == 1 and (home := homes.pop()):
-            return home.now
-        mended = self._adopt(self._mended(released, [()] * len(released)))
-        self.carried.add(mended[0].siblings or mended[0].id)
-        return mended
+    def carry(self, stored: SiblingSet, spares: Sequence[Sequence[Single]]) -> Lineage:
+        """Takes in a set that the cities no longer give. It goes before any candidate that has one of its ids."""
+        self._adopt(lineage := self._mended(stored, spares))
+        self.lineages |= {} if lineage.broken else dict.fromkeys(lineage.places, lineage)
+        return lineage
+
+    def merge(self, stored: SiblingSet, lineage: Lineage) -> None:
+        """Leads the ids of another state of a set to the lineage that has its images."""
+        for place, question in enumerate(stored):
+            lineage.places.setdefault(question.id, place)
+            self.lineages.setdefault(question.id, lineage)
 
     def _mended(self, built: SiblingSet, spares: Sequence[Sequence[Single]]) -> Lineage:
         while True:  # Again whenever a correction has lapsed.
             standing = len(self.corrections)
-            lineage = self._mend(Lineage(built, spares))
+            lineage = self._mend(Lineage(built, built, spares))
             if len(self.corrections) == standing:
                 return lineage
 
@@ -109,7 +113,7 @@ class Mender:
         members = list(lineage.now)
         lineage.note(members)
         applied: set[str] = set()
-        while not lineage.broken and any(map(self._is_out, members)):
+        while not lineage.broken and any(map(self.is_out, members)):
             if mended := self._step(members, lineage, applied):
                 members = mended
                 lineage.note(members)
@@ -119,7 +123,8 @@ class Mender:
                 )
             else:
                 is_withdrawn = any(self.policy.ledger.withdrawal_of(one) for one in members)
-                lineage.broken = "withdrawn" if is_withdrawn else "rejected_in_review"
+                changes = (self.outdated.get(content_of(one)) for one in members)
+                lineage.broken = "withdrawn" if is_withdrawn else next(filter(None, changes), "rejected_in_review")
         return lineage
 
     def _adopt(self, lineage: Lineage) -> SiblingSet:
@@ -128,7 +133,7 @@ class Mender:
             self.lineages.setdefault(id, lineage)
         return lineage.now
 
-    def _is_out(self, question: Question) -> bool:
+    def is_out(self, question: Question) -> bool:
         return content_of(question) in self.corrections or self._is_lost(question)
 
     def _is_reworded(self, question: Question) -> bool:
@@ -142,10 +147,11 @@ class Mender:
             correction = self.corrections.get(content := content_of(question))
             # A withdrawn image is replaced later on, so that what was settled about its set's wording stands.
             withdrawal = self.policy.ledger.withdrawal_of(question)
-            if correction and content not in applied and not (withdrawal and withdrawal.question):
+            is_void = content in self.outdated or (withdrawal and withdrawal.question)
+            if correction and content not in applied and not is_void:
                 due[place] = self.policy.ledger.pseudonymised(correction)
                 applied.add(content)
-        filled = [None if self._is_out(one) and place not in due else one for place, one in enumerate(members)]
+        filled = [None if self.is_out(one) and place not in due else one for place, one in enumerate(members)]
         corrected: dict[int, Question | None] = {}
         for place in (place for place in due if due[place].key is not None):
             corrected[place] = self._with_key(members, place, due[place], list(filter(None, corrected.values())))
@@ -179,8 +185,9 @@ class Mender:
         return None if self._is_lost(changed) else changed
 
     def _is_lost(self, question: Question) -> bool:
-        standing = self.policy.standing(question)
-        return standing == "withdrawn" or (standing == "rejected" and content_of(question) not in self.corrections)
+        standing, content = self.policy.standing(question), content_of(question)
+        is_rejected = standing == "rejected" and content not in self.corrections
+        return is_rejected or standing == "withdrawn" or content in self.outdated
 
     def _reworded(self, members: list[Question], due: dict[int, Correction]) -> list[Question] | None:
         stems = sorted((one for one in due.values() if one.stem), key=lambda one: one.at)
@@ -203,10 +210,8 @@ class Mender:
             correcting.check_again(question, *self.truth_of(question), self.catalogue.checks)
 
     def truth_of(self, question: Question) -> tuple[Facts, Truth]:
-        if question.task not in self.catalogue.tasks:
-            raise Drop("task_removed")
         facts = open_facts(question, self.locate)
-        return facts, amended(facts, self.catalogue.tasks[question.task].answer(facts))
+        return facts, self.catalogue.truth_of(question.provenance.builder, facts)
 
     def _spares(self, gone: Question, place: int, lineage: Lineage, others: Sequence[Question]) -> Iterator[Question]:
         """Spares under the stem and options of the question that they stand in for."""
@@ -239,7 +244,7 @@ class Mender:
             spare = spare.model_copy(update={"answer": key})
             if spare.provenance.evidence.short_answer and correcting.overlaps_any(spare, others):
                 continue
-            is_judged = self.policy.votes(spare) or self._is_out(spare)
+            is_judged = self.policy.votes(spare) or self.is_out(spare)
             if (spare.task, spare.images) in self._failed_spares and not is_judged:
                 continue
             lineage.history[content_of(spare)], lineage.places[spare.id] = spare, place

@@ -20,6 +20,8 @@ _ALLOWED = re.compile(
             rf"data/(sources|snapshots)(/{_NAME})+\.(json|geojson|tif)",
             rf"data/(cache/masks|replies/calls|accounts/texts)(/{_NAME})+\.json",
             rf"data/cache/embeddings(/{_NAME})+\.npz",
+            r"data/original/(manifest|questions)\.json",
+            rf"data/kept/evidence/{_NAME}\.(json|png|jpg|jpeg|webp|gif)",
             rf"data/reviews/{_NAME}\.jsonl",
             rf"releases/{_NAME}/evidence(/{_NAME})+\.(json|tif|png|jpg|jpeg|webp|gif)",
             rf"releases/{_NAME}/(manifest\.json|questions\.json|geoexam\.lock|README\.md)",

@@ -5,18 +5,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from geoexam.builders.catalogue import load_catalogue
+from geoexam.builders.kept import kept_file
 from geoexam.cities.listing import save_cities
 from geoexam.errors import InputError
 from geoexam.io.text import counted
-from geoexam.prompts import load_wording
 from geoexam.records import CityInputs, Scene
 from geoexam.release.export.rebuild.contents import CODE, INDEX, is_allowed, require_inside
 from geoexam.release.export.rebuild.outputs import model_outputs, peoples_work
 from geoexam.release.export.rebuild.settings import as_toml, portable
 from geoexam.release.export.rows import ExportJob, Layout
 from geoexam.release.filters.licences import terms_of
-from geoexam.release.filters.rebuilt import Original, fingerprints
+from geoexam.release.filters.rebuilt import ORIGINAL_RELEASE, Original, fingerprints
 from geoexam.release.folder import Release, version_key, versions_in
 from geoexam.release.manifest import CARD, LOCK, MANIFEST, QUESTIONS
 from geoexam.settings import Settings
@@ -89,6 +88,7 @@ def _files(job: ExportJob, workspace: Workspace, settings: Settings) -> Files:
     for inputs in job.release.lock.cities:
         yield from _labels(job, workspace, inputs)
         yield from _imagery(job, workspace, inputs)
+    yield from _questions(job, workspace)
     yield from _prompts(job, workspace)
     yield from model_outputs(job, workspace)
     yield from peoples_work(workspace)
@@ -97,6 +97,16 @@ def _files(job: ExportJob, workspace: Workspace, settings: Settings) -> Files:
     for folder in ("builders", "qc", *["sources"] * has_sources):
         for path in sorted((workspace.root / folder).glob("[!.]*.py")):
             yield f"{CODE}/{folder}/{path.name}", path
+
+
+def _questions(job: ExportJob, workspace: Workspace) -> Files:
+    """Without their pixels. What only a writer saw goes with them, where its imagery may be shared."""
+    yield from ((f"{ORIGINAL_RELEASE}/{name}", job.release.path(name)) for name in (MANIFEST, QUESTIONS))
+    for provenance in (one.provenance for one in job.release.questions):
+        written = provenance.evidence.written
+        if written and all(_may_share(job, workspace, chip.license) for chip in provenance.chips):
+            for name in written.files:
+                yield kept_file(workspace, name).relative_to(workspace.root).as_posix(), job.release.path(name)
 
 
 def _labels(job: ExportJob, workspace: Workspace, inputs: CityInputs) -> Files:
@@ -160,11 +170,6 @@ def _prompts(job: ExportJob, workspace: Workspace) -> Files:
     for path in sorted((workspace.root / "prompts").rglob("*")):
         if path.is_file() and is_allowed(name := path.relative_to(workspace.root).as_posix()):
             yield name, path
-    tasks = load_catalogue(None).tasks
-    for task in sorted({row.task for row in job.rows if row.method != "gpt_collaboration"} & set(tasks)):
-        wording = load_wording(workspace.root, tasks[task].wording, tasks[task].stems)
-        if wording.reference not in job.release.lock.prompts:
-            job.notes.append(f"The wording of {task} has changed since its questions were built. They may not repeat.")
 
 
 def _earlier_releases(release: Release, workspace: Workspace) -> Files:

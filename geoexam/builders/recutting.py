@@ -1,0 +1,166 @@
+"""Cuts a stored question's evidence again, from a city's present pixels and labels, with no builder's help."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, cached_property
+
+import shapely
+from shapely.affinity import translate
+from shapely.geometry import shape
+
+from geoexam.builders.overlays import RasterOverlay
+from geoexam.builders.programs.staging import StageSource
+from geoexam.builders.site import SLOW_CHANGE_DAYS, Site, label_source
+from geoexam.builders.stored_questions import require_drawable
+from geoexam.builders.street_map import StreetMap, map_of
+from geoexam.facts import Drop, Facts
+from geoexam.geo import ground
+from geoexam.geo.chips import Cutout
+from geoexam.geo.grids import Cells
+from geoexam.records import Bounds, Chip, CityInputs, Evidence, Grid, LabelSource, MappedObject, Provenance
+from geoexam.sources.mosaic.planning import MOSAIC_PX, MosaicPlan
+from geoexam.sources.mosaic.windows import Mosaic, Window
+
+IMAGERY_CHANGED, LABELS_CHANGED = "imagery_changed", "labels_changed"
+_ON_THE_GRID_PX = 0.01
+
+
+def chips_of(provenance: Provenance) -> list[Chip]:
+    return [*provenance.chips, *filter(None, [provenance.evidence.withheld])]
+
+
+def plans_beside(plans: Sequence[MosaicPlan], inputs: CityInputs, chips: Iterable[Chip]) -> list[MosaicPlan]:
+    """Mosaics for chips whose scenes the city still has, but now divides otherwise, or no longer reads."""
+    scenes, more = {scene.id: scene for scene in inputs.scenes}, list[MosaicPlan]()
+    for chip in chips:
+        names, (left, bottom, right, top) = (chip.scene, *chip.other_scenes), chip.part_of or chip.bounds
+        holding = (one for one in (*plans, *more) if _corner(one, chip, (left, bottom, right, top)))
+        if scenes.keys() >= set(names) and not any(scenes[chip.scene] in one.scenes for one in holding):
+            size = {"width": round((right - left) / chip.gsd_m), "height": round((top - bottom) / chip.gsd_m)}
+            own = tuple(scene for scene in inputs.scenes if scene.id in names)
+            if all(0 < pixels <= MOSAIC_PX for pixels in size.values()):
+                more.append(MosaicPlan(scenes=own, crs=chip.crs, left=left, top=top, gsd_m=chip.gsd_m, **size))
+    return more
+
+
+def _corner(plan: MosaicPlan, chip: Chip, bounds: Bounds) -> tuple[int, int] | None:
+    """The column and row at which `bounds` begin, if the mosaic holds them on the chip's own grid."""
+    if (plan.crs, round(plan.gsd_m, 6)) != (chip.crs, chip.gsd_m):
+        return None
+    edges = [(x - plan.left) / plan.gsd_m for x in bounds[::2]] + [(plan.top - y) / plan.gsd_m for y in bounds[::-2]]
+    left, right, top, bottom = whole = [round(edge) for edge in edges]
+    is_on_grid = all(abs(edge - pixel) < _ON_THE_GRID_PX for edge, pixel in zip(edges, whole, strict=True))
+    return (left, top) if is_on_grid and min(whole) >= 0 and right <= plan.width and bottom <= plan.height else None
+
+
+class Recutter:
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.source = cache(lambda mosaic: StageSource(site, mosaic))
+        self._features = cache(site.vectors_on)
+
+    def facts(self, provenance: Provenance) -> tuple[Facts, list[Window]]:
+        """The same views and marks on today's evidence. Raises `Drop` where some of that is gone."""
+        require_drawable(stored := provenance.evidence, "a kept question")
+        windows, cutouts = map(list, zip(*map(self._cut, chips_of(provenance)), strict=True))
+        rasters = [self._raster(stored, grid, windows[grid.chip]) for grid in stored.grids]
+        sources = [source for _, _, source in rasters]
+        changes: dict[str, object] = {"grids": tuple(grid for grid, _, _ in rasters)}
+        changes |= {"place": stored.place and self.site.city, "withheld": stored.withheld and cutouts[-1].chip}
+        if stored.object_class:
+            changes |= self._objects(stored, windows[0], Facts(stored, cutouts, self.site.rules), sources)
+        elif isinstance(drawn := windows[0].mosaic, StreetMap):
+            sources = list(drawn.sources)
+        elif stored.written:
+            sources = [self._cited(one, windows[0]) for one in stored.labels]
+        elif stored.objects or (stored.labels and not rasters):
+            changes |= self._other_features(stored, windows[0], sources)
+        evidence = stored.model_copy(update=changes | {"labels": tuple(dict.fromkeys(sources))})
+        later = cutouts.pop() if stored.withheld and stored.program else None
+        return Facts(evidence, cutouts, self.site.rules, [cells for _, cells, _ in rasters], later), windows
+
+    @cached_property
+    def _map(self) -> list[Mosaic]:
+        return list(filter(None, [map_of(self.site)]))
+
+    def _cut(self, chip: Chip) -> tuple[Window, Cutout]:
+        """The same pixels, whatever their date has become; or else whatever the chip's date has there now."""
+        found = sorted(self._windows(chip), key=lambda one: _day(one.mosaic.plan.datetime) != _day(chip.datetime))
+        for window in found:
+            if (cutout := self._cutout(chip, window)).chip.pixels == chip.pixels:
+                return window, cutout
+        for window in found:
+            if _day(window.mosaic.plan.datetime) == _day(chip.datetime) and window.scenes[0].sensor == chip.sensor:
+                return window, self._cutout(chip, window)
+        raise Drop(LABELS_CHANGED if chip.sensor == "map" else IMAGERY_CHANGED)
+
+    def _windows(self, chip: Chip) -> Iterator[Window]:
+        for mosaic in self._map if chip.sensor == "map" else self.site.mosaics:
+            if corner := _corner(mosaic.plan, chip, chip.bounds):
+                yield Window(mosaic, *corner, chip.side_px)
+
+    def _cutout(self, chip: Chip, window: Window) -> Cutout:
+        return self.source(window.mosaic).cut(window.column, window.row, window.side) if chip.part_of else window.cut()
+
+    def _raster(self, stored: Evidence, grid: Grid, window: Window) -> tuple[Grid, Cells, LabelSource]:
+        if stored.program:
+            source = self.source(window.mosaic)
+            if source.cover and source.label_source:
+                return source.cover[0].model_copy(update={"chip": grid.chip}), source.cover[1], source.label_source
+        elif (overlay := self._overlay(stored, grid, window.mosaic)) and (part := overlay.under(window, grid.chip)):
+            return *part, overlay.source
+        raise Drop(LABELS_CHANGED)
+
+    def _overlay(self, stored: Evidence, grid: Grid, mosaic: Mosaic) -> RasterOverlay | None:
+        """The raster that was used, or one of its date, before any other that has come nearer in date."""
+        cited = {source.digest for source in stored.labels}
+        layers = [one for one in self.site.layers_on(mosaic, grid.theme) if one.is_raster and one.date == grid.date]
+        for layer in sorted(layers, key=lambda layer: layer.digest not in cited):
+            if (overlay := self.site.overlay(mosaic, layer)) and (overlay.source.gap_days or 0) <= SLOW_CHANGE_DAYS:
+                return overlay
+        return self.site.raster_on(mosaic, grid.theme)
+
+    def _objects(self, stored: Evidence, window: Window, old: Facts, sources: list[LabelSource]) -> dict[str, object]:
+        if stored.segmented and stored.needs_review:  # A model's own proposals rest on the pixels alone.
+            return {}
+        on_it = (one for one in self.site.objects if one.mosaic is window.mosaic)
+        if (objects := next((one for one in on_it if one.kind.name == stored.object_class), None)) is None:
+            raise Drop(LABELS_CHANGED)
+        sources[:0] = objects.sources
+        area = old.region or shapely.union_all([thing.frame for thing in old.boxed.values()] or [old.frame])
+        by_label = {shape(one.label or one.geometry).wkb: one for one in stored.objects}
+        near = objects.mapped_near(translate(area, window.column, window.row))
+        found = tuple(_as_stored(one, by_label.get(shape(one.geometry).wkb)) for one in near)
+        if not {one.id for one in found} >= {thing.id for thing in old.boxed.values()}:
+            raise Drop(LABELS_CHANGED)
+        complete = stored.complete and objects.complete_in(window)
+        if complete and stored.complete and stored.segmented:  # The model vouched for no more than it had seen.
+            both = ground.polygons_of(shape(complete).buffer(1e-7).intersection(shape(stored.complete)))
+            complete = None if both.is_empty else ground.to_geojson(both)
+        return {"objects": found, "complete": complete}
+
+    def _other_features(self, stored: Evidence, window: Window, sources: list[LabelSource]) -> dict[str, object]:
+        classes, cited = {one.label_class for one in stored.objects}, {one.name for one in stored.labels}
+        themes = (one.theme for one in self.site.layers if one.name in cited or classes.intersection(one.classes))
+        for theme in dict.fromkeys(theme for theme in themes if theme != "objects"):
+            if features := self._features(window.mosaic, theme, None if theme == "disasters" else SLOW_CHANGE_DAYS):
+                sources[:0] = features.sources
+                return {"objects": features.under(window)}
+        raise Drop(LABELS_CHANGED)
+
+    def _cited(self, source: LabelSource, window: Window) -> LabelSource:
+        """What a writer was shown cannot be shown to it again, so it has to be there still."""
+        for layer in self.site.layers:
+            if (layer.digest, layer.date) == (source.digest, source.date):
+                return label_source(layer, window.mosaic.plan.datetime).model_copy(update={"gap_days": source.gap_days})
+        raise Drop(LABELS_CHANGED)
+
+
+def _as_stored(now: MappedObject, stored: MappedObject | None) -> MappedObject:
+    """An object whose outline is unchanged keeps the id that marks know it by, and any mask that was fitted to it."""
+    if stored is None:
+        return now
+    return stored.model_copy(update={"tags": now.tags}) if stored.label else now.model_copy(update={"id": stored.id})
+
+
+def _day(when: str | None) -> str | None:
+    return when and when[:10]
