@@ -45,6 +45,20 @@ def residual_shift(one: Mosaic, other: Mosaic) -> float:
     return math.hypot(*(_misplacement(one, other) - _left_over(one, other)))
 
 
+def overlap(one: Mosaic, other: Mosaic) -> list[tuple[slice, slice]]:
+    """For each of two dates of a series, its rows and columns that lie on the other."""
+    corner = _corner(one, other).round().astype(int)[::-1]
+    start = np.maximum(corner, 0)
+    stop = np.maximum(start, np.minimum(one.quality.shape, corner + other.quality.shape))
+    spans = (((start - by).tolist(), (stop - by).tolist()) for by in (0, corner))
+    return [(slice(first[0], last[0]), slice(first[1], last[1])) for first, last in spans]
+
+
+def clear_share(mosaic: Mosaic) -> float:
+    """To a tenth."""
+    return round(float((mosaic.quality[::8, ::8] == quality.CLEAR).mean()), 1)
+
+
 def _pairing(site: Site) -> tuple[list[list[Mosaic]], Counter[str]]:
     if site not in _paired:
         dated = [
@@ -91,9 +105,7 @@ def _registered(group: list[Mosaic]) -> list[list[Mosaic]]:
     if len(group) == 1:
         return [group]
     middle_first = sorted(group, key=lambda mosaic: abs(2 * group.index(mosaic) - len(group)))
-    reference = max(
-        middle_first, key=lambda mosaic: round(float((mosaic.quality[::8, ::8] == quality.CLEAR).mean()), 1)
-    )
+    reference = max(middle_first, key=clear_share)
     off = {mosaic: np.zeros(2) if mosaic is reference else _misplacement(reference, mosaic) for mosaic in group}
     usual = np.median([*off.values()], axis=0)
 
@@ -121,9 +133,7 @@ def _left_over(one: Mosaic, other: Mosaic) -> np.ndarray:
 
 def _misplacement(one: Mosaic, other: Mosaic) -> np.ndarray:
     """By how many columns and rows `other` puts the ground elsewhere on the map than `one` does."""
-    corner = _corner(one, other).round().astype(int)[::-1]
-    start, stop = np.maximum(corner, 0), np.minimum(one.quality.shape, corner + other.quality.shape)
-    own, others = (tuple(map(slice, start - by, np.maximum(start, stop) - by)) for by in (0, corner))
+    own, others = overlap(one, other)
     seen = (one.quality[own] < quality.CLOUD) & (other.quality[others] < quality.CLOUD)
     first, second = (mosaic.values[mosaic.plan.roles.index("red")] for mosaic in (one, other))
     shift = shift_between(first[own], second[others], seen)

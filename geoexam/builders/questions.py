@@ -38,7 +38,7 @@ def key_of(task: Task, side_px: int, truth: Truth, options: Sequence[str], id: s
 
 
 def single_of(task: Task, wording: Wording, city: str, draft: Draft, facts: Facts) -> Single:
-    objects = draft.proposal.objects
+    objects, reference = draft.proposal.objects, wording.as_named_by(facts.evidence.variant).reference
     return Single(
         city=city,
         split=draft.split,
@@ -51,7 +51,12 @@ def single_of(task: Task, wording: Wording, city: str, draft: Draft, facts: Fact
         provenance=Provenance(
             chips=tuple(cutout.chip for cutout in facts.cutouts),
             evidence=facts.evidence,
-            builder=Builder(name=task.name, version=task.version, prompt=wording.reference, rules=facts.rules),
+            builder=Builder(
+                name=task.name,
+                version=task.version,
+                prompt=reference,
+                rules=facts.rules,
+            ),
             model_calls=objects.model_calls(facts, draft.proposal.windows[0]) if objects else (),
         ),
     )

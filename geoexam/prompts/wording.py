@@ -19,6 +19,8 @@ from geoexam.store import digest
 log = logging.getLogger(__name__)
 _OWN = Path(__file__).parent
 SLOT = re.compile(r"\{ *(\w+) *\}")
+_LATER_VARIANTS = ("pixels",)
+"""Added to files that format 1 had."""
 
 
 class Wording(Record):
@@ -30,6 +32,11 @@ class Wording(Record):
     @property
     def reference(self) -> str:
         return f"{self.file}@{self.version}+{digest(self.stems)[:8]}"
+
+    def as_named_by(self, variant: str = "default") -> "Wording":
+        """A question of an older variant names the file without the later ones, and so keeps its reference."""
+        stems = {name: own for name, own in self.stems.items() if name not in _LATER_VARIANTS}
+        return self if variant in _LATER_VARIANTS else self.model_copy(update={"stems": stems})
 
     def stem(self, variant: str, slots: Mapping[str, str], rng: Random) -> str:
         if (variant := field_name(variant)) not in self.stems:

@@ -39,7 +39,7 @@ def _phrasings(cut: Cut, questions: Sequence[Question]) -> dict[str, Phrasings]:
     known = {**stems.first_phrasings(), **(stems.phrasings_of(cut.earlier.lock) if cut.earlier else {})}
     for task in filter(None, map(cut.catalogue.tasks.get, sorted({one.task for one in questions}))):
         wording = load_wording(cut.workspace.root, task.wording, task.stems)
-        known[wording.reference] = wording.stems
+        known |= {one.reference: one.stems for one in (wording, wording.as_named_by())}
     used = set(map(stems.reference_of, questions))
     return {name: dict(sorted(known[name].items())) for name in sorted(known) if name in used}
 

@@ -1,4 +1,4 @@
-"""What changed between two dates: yearly land cover, confirmed by the pixels."""
+"""What changed between two dates: yearly land cover, confirmed by the pixels; or without it, the surfaces alone."""
 
 from functools import reduce
 from itertools import combinations, product
@@ -7,7 +7,9 @@ import numpy as np
 
 from geoexam.builders.framing import Stream, each_kind_in_turn
 from geoexam.builders.label_driven import cover
-from geoexam.builders.needs import IMAGERY, TWO_DATES, TWO_LAND_COVERS
+from geoexam.builders.label_driven.changed_ground import SUDDEN_DAYS, changed_ground
+from geoexam.builders.label_driven.surface_change import BURNT, DRIED, FLOODED, GROWN, STRIPPED, VARIANT, change_in
+from geoexam.builders.needs import IMAGERY, NEAR_INFRARED, TWO_DATES, TWO_LAND_COVERS, either
 from geoexam.builders.pairing import is_same_season, series_of, through_time, unpaired_dates
 from geoexam.builders.proposals import Proposal, interleave, side_by_side
 from geoexam.builders.registry import CROSS_INSTANCE, task
@@ -30,6 +32,7 @@ _CHANGES = {
     "Land appeared where there had been water": ({"water"}, {*_OPEN, "forest", "built_up"}),
 }
 """Moves among the kinds of open land are left out: they are mostly the season, or the classifier's noise."""
+_IN_PIXELS = (BURNT, FLOODED, DRIED, STRIPPED, GROWN)
 _CHANGED, _UNCHANGED = 0.12, 0.01
 _MOST_DAYS_OFF = 270
 _MOST_SEASON_SHIFT_DAYS = 60
@@ -69,10 +72,9 @@ def _compared(site: Site, mosaics: tuple[Mosaic, Mosaic], layers: tuple[Layer, L
     )
 
 
-def _propose(site: Site) -> Stream:
-    yield from unpaired_dates(site)
+def _by_land_cover(site: Site, series: list[Mosaic]) -> list[Stream]:
     streams = []
-    for first, last in (pair for series in series_of(site) for pair in combinations(series, 2)):
+    for first, last in combinations(series, 2):
         apart = dates.gap_days(first.plan.datetime, last.plan.datetime) or 0
         if is_same_season(apart, _MOST_SEASON_SHIFT_DAYS):
             old, new = (_covers_of(site, mosaic) for mosaic in (first, last))
@@ -83,6 +85,19 @@ def _propose(site: Site) -> Stream:
                 if one.legend == other.legend and str(one.date) < str(other.date)
             ]
             streams += [_compared(site, (first, last), pair) for pair in pairs[:1]]
+    return streams
+
+
+def _is_not_the_season(days_apart: int) -> bool:
+    return 0 < days_apart <= SUDDEN_DAYS or is_same_season(days_apart, _MOST_SEASON_SHIFT_DAYS)
+
+
+def _propose(site: Site) -> Stream:
+    yield from unpaired_dates(site)
+    mapped = [(series, _by_land_cover(site, series)) for series in series_of(site)]
+    streams = [stream for _, own in mapped for stream in own]
+    if unmapped := [series for series, own in mapped if not own]:
+        streams.append(changed_ground(site, unmapped, _is_not_the_season, _IN_PIXELS, NO_CHANGE))
     yield from interleave(streams)
 
 
@@ -92,9 +107,11 @@ def _covers_of(site: Site, mosaic: Mosaic) -> list[Layer]:
     return [layer for _, layer in sorted(near, key=lambda pair: pair[0])]
 
 
-@task(_propose, group=CROSS_INSTANCE, size=200, needs=[IMAGERY, TWO_DATES, TWO_LAND_COVERS])
+@task(_propose, group=CROSS_INSTANCE, size=200, needs=[IMAGERY, TWO_DATES, either(TWO_LAND_COVERS, NEAR_INFRARED)])
 def change_detection(facts: Facts) -> Truth:
     """What changed between two dates."""
+    if facts.evidence.variant == VARIANT:
+        return change_in(facts, _IN_PIXELS, NO_CHANGE)
     before, after = cover.cover_in(facts, 0), cover.cover_in(facts, 1)
     label = _main_change(before, after)
     if label is None:

@@ -1,4 +1,4 @@
-"""Which disaster struck between two dates: an event list, with the damage confirmed in the chip."""
+"""Which disaster struck between two dates: an event list, confirmed in the chip; or without one, its marks alone."""
 
 from datetime import date
 
@@ -6,7 +6,9 @@ import numpy as np
 import shapely
 
 from geoexam.builders.framing import Stream
-from geoexam.builders.needs import IMAGERY, TWO_DATES, labels_of
+from geoexam.builders.label_driven.changed_ground import SUDDEN_DAYS, Pair, changed_ground
+from geoexam.builders.label_driven.surface_change import BURNT, FLOODED, STRIPPED, VARIANT, change_in
+from geoexam.builders.needs import IMAGERY, NEAR_INFRARED, TWO_DATES, either, labels_of
 from geoexam.builders.pairing import series_of, through_time, unpaired_dates
 from geoexam.builders.proposals import Proposal, interleave, side_by_side
 from geoexam.builders.registry import COMMON_SENSE, task
@@ -18,6 +20,8 @@ from geoexam.shapes import Thing, raster_mask
 from geoexam.sources.mosaic.windows import Mosaic
 
 NONE = "None can be seen"
+_MARKS, _NO_MARK = (BURNT, FLOODED, STRIPPED), "No such mark has appeared"
+"""Pixels show these, and not what caused them."""
 _NAMES = {"flood": "A flood", "fire": "A fire", "landslide": "A landslide", "earthquake": "An earthquake"}
 _VISIBLE_DAYS = {"flood": 21, "fire": 60, "landslide": 180, "earthquake": 60}
 _LEAST_SHARE = {"flood": 0.12, "fire": 0.2, "landslide": 0.05, "earthquake": 0.1}
@@ -33,7 +37,7 @@ def _lies_between(kind: str, day: str, before: str | None, after: str | None) ->
     return 0 < (struck - first).days <= _MOST_DAYS_BEFORE and 0 <= (last - struck).days <= _VISIBLE_DAYS[kind]
 
 
-def _around_events(site: Site, series: list[Mosaic]) -> Stream:
+def _pairs_around_events(site: Site, series: list[Mosaic]) -> list[Pair]:
     events = site.vectors_on(series[0], "disasters", max_gap_days=None)
     pairs = {}
     for event in events.features if events else ():
@@ -44,7 +48,11 @@ def _around_events(site: Site, series: list[Mosaic]) -> Stream:
             if _lies_between(event.label_class, event.tags["date"], before.plan.datetime, after.plan.datetime)
         ]
         pairs.update({(before.key, after.key): (before, after) for before, after in fitting[:2]})
-    for before, after in pairs.values():
+    return list(pairs.values())
+
+
+def _around_events(site: Site, pairs: list[Pair]) -> Stream:
+    for before, after in pairs:
         features = site.vectors_on(before, "disasters", max_gap_days=None)
         for windows in through_time(site, (before, after), "disaster"):
             yield Proposal("default", windows, (side_by_side(windows, bands.TRUE_COLOUR),), features=features)
@@ -52,7 +60,11 @@ def _around_events(site: Site, series: list[Mosaic]) -> Stream:
 
 def _propose(site: Site) -> Stream:
     yield from unpaired_dates(site)
-    yield from interleave([_around_events(site, series) for series in series_of(site)])
+    listed = [(series, _pairs_around_events(site, series)) for series in series_of(site)]
+    streams = [_around_events(site, pairs) for _, pairs in listed]
+    if unlisted := [series for series, pairs in listed if not pairs]:
+        streams.append(changed_ground(site, unlisted, lambda days: 0 < days <= SUDDEN_DAYS, _MARKS, _NO_MARK))
+    yield from interleave(streams)
 
 
 def _damage(facts: Facts) -> dict[str, np.ndarray]:
@@ -83,11 +95,13 @@ def _struck(facts: Facts, event: Thing, signs: dict[str, np.ndarray]) -> bool:
     _propose,
     group=COMMON_SENSE,
     size=200,
-    needs=[IMAGERY, TWO_DATES, labels_of("disasters", "flood")],
+    needs=[IMAGERY, TWO_DATES, either(labels_of("disasters", "flood"), NEAR_INFRARED)],
     across_cities=True,
 )
 def disaster_discrimination(facts: Facts) -> Truth:
     """Flood, fire, landslide, earthquake or none, from views before and after."""
+    if facts.evidence.variant == VARIANT:
+        return change_in(facts, _MARKS, _NO_MARK)
     before, after = (cutout.chip.datetime for cutout in facts.cutouts)
     events = [one for one in facts.things if _lies_between(one.label_class, one.tags["date"], before, after)]
     signs = _damage(facts)
