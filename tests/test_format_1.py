@@ -161,7 +161,7 @@ def test_the_reviewed_demo_of_format_1_keeps_every_question_and_review(geoexam, 
     shutil.unpack_archive(STORED.with_name("format-1-demo.tar.xz"), home, filter="data")
     restore_rasters(home, tmp_path / "scratch")
     before = questions_of(home / "releases" / "0.1.0")
-    built = geoexam("build", "-C", home, "--task", ",".join({one["task"] for one in before}), "--json").json
+    built = geoexam("build", "-C", home, "--json").json
     assert built["reviews"] == {"kept": 507, "reopened": {}, "lost": {}}
     geoexam("release", "1.0.0", "-C", home)
     geoexam("verify", "1.0.0", "-C", home)
