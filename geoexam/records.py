@@ -274,6 +274,16 @@ class Written(Record):
     """Under evidence/: every request and reply that it took, and the pictures that only the writer saw."""
 
 
+class Scenario(Record):
+    """How a language model wrote a question's program and wording. The key is computed, and is not the model's."""
+
+    author: str
+    reply: str
+    """The writer's request and reply, as JSON under evidence/."""
+    files: tuple[str, ...]
+    """Under evidence/: every request and reply that it took, and the pictures that the writer saw."""
+
+
 class Amendment(Record):
     """A reviewers' correction. For a computed key, `was` and `now` are the right option's text, or a box."""
 
@@ -354,6 +364,12 @@ class Evidence(Record):
     corrections: tuple[Amendment, ...] = ()
     short_answer: ShortAnswer | None = absent()
     program: Program | None = absent()
+    scenario: Scenario | None = absent()
+
+    @property
+    def paid_files(self) -> tuple[str, ...]:
+        """A writer's requests, replies and pictures, which cannot be made again."""
+        return by_model.files if (by_model := self.written or self.scenario) else ()
 
     @property
     def key_source(self) -> KeySource:
@@ -400,7 +416,7 @@ class Provenance(Record):
     @property
     def files(self) -> list[str]:
         """All files of the evidence, relative to the release."""
-        return [*self.rasters, *(self.evidence.written.files if self.evidence.written else ())]
+        return [*self.rasters, *self.evidence.paid_files]
 
 
 class Question(Record):

@@ -9,7 +9,7 @@ from rasterio.transform import from_origin
 
 import geoexam
 from geoexam.builders.gpt_collaboration import text_checks
-from geoexam.builders.gpt_collaboration.material import Gatherer, named_apart
+from geoexam.builders.gpt_collaboration.material import Gatherer
 from geoexam.builders.gpt_collaboration.schemas import Claim, Grounded
 from geoexam.settings.writing import WritingSettings
 from tests.support import landscape, town
@@ -84,18 +84,6 @@ def test_a_prediction_is_asked_only_where_the_later_view_differs_from_the_last(f
     assert [column_of(one) for one in found] == [3, 3, 3]
     assert dropped["later_view_repeats_the_last"] == 9
     assert "image 1, 9 August 2019; image 2, 25 August 2019. The question is about 20 August 2021." in found[0].setting
-
-
-@pytest.mark.parametrize(
-    ("dates", "names"),
-    [
-        (["2019-08-09T13:00:00Z", "2019-08-25"], ("9 August 2019", "25 August 2019")),
-        (["2019-08-09", "2020-08-09"], ("August 2019", "August 2020")),
-        (["2018", "2019-08", "2019-08-10"], ("2018", "August 2019", "10 August 2019")),
-    ],
-)
-def test_dates_are_named_apart(dates, names):
-    assert named_apart(dates) == names
 
 
 @pytest.mark.parametrize(("code", "reason"), [(9, "too_few_clear_dates"), (0, "too_few_dates_cover_the_window")])

@@ -32,9 +32,8 @@ from tests.support.writers import Honest, account_of, forest_workspace, name_mod
 FORMATS = ("single_choice", "multi_choice", "true_false", "fill_blank")
 ACCOUNT_TASKS = ("image_caption", "change_detection", "situation_inference")
 QUARTERS = "[rules]\nmin_chip_px = 48\n[build]\nsets_per_task = 3\n[writing]\nwindow_px = 48\nmax_dates = 3\n"
-QUARTERS += (
-    "tasks_per_window = 6\nmin_changed_share = 0\nblind_tries = 1\n"  # The forest has four quiet windows in all.
-)
+# The forest has four quiet windows in all.
+QUARTERS += "tasks_per_window = 6\nmin_changed_share = 0\nblind_tries = 1\nprograms = false\n"
 KEY = "GEOEXAM_TEST_KEY"
 ALL = ",".join((*REASONING_TASKS, *ACCOUNT_TASKS, "image_modality"))
 

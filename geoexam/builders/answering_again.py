@@ -91,7 +91,7 @@ class Examiner:
             raise Drop(changed or "drawn_otherwise")
         if ground.split_of_question(new, settings.benchmark.dev_share, self.inputs.city) != stored.split:
             raise Drop("split_changed")
-        if old.evidence.written and not all(self.locate(name).is_file() for name in old.evidence.written.files):
+        if not all(self.locate(name).is_file() for name in old.evidence.paid_files):
             raise Drop("evidence_missing")
         try:
             facts, truth = _truth(task, facts)

@@ -36,8 +36,7 @@ def keep(workspace: Workspace, sets: Iterable[KeptSet], locate: Callable[[str], 
     """`locate` finds a file of their evidence."""
     waiting = iter(sets)
     while some := tuple(islice(waiting, _SETS_IN_A_FILE)):
-        written = filter(None, (one.provenance.evidence.written for kept in some for one in kept.questions))
-        for name in {name for one in written for name in one.files}:
+        for name in {name for kept in some for one in kept.questions for name in one.provenance.evidence.paid_files}:
             if not (copy := kept_file(workspace, name)).exists() and locate(name).is_file():
                 write_atomic(copy, locate(name).read_bytes())
         with workspace.locked("kept"):

@@ -20,6 +20,7 @@ _WINDOWS_TRIED = 24
 @dataclass(frozen=True)
 class Operation:
     compute: Callable[..., Any]
+    build: Callable[..., Step]
     signature: inspect.Signature
     """Without the first parameter, which is the stage for a mask and the run for anything else."""
     needs_scale: bool
@@ -43,7 +44,6 @@ def operation(
     def register(compute: Callable[..., Any]) -> Callable[..., Step]:
         name, whole = compute.__name__, inspect.signature(compute)
         signature = whole.replace(parameters=list(whole.parameters.values())[1:])
-        OPERATIONS[name] = Operation(compute, signature, needs_scale, reads, predicts)
 
         @wraps(compute)
         def build(*positional: Any, **named: Any) -> Step:
@@ -58,6 +58,7 @@ def operation(
             return Step(op=name, of=tuple(int(one) if isinstance(one, bool) else one for one in bound.args))
 
         build.__signature__ = signature  # type: ignore[attr-defined]
+        OPERATIONS[name] = Operation(compute, build, signature, needs_scale, reads, predicts)
         return build
 
     return register

@@ -31,8 +31,8 @@ def first_phrasings() -> dict[str, Phrasings]:
 
 def reference_of(question: Question) -> str | None:
     """Of the wording file that its stem comes from. None where a model wrote the stem."""
-    written = question.provenance.evidence.written
-    if written and written.place_in_reply is None:
+    evidence = question.provenance.evidence
+    if evidence.scenario or (evidence.written and evidence.written.place_in_reply is None):
         return None
     references = question.provenance.builder.prompt.split()
     return next((name for name in references if not name.startswith("writing/")), "")

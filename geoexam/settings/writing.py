@@ -14,6 +14,7 @@ class WritingSettings(Record):
     formats: tuple[WrittenFormat, ...] = Field(
         ("single_choice", "multi_choice", "true_false", "fill_blank"), min_length=1
     )
+    programs: bool = True
     window_px: int = Field(0, ge=0, le=2048)
     max_dates: int = Field(8, ge=3, le=8)
     min_horizon_days: int = Field(180, ge=1)

@@ -22,6 +22,7 @@ from geoexam.builders.site import Site
 from geoexam.builders.views import image_name, png, render
 from geoexam.facts import Drop, Facts, Truth
 from geoexam.geo import bands, ground
+from geoexam.io.dates import in_words_apart
 from geoexam.models import Reply
 from geoexam.models.requests import image_name as sent_name
 from geoexam.qc import first_objection
@@ -31,10 +32,6 @@ from geoexam.store import Store, to_json, write_atomic
 
 VARIANT = "written"
 _TRIES_FOR_EACH = 40
-_MONTHS = (
-    *("January", "February", "March", "April", "May", "June"),
-    *("July", "August", "September", "October", "November", "December"),
-)
 
 Call = tuple[str, Reply]
 """A reply, after the role of the model that gave it."""
@@ -179,7 +176,7 @@ class Gatherer:
             raise Drop(reason)
         survey = self._dealer.survey if task.name in self._dealer.tasks else None
         priors = self._priors.of(place, cutouts, panels, size, survey)
-        days = [cutout.chip.datetime for cutout in cutouts]
+        days = [cutout.chip.datetime or "" for cutout in cutouts]
         evidence = evidence.model_copy(
             update={
                 "grids": tuple(grid for grid, _ in priors.grids),
@@ -207,7 +204,7 @@ class Gatherer:
                 for one in priors.pictures
             ),
             measured=tuple(priors.measured),
-            dates=named_apart(days) if survey else tuple(map(_month, days)),
+            dates=tuple(in_words_apart(days) if survey and all(days) else map(_month, days)),
             store=self.store,
         )
 
@@ -229,15 +226,5 @@ def _width(chip: Chip) -> str:
     return f"about {metres / 1000:g} km" if metres >= 1000 else f"about {metres:g} m"
 
 
-def named_apart(dates: Sequence[str | None]) -> tuple[str, ...]:
-    """By month; or by day, if two fall in one month."""
-    months = tuple(map(_month, dates))
-    if len(set(months)) == len(months):
-        return months
-    days = ((when or "")[8:10].lstrip("0") for when in dates)
-    return tuple(f"{day} {month}".strip() for day, month in zip(days, months, strict=True))
-
-
-def _month(when: str | None) -> str:
-    year, _, rest = (when or "undated").partition("-")
-    return f"{_MONTHS[int(rest[:2]) - 1]} {year}" if rest else year
+def _month(when: str) -> str:
+    return in_words_apart([when])[0] if when else "undated"

@@ -66,6 +66,18 @@ class Synonyms(BaseModel):
     same: list[int] = Field(max_length=32)
 
 
+class ProgramReply(BaseModel):
+    plan: str
+    usable: bool
+    program: list[str]
+    stem: str
+
+
+class Agreement(BaseModel):
+    reasoning: str
+    flaw: Literal["none", "differs", "ambiguous", "presumes"]
+
+
 class Fits(BaseModel):
     reasoning: str
     true_statements: list[int] = Field(max_length=8)

@@ -20,6 +20,12 @@ SHOWS: dict[str, Shows] = ACCOUNT_TASKS | {
     for name, task in REASONING_TASKS.items()
 }
 
+PROGRAM_TASKS = (
+    *("planning_reasoning", "evaluation_reasoning", "counterfactual_reasoning"),
+    *("evolution_reasoning", "consistency_reasoning", "causal_chain"),
+)
+"""Those for which the model writes programs, where a city's imagery shows surfaces."""
+
 _THREE_DATES = Need(
     "imagery of three dates",
     TWO_DATES.fix,

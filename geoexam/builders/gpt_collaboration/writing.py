@@ -5,7 +5,8 @@ from functools import cached_property
 from geoexam.builders.gpt_collaboration import accounts
 from geoexam.builders.gpt_collaboration.asking import cast_of
 from geoexam.builders.gpt_collaboration.reasoning import Reasoning
-from geoexam.builders.gpt_collaboration.tasks import ACCOUNT_TASKS, NEEDS, SHOWS
+from geoexam.builders.gpt_collaboration.scenarios import composing
+from geoexam.builders.gpt_collaboration.tasks import ACCOUNT_TASKS, NEEDS, PROGRAM_TASKS, SHOWS
 from geoexam.builders.registry import Task
 from geoexam.builders.retired import first_edition
 from geoexam.models import Estimate, estimate_for, why_no_key, why_unavailable
@@ -17,6 +18,7 @@ from geoexam.workspace import Workspace
 _SHAPE_A_REPLY = {"name", "temperature", "reasoning_effort", "image_detail", "max_output_tokens", "schema_in_prompt"}
 # Round assumptions, not measurements.
 _PRIOR_PICTURES, _FACTS_CHARACTERS, _QUESTION_CHARACTERS, _OUTPUT_TOKENS = 4, 2000, 1000, 2000
+_STEPS_CHARACTERS = 12_000
 
 
 class Writing:
@@ -70,7 +72,13 @@ class Writing:
     def _names(self, task: Task) -> tuple[str, ...]:
         if task.name in ACCOUNT_TASKS:
             return task.name, "account", "options", "statements"
-        return task.name, *self.reasoning.roles, *self.workspace.settings.writing.formats
+        programs = (composing.prompt_of(task.name), composing.WRITER, composing.CHECKER) * self.may_program(task.name)
+        return task.name, *self.reasoning.roles, *self.workspace.settings.writing.formats, *programs
+
+    def may_program(self, task: str) -> bool:
+        """Whether it does depends on the pixels."""
+        settings = self.workspace.settings.writing
+        return settings.programs and settings.edition > 1 and task in PROGRAM_TASKS
 
     @cached_property
     def _expert_texts(self) -> dict[tuple[str, str], list[accounts.ExpertText]]:
@@ -89,8 +97,10 @@ class Writing:
         question = (
             len(self.prompts.text("statements" if task.name in ACCOUNT_TASKS else "checker")) + _QUESTION_CHARACTERS
         )
+        may_program = self.may_program(task.name)
+        calls, brief = (composing.ATTEMPTS * count, brief + _STEPS_CHARACTERS) if may_program else (count, brief)
         total = estimate_for(
-            writer, count, characters=brief, images=views + _PRIOR_PICTURES, output_tokens=_OUTPUT_TOKENS
+            writer, calls, characters=brief, images=views + _PRIOR_PICTURES, output_tokens=_OUTPUT_TOKENS
         )
         if task.name in ACCOUNT_TASKS:
             total += estimate_for(writer, count // 2, characters=question)

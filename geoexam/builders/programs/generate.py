@@ -98,7 +98,7 @@ def generate_programs(site: Site, recipe: Recipe, store: Store, sets_per_level: 
 class SetWriter:
     """Makes one task's sibling sets in a city, keeping its keys even and its ground apart."""
 
-    def __init__(self, site: Site, recipe: Recipe, store: Store) -> None:
+    def __init__(self, site: Site, recipe: Recipe, store: Store, *seed: str) -> None:
         self.site, self.recipe, self.store = site, recipe, store
         self.sets: dict[Level, list[tuple[Question, ...]]] = {level: [] for level in reversed(LEVELS)}
         self.dropped: Counter[str] = Counter()
@@ -106,7 +106,7 @@ class SetWriter:
         """Sets by family and by format, and questions by key, at each level."""
         self._used: dict[Level, list[shapely.Geometry]] = defaultdict(list)
         # Seeded by nothing that a correction of a credit or an address could change.
-        self._seed = digest(recipe.task.name, site.city.id)
+        self._seed = digest(recipe.task.name, site.city.id, *seed)
         self._tries = 0
 
     def fill(self, staged: Staged, views: Views, forms: Sequence[FamilyForm], wanted: int) -> None:

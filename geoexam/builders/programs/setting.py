@@ -120,7 +120,7 @@ class Setting:
 
     def _one_with(self, is_wanted: Callable[[str], bool]) -> tuple[str, list[str]]:
         self.surface()
-        found = [(name, list(filter(is_wanted, _histories(self._stage, name)))) for name in _FOLLOWED]
+        found = [(name, list(filter(is_wanted, histories(self._stage, name)))) for name in _FOLLOWED]
         if not (found := [one for one in found if one[1]]):
             raise Drop("nothing_changed")
         return self.one_of(*found)
@@ -256,7 +256,7 @@ class Setting:
 
 
 @lru_cache(maxsize=8)
-def _histories(stage: Stage, name: str) -> list[str]:
+def histories(stage: Stage, name: str) -> list[str]:
     """Those that enough ground surely has, the commonest first."""
     masks = [mask_of(stage, programs.surface(name, date)) for date in range(stage.shown)]
     sure, possible = (

@@ -57,7 +57,7 @@ def _spans_cells(evidence: Evidence) -> bool:
 def repeats(questions: Sequence[Question]) -> dict[str, str]:
     """Model-written questions that say what one of an earlier set says, with the same key; and that one's id."""
     sets = defaultdict(list)
-    for one in (one for one in questions if one.method == "gpt_collaboration"):
+    for one in (one for one in questions if one.method == "gpt_collaboration" and not one.provenance.evidence.program):
         sets[one.siblings or one.id].append(one)
     frequency = Counter(pair for siblings in sets.values() for one in siblings for pair in _word_pairs(one))
     kept: list[tuple[str, set[_Pair]]] = []

@@ -96,6 +96,7 @@ def provenance_lines(question: Question) -> list[tuple[str, str]]:
         ("Builder", f"{builder.name} {builder.version} ({question.method}); wording {builder.prompt}"),
         ("Model calls", str(len(provenance.model_calls) or "none") + (f" to {', '.join(models)}" if models else "")),
         *(_written_lines(evidence) if evidence.written else []),
+        *([("Program by", f"{by.author}; request and reply in {by.reply}")] if (by := evidence.scenario) else []),
         *([("Needs review", doubt)] if evidence.needs_review else []),
         *(
             ("Corrected", f"{one.of} {one.was!r} to {one.now!r}, by {', '.join(one.reviewers)} on {one.at[:10]}")

@@ -18,6 +18,7 @@ from geoexam.records import Question
 from geoexam.release.folder import Release
 from geoexam.release.manifest import LOCK
 from geoexam.release.verify.programs import fault_in_program
+from geoexam.release.verify.scenarios import fault_in_scenario
 from geoexam.release.verify.written import fault_in_written
 
 _DRAWING_TOLERANCE = 3
@@ -58,8 +59,11 @@ def _fault_in(release: Release, question: Question, catalogue: Catalogue) -> str
     dev_share = release.manifest.settings["benchmark"]["dev_share"]
     if ground.split_of_question(question.provenance, dev_share, city) != question.split:
         return f"its ground is not in the {question.split} split"
-    if is_written or question.method == "gpt_collaboration":
+    if is_written:
         return fault_in_written(release, question)
+    has_scenario = facts.evidence.scenario or question.method == "gpt_collaboration"
+    if has_scenario and (fault := fault_in_scenario(release, question)):
+        return fault
     fault = _fault_in_key(release, question, facts, amended(facts, task.answer(facts)), task)
     return fault or (fault_in_program(release, question, facts) if facts.evidence.program else None)
 

@@ -52,7 +52,10 @@ def _fault_in_stem(question: Question, release: Release, words: "_ClassWords") -
         return None
     evidence, held = question.provenance.evidence, stems.phrasings_of(release.lock)
     if evidence.program:  # Its stem has been made again from these phrases.
-        alien = (name for name, text in evidence.program.phrases.items() if text not in held[reference].get(name, ()))
+        # A phrase such as `scenario` has no entry of its own: its family names the one that stands for it.
+        entries = held[reference]
+        stand_ins = [text for own in entries.values() for text in own]
+        alien = (name for name, text in evidence.program.phrases.items() if text not in entries.get(name, stand_ins))
         return next((f"its program's phrase for {name!r} is not among those of {reference}" for name in alien), None)
     faults = []
     for filling in stems.fillings(question, stems.versions_of(reference, held)):

@@ -4,6 +4,7 @@ from string import ascii_uppercase
 
 from geoexam.builders.gpt_collaboration.material import file_of
 from geoexam.builders.gpt_collaboration.schemas import SCHEMAS, Options, WrittenItem, item_of, option_text
+from geoexam.errors import DamagedRelease
 from geoexam.geo.chips import load_cutout, raster_name
 from geoexam.models import Reply
 from geoexam.models.requests import image_name as sent_name
@@ -27,15 +28,22 @@ def fault_in_written(release: Release, question: Question) -> str | None:
     for prior in written.priors:
         if f"evidence/{sent_name(release.path(prior.image).read_bytes())}" != prior.image:
             return f"{prior.image} is not the picture that the writer saw"
-    reply = Reply.model_validate(release.read_json(written.reply))
-    if file_of(reply) != written.reply or all(call.get("key") != reply.key for call in question.provenance.model_calls):
-        return f"{written.reply} is not among its model calls"
-    for call in (call for call in question.provenance.model_calls if "file" in call):
-        stored = Reply.model_validate(release.read_json(call["file"]))
-        if (call["model"], call["served_by"], call["key"]) != (stored.model, stored.served_by, stored.key):
-            return f"{call['file']} is not the reply of the model that its provenance names"
+    reply = stored_replies(release, question, written.reply)[written.reply]
     item = _item(question, written, reply)
     return _fault_in_wording(question, item, reply) or _fault_in_key(question, item)
+
+
+def stored_replies(release: Release, question: Question, writers: str) -> dict[str, Reply]:
+    """Of each of its model calls, by file. `writers` is the file that has to be among them."""
+    replies = {}
+    for call in (call for call in question.provenance.model_calls if "file" in call):
+        reply = replies[call["file"]] = Reply.model_validate(release.read_json(call["file"]))
+        named = call["model"], call["served_by"], call["key"], call["file"]
+        if named != (reply.model, reply.served_by, reply.key, file_of(reply)):
+            raise DamagedRelease(f"{call['file']} is not the reply of the model that its provenance names")
+    if writers not in replies:
+        raise DamagedRelease(f"{writers} is not among its model calls")
+    return replies
 
 
 def _item(question: Question, written: Written, reply: Reply) -> WrittenItem:

@@ -206,7 +206,7 @@ class Mender:
         return members
 
     def _check(self, question: Question) -> None:
-        if question.method != "gpt_collaboration":
+        if not question.provenance.evidence.written:
             correcting.check_again(question, *self.truth_of(question), self.catalogue.checks)
 
     def truth_of(self, question: Question) -> tuple[Facts, Truth]:

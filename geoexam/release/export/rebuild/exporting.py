@@ -103,9 +103,8 @@ def _questions(job: ExportJob, workspace: Workspace) -> Files:
     """Without their pixels. What only a writer saw goes with them, where its imagery may be shared."""
     yield from ((f"{ORIGINAL_RELEASE}/{name}", job.release.path(name)) for name in (MANIFEST, QUESTIONS))
     for provenance in (one.provenance for one in job.release.questions):
-        written = provenance.evidence.written
-        if written and all(_may_share(job, workspace, chip.license) for chip in provenance.chips):
-            for name in written.files:
+        if all(_may_share(job, workspace, chip.license) for chip in provenance.chips):
+            for name in provenance.evidence.paid_files:
                 yield kept_file(workspace, name).relative_to(workspace.root).as_posix(), job.release.path(name)
 
 
