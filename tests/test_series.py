@@ -5,7 +5,8 @@ import pytest
 from scipy import ndimage
 
 import geoexam
-from geoexam.builders.pairing import residual_shift, same_ground, series_of, unpaired_dates
+from geoexam.builders.gpt_collaboration.places import Places
+from geoexam.builders.pairing import residual_shift, same_ground, series_of, trends_of, unpaired_dates
 from geoexam.geo.registration import shift_between
 from geoexam.sources.mosaic.windows import Window
 from tests.support import town
@@ -99,11 +100,28 @@ def test_the_funnel_gives_the_true_reason(tmp_path, other, reason):
     assert reasons(site_of(workspace)) == {reason: 2}
 
 
+def test_what_a_prediction_is_made_of_is_one_season_over_the_years(tmp_path):
+    workspace = place(tmp_path, side=SIDE)
+    yearly = ["2019-06-25", "2020-08-10", "2021-07-01", "2023-07-20"]
+    for day in (*yearly[1:], "2023-01-20", "2023-04-20", "2023-10-20"):
+        add_date(workspace, day, view())
+    site = site_of(workspace)
+    assert trends_of(site) == series_of(site), "three years are too few to do without the seasons"
+    add_date(workspace, yearly[0], view())
+    site = site_of(workspace)
+    assert [[mosaic.plan.datetime[:10] for mosaic in series] for series in trends_of(site)] == [yearly]
+    assert len(series_of(site)[0]) == 7
+    places = Places(site, workspace.settings.writing)
+    spot = next(places.offer("past", "seed"))
+    assert [window.mosaic.plan.datetime[:10] for window in (*spot.shown, spot.withheld)] == yearly
+
+
 def test_all_ten_years_of_the_dakota_lakes_are_one_series(shared, tmp_path):
     workspace = town.empty_workspace(tmp_path)
     geoexam.add_city(workspace, "place", (-99.17, 47.015, -99.15, 47.03))
     options = geoexam.ImageryOptions(("red", "green", "blue", "nir"), sensor="naip")
     geoexam.add_imagery(workspace, "place", sorted((shared / "samples/dakota-lakes-naip").glob("*.tif")), options)
-    (series,) = series_of(site_of(workspace))
+    (series,) = series_of(site := site_of(workspace))
     assert len(series) == 10
+    assert trends_of(site) == [series]
     assert max(residual_shift(series[0], other) for other in series[1:]) < 1.2

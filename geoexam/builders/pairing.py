@@ -6,6 +6,7 @@ Dates are laid on each other at the nearest whole pixel. None is resampled, so a
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,11 +16,13 @@ from geoexam.builders.site import Site
 from geoexam.facts import Drop
 from geoexam.geo import bands, quality
 from geoexam.geo.registration import shift_between
+from geoexam.io import dates
 from geoexam.sources.mosaic.windows import Mosaic, Window
 
 MAX_SHIFT_PX = 1.5
 """Sure change is three pixels wide, so the sliver that such a shift leaves along an edge is never taken for it."""
 _SAME_GRID_PX = 0.01
+_SEASON_DAYS, _NEXT_YEAR_DAYS, _LEAST_YEARS = 45, 240, 4
 
 _paired: WeakKeyDictionary[Site, tuple[list[list[Mosaic]], Counter[str]]] = WeakKeyDictionary()
 
@@ -30,6 +33,29 @@ def series_of(site: Site) -> list[list[Mosaic]]:
     No two of a series lie more than `MAX_SHIFT_PX` apart once `same_ground`, or a stage, has laid them on each other.
     """
     return _pairing(site)[0]
+
+
+def trends_of(site: Site) -> list[list[Mosaic]]:
+    """As `series_of`, but one that has both seasons and a run of years is cut to the run: a trend is not the season."""
+    return [_one_a_year(series) if site.aligns_dates else series for series in series_of(site)]
+
+
+def _one_a_year(series: list[Mosaic]) -> list[Mosaic]:
+    day = {mosaic: dates.middle(mosaic.plan.datetime or "").toordinal() for mosaic in series}
+    if all(day[later] - day[earlier] > _NEXT_YEAR_DAYS for earlier, later in pairwise(series)):
+        return series
+    clear = {mosaic: clear_share(mosaic) for mosaic in series}
+
+    def in_season_of(anchor: Mosaic) -> list[Mosaic]:
+        off = {mosaic: abs(math.remainder(day[mosaic] - day[anchor], 365.25)) for mosaic in series}
+        by_year: dict[int, Mosaic] = {}
+        for mosaic in sorted(series, key=lambda mosaic: (-clear[mosaic], off[mosaic])):
+            if off[mosaic] <= _SEASON_DAYS:
+                by_year.setdefault(round((day[mosaic] - day[anchor]) / 365.25), mosaic)
+        return [by_year[year] for year in sorted(by_year)]
+
+    longest = max(map(in_season_of, series), key=len)
+    return longest if len(longest) >= _LEAST_YEARS else series
 
 
 def unpaired_dates(site: Site) -> list[Drop]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from geoexam.builders.framing import shuffled_windows
 from geoexam.builders.gpt_collaboration.tasks import Shows
-from geoexam.builders.pairing import is_same_season, same_ground, series_of
+from geoexam.builders.pairing import is_same_season, same_ground, trends_of
 from geoexam.builders.proposals import interleave
 from geoexam.builders.site import Site
 from geoexam.facts import Drop
@@ -51,7 +51,7 @@ class Places:
     def _series(self) -> list[tuple[list[Mosaic], Mosaic | None]]:
         """Each series with the mosaic that it keeps back for predictions, if it has the dates for one."""
         found = []
-        for series in series_of(self.site):
+        for series in trends_of(self.site):
             last = next((mosaic for mosaic in reversed(series) if _hidden_share(mosaic) < _MOSTLY_CLEAR), None)
             found.append((series, last if last and len(self._well_before(series, last)) > 1 else None))
         return found

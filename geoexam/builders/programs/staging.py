@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from geoexam.builders.pairing import series_of
+from geoexam.builders.pairing import trends_of
 from geoexam.builders.site import Site
 from geoexam.geo import bands, ground, quality
 from geoexam.geo.chips import Cutout, Whole, geotiff, raster_name, stacked
@@ -133,7 +133,7 @@ def _longest_series(site: Site, usable: list[StageSource]) -> list[StageSource]:
     """Clear dates with near infrared that lie on one grid, each wholly after the one before."""
     clear = {one.mosaic: one for one in usable if "nir" in one.plan.roles and one.clear_share >= 0.9}
     found: list[list[StageSource]] = [[]]
-    for mosaics in series_of(site) if len(clear) > 2 else ():
+    for mosaics in trends_of(site) if len(clear) > 2 else ():
         found.append(series := [])
         for source in (clear[one] for one in mosaics if one in clear):
             if not series or _days(series[-1])[1] < _days(source)[0]:
