@@ -28,8 +28,16 @@ _SETTINGS = {
     "# object_counting = 500": "image_quality = 40\nimage_modality = 20",
     "# assist = true": "assist = false",  # The demo is the same whatever extras are installed.
 }
-_SPLITS: dict[str, Split] = {"banepa": "test", "rotterdam": "dev", "ciudad-del-este": "dev", "virginia-coast": "test"}
+_SPLITS: dict[str, Split] = {
+    "banepa": "test",
+    "rotterdam": "dev",
+    "ciudad-del-este": "dev",
+    "virginia-coast": "test",
+    "romania": "test",
+}
 """The sample's cities that repay their time. A hash could leave so few all in one split."""
+_FOREST_DATES = ("2015-08-31", "2017-07-11", "2019-07-01")
+"""Of Romania's twelve: a summer before the felling, and two with fresh clearings."""
 
 
 def run_demo(folder: str | Path) -> tuple[Workspace, BuildResult, Release]:
@@ -75,6 +83,8 @@ def _add_sample(workspace: Workspace, sample: Path) -> None:
         split = _SPLITS[slug(city["name"])] if workspace.splits_by_city else None
         add_city(workspace, city["name"], city["bbox"], city["country"], split)
     for entry in (entry for entry in contents["imagery"] if entry["city"] in _SPLITS):
+        if entry["city"] == "romania" and entry["date"] not in _FOREST_DATES:
+            continue
         city_id, paths = (
             entry.pop("city"),
             [path for pattern in entry.pop("paths") for path in sorted(sample.glob(pattern))],

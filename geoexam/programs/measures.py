@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from geoexam.errors import InputError
-from geoexam.programs.interpreter import Run, operation
+from geoexam.programs.interpreter import Run, computed, operation
 from geoexam.programs.masks import Mask
 from geoexam.programs.values import Amounts, Flags, area_unit
 from geoexam.records import Marks
 
 BOXES = ("square", "rectangle", "cell", "view")
+_PATCH_PX = 9
 _DOT_PX = 3
 """The ground this far around a dot has to be all of one kind."""
 
@@ -159,3 +160,17 @@ def among(run: Run, amounts: Amounts, condition: Flags) -> Amounts:
     """Leaves out of a ranking the marks that do not meet a condition."""
     require_same_marks(amounts, condition)
     return replace(amounts, among=condition)
+
+
+@operation()
+def holds(run: Run, surface: Mask, marks: Marks) -> Flags:
+    """Whether each box has a patch of a surface in it, however small a share that is."""
+    shares, boxes = computed(share)(run, surface, marks), np.array(marks.points)
+    pixels = shares.low / 100 * np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
+    return Flags(marks, pixels > _PATCH_PX - 0.5, shares.high > 0, demanding=shares.low > 0)
+
+
+@operation()
+def negated(run: Run, condition: Flags) -> Flags:
+    """Whether a condition is false of each mark."""
+    return Flags(condition.marks, ~condition.possible, ~condition.sure, demanding=condition.demanding)

@@ -18,7 +18,7 @@ def _known(name: str, *more: str) -> str:
 def surface(stage: Stage, name: str, date: int = 0) -> Mask:
     """`water`, `vegetation`, `bare` (bare or built ground) or `land` (all that is not water), on one of the dates."""
     found, where = stage.part(date)
-    return getattr(found, _known(name, "scar"))[where]
+    return getattr(found, _known(name, "scar", "gap"))[where]
 
 
 @operation()
@@ -36,7 +36,7 @@ def lost(stage: Stage, name: str) -> Mask:
 @operation()
 def appeared(stage: Stage, name: str, before: int, after: int) -> Mask:
     """A surface that is there on date `after` and not on date `before`, of a series. Dates count from 0."""
-    return surfaces.gained(_known(name), stage.part(before), stage.part(after))
+    return surfaces.gained(_known(name, "gap"), stage.part(before), stage.part(after))
 
 
 @operation()

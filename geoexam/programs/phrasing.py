@@ -49,7 +49,7 @@ class Speaker:
         for followed in (one for one in walk(step) if one.op == "timeline"):
             name, marks, _ = followed.of
             being = "being_at_a_dot" if isinstance(marks, Marks) and marks.shape == "dot" else "being_in_a_box"
-            slots["state"] = self._say(being, name=self._say(str(name)))
+            slots["state"] = self._say(f"being_{name}") or self._say(being, name=self._say(str(name)))
         plural = f"the {len(self.marks.names)} {self.marks.colour} {self._say(shape)}s"
         return slots | {"marks": plural, "mark": self._say(shape), "where": self._say(f"{shape}_where")}
 

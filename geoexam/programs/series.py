@@ -7,13 +7,13 @@ import numpy as np
 
 from geoexam.errors import InputError
 from geoexam.programs.interpreter import Run, arguments_of, computed, operation, swapped, walk
-from geoexam.programs.measures import BOXES, on, over, require_one, require_shape, share
-from geoexam.programs.operands import advanced, other_than, surface
+from geoexam.programs.measures import BOXES, holds, negated, on, over, require_one, require_shape, share
+from geoexam.programs.operands import advanced, surface
 from geoexam.programs.stage import MOST_DATES
 from geoexam.programs.values import Amounts, Answer, Flags, listed
 from geoexam.records import Marks, ShortAnswer, Step
 
-_WORDS = {"water": "water", "vegetation": "vegetation", "bare": "bare or built", "land": "land"}
+_WORDS = {"bare": "mostly bare or built", "gap": "partly cleared"}
 _SPREAD, _STEADY, _ASKED = 12, 5, 10
 """In percent of a box: a plain advance, the most that still looks like none, and the advance that a stem asks about."""
 _ROOM_TO_SPREAD = 12, 78
@@ -56,16 +56,26 @@ def _on_each_date(name: str, marks: Marks, dates: int) -> list[Step]:
     return [surface(name, date) for date in range(dates)]
 
 
+def _state(name: str, marks: Marks, date: int) -> Step:
+    mask = surface(name, date)
+    return (
+        on(mask, marks)
+        if marks.shape == "dot"
+        else holds(mask, marks)
+        if name == "gap"
+        else over(share(mask, marks), 50)
+    )
+
+
 @operation(reads=_on_each_date)
 def timeline(run: Run, name: str, marks: Marks, dates: int) -> Timeline:
-    """On which of the `dates` images each dot lies on a surface, or each box is mostly that surface."""
+    """On which of the `dates` images each dot lies on a surface, or each box is mostly that surface.
+
+    A `gap` in a closed canopy is small, so a box need only hold one.
+    """
     if dates != run.stage.shown:
         raise InputError(f"A timeline follows all {run.stage.shown} images that are shown, not {dates}.")
-    masks = [run(step) for step in _on_each_date(name, marks, dates)]
-    if marks.shape == "dot":
-        states = [computed(on)(run, mask, marks) for mask in masks]
-    else:
-        states = [computed(over)(run, computed(share)(run, mask, marks), 50) for mask in masks]
+    states = [run(_state(name, marks, date)) for date in range(dates)]
     layers = ([getattr(one, layer) for one in states] for layer in ("sure", "possible", "demanding"))
     return Timeline(name, marks, *map(np.array, layers))
 
@@ -109,11 +119,11 @@ def history(run: Run, timeline: Timeline) -> Answer:
 
 
 def _history_in_words(name: str, pattern: tuple[bool, ...]) -> str:
-    spells = []
+    spells, state = [], _WORDS.get(name, f"mostly {name}")
     for is_so, same in groupby(enumerate(pattern, start=1), key=lambda one: one[1]):
         first, *_, last = 2 * [number for number, _ in same]
         when = f"image {first}" if first == last else f"images {first} {'and' if last == first + 1 else 'to'} {last}"
-        spells.append(f"{'' if is_so else 'not '}{_WORDS[name]} in {when}")
+        spells.append(f"{'' if is_so else 'not '}{state} in {when}")
     return ", then ".join(spells).capitalize()
 
 
@@ -192,10 +202,9 @@ def from_one_image(program: Step) -> list[Step]:
     for date in range(max((one["dates"] for one in followed.values()), default=0)):
         hasty = program
         for step, one in followed.items():
-            mask, marks = surface(one["name"], date), one["marks"]
+            state = _state(one["name"], one["marks"], date)
             is_so = step.op == "changed_in" or (str(step.of[1])[date] == "1") == (step.op == "fits")
-            mask = mask if is_so else other_than(mask)
-            hasty = swapped(hasty, step, on(mask, marks) if marks.shape == "dot" else over(share(mask, marks), 50))
+            hasty = swapped(hasty, step, state if is_so else negated(state))
         shortcuts.append(hasty)
     return shortcuts
 

@@ -21,6 +21,8 @@ _LEAST_WATER_M, _WIDEST_ROAD_M, _WIDEST_RUNWAY_M = 50, 24, 80
 _LONGEST_SHADOW_M = 1500
 _LEAST_FIRE_M2 = 1.5e6
 """A dark ploughed field has the spectrum of a burn, but not the size."""
+_CLOSED_CANOPY = 80
+"""The least NDVI, in hundredths, of half of a scene."""
 _NIR_GAIN = 1.83
 """Near infrared is shown this much darker, so that a pixel turns red where its NDVI passes 0.29."""
 
@@ -233,6 +235,15 @@ class Surfaces:
     @property
     def bare(self) -> Mask:
         return ~(self.water | self.vegetation)
+
+    @cached_property
+    def gap(self) -> Mask:
+        """Openings in a closed canopy. Undergrowth keeps a felled patch green, so it is judged by the forest."""
+        canopy = np.percentile(self.greenness[::2, ::2], 50, method="lower")
+        if not self.is_calibrated or canopy < _CLOSED_CANOPY:
+            raise Drop("no_closed_canopy")
+        sure = at_least_wide((self.greenness <= canopy - 20) & (self.dryness > 60), 3)
+        return self._seen(sure, self.greenness <= canopy - 12)
 
     @property
     def scar(self) -> Mask:

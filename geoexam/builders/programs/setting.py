@@ -30,8 +30,8 @@ _IN_A_ROW = 9
 _MOST_MARKS, _LEAST_POOL, _POOL_FOR_A_MARK = 100, 500, 22
 _LEAST_REASONING_POOL = 1200
 _LEAST_PRESENT_PX, _LEAST_HISTORY_PX = 100, 200
-_COMMON_HISTORIES = 3
-_FOLLOWED = ("water", "vegetation", "bare")
+_LEAST_HISTORY_SHARE, _COMMON_HISTORIES = 0.003, 3
+_FOLLOWED = ("water", "vegetation", "bare", "gap")
 
 
 class Setting:
@@ -258,16 +258,18 @@ class Setting:
 @lru_cache(maxsize=8)
 def histories(stage: Stage, name: str) -> list[str]:
     """Those that enough ground surely has, the commonest first."""
-    masks = [mask_of(stage, programs.surface(name, date)) for date in range(stage.shown)]
+    try:
+        masks = [mask_of(stage, programs.surface(name, date)) for date in range(stage.shown)]
+    except Drop:
+        return []
     sure, possible = (
         np.array([getattr(one, layer)[::SPOT_STEP_PX, ::SPOT_STEP_PX] for one in masks])
         for layer in ("sure", "possible")
     )
     is_clear = (sure | ~possible).all(axis=0)
     counts = np.bincount(np.tensordot(1 << np.arange(stage.shown)[::-1], sure, 1)[is_clear])
-    common = (
-        code for code in np.argsort(-counts, kind="stable") if counts[code] * SPOT_STEP_PX**2 >= _LEAST_HISTORY_PX
-    )
+    least = min(_LEAST_HISTORY_PX / SPOT_STEP_PX**2, _LEAST_HISTORY_SHARE * is_clear.size)
+    common = (code for code in np.argsort(-counts, kind="stable") if counts[code] >= least)
     return [f"{code:0{stage.shown}b}" for code in common]
 
 
