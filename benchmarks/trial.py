@@ -1,7 +1,7 @@
 """Is the exam hard, and is it fair? Draws questions for readers who have not seen the keys, and marks their replies.
 
-trial.py draw RELEASE FOLDER [SEED]      writes FOLDER/NUMBER.txt and its images, and the keys in FOLDER.keys/
-trial.py mark RELEASE FOLDER REPLIES...  each line of a file of replies is `NUMBER: ANSWER`
+trial.py draw RELEASE FOLDER [SEED [EASY MEDIUM HARD]]  writes FOLDER/NUMBER.txt and its images; keys go to FOLDER.keys/
+trial.py mark RELEASE FOLDER REPLIES...                 each line of a file of replies is `NUMBER: ANSWER`
 """
 
 import json
@@ -14,13 +14,13 @@ from random import Random
 import geoexam
 from geoexam.answers.items import item_of, prompt_of
 
-WANTED = {"easy": 30, "medium": 30, "hard": 45}
 
-
-def draw(release: geoexam.Release, folder: Path, seed: int) -> None:
+def draw(
+    release: geoexam.Release, folder: Path, seed: int = 0, easy: int = 30, medium: int = 30, hard: int = 45
+) -> None:
     """One question of a set. Each comes from the task, then the site, then the family, that has given fewest."""
     rng, drawn = Random(seed), []
-    for level, wanted in WANTED.items():
+    for level, wanted in {"easy": easy, "medium": medium, "hard": hard}.items():
         questions = [one for one in release.questions if one.level == level]
         left, given = list({one.siblings: one for one in rng.sample(questions, len(questions))}.values()), Counter()
 
@@ -75,6 +75,6 @@ def mark(release: geoexam.Release, folder: Path, files: list[Path]) -> None:
 if __name__ == "__main__":
     action, name, target, *rest = sys.argv[1:]
     if action == "draw":
-        draw(geoexam.open_release(name), Path(target).resolve(), int(rest[0]) if rest else 0)
+        draw(geoexam.open_release(name), Path(target).resolve(), *map(int, rest))
     else:
         mark(geoexam.open_release(name), Path(target), [Path(one) for one in rest])

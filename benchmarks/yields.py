@@ -1,6 +1,6 @@
 """How many program questions each satellite sample gives, with no labels and default settings.
 
-yields.py [perception | reasoning] [FOLDER]    the workspace is kept in FOLDER, where `trial.py` can draw from its release
+yields.py [perception | reasoning] [FOLDER]    keeps the workspace in FOLDER, for `trial.py` to draw from
 """
 
 import sys

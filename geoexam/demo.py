@@ -24,7 +24,7 @@ VERSION = "0.1.0"
 _SETTINGS = {
     '# name = "geoexam benchmark"': 'name = "geoexam demo"',
     "# sets_per_task = 25": "sets_per_task = 5",
-    "# sets_in_city = {}": "sets_in_city = {virginia-coast = 12, ciudad-del-este = 9, rotterdam = 3}",
+    "# sets_in_city = {}": "sets_in_city = {virginia-coast = 9, ciudad-del-este = 9, rotterdam = 3}",
     "# object_counting = 500": "image_quality = 40\nimage_modality = 20",
     "# assist = true": "assist = false",  # The demo is the same whatever extras are installed.
 }

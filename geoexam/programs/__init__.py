@@ -54,6 +54,7 @@ from geoexam.programs.series import (
     history,
     in_order,
     keeps_spreading,
+    steady,
     switches,
     timeline,
 )
@@ -114,6 +115,7 @@ __all__ = [
     "severed",
     "share",
     "smallest",
+    "steady",
     "surface",
     "surfaces_along",
     "switches",

@@ -108,6 +108,13 @@ def switches(run: Run, timeline: Timeline) -> Amounts:
 
 
 @operation()
+def steady(run: Run, timeline: Timeline) -> Flags:
+    """Whether each mark is the surface in every image, or in none."""
+    changes = computed(switches)(run, timeline)
+    return Flags(timeline.marks, changes.high == 0, changes.low == 0)
+
+
+@operation()
 def history(run: Run, timeline: Timeline) -> Answer:
     """The history of a single mark, in words, to be chosen among those of its siblings."""
     require_one(timeline.marks)

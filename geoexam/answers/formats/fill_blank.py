@@ -26,6 +26,9 @@ class FillBlankFormat(AnswerFormat):
     how_to_reply = "Fill each blank, in the form BLANK1: text; BLANK2: text"
     how_to_type = "one line for each blank"
 
+    def instruction(self, item: Item) -> str:
+        return "End your reply with BLANK1: and then what fills the blank." if item.rule else self.how_to_reply
+
     def mark(self, item: Item, reply: str, marker: "Marker", folder: Path) -> Credit | None:
         if item.rule:
             labelled = labelled_blanks(final_part(reply)).get(1)

@@ -161,7 +161,7 @@ def sites_that_would_be_overrun(s: Setting) -> Step:
     s.word(scenario="flood_scenario" if is_flood else "clearing_scenario")
     ground = s.surface("land" if is_flood else "vegetation")
     if s.level == "hard":
-        smaller, larger = s.metres(0.012 * s.side), s.metres(0.04 * s.side)
+        smaller, larger = s.metres(max(0.02 * s.side, 15)), s.metres(max(0.05 * s.side, 40))
         return _pick(s, p.overrun_only_by_more(advancing, ground, s.dots(_how_many(s)), smaller, larger))
     return _pick(s, p.overrun(advancing, ground, s.dots(_how_many(s)), s.metres(s.side * s.by_level(0.08, 0.05, 0))))
 
@@ -215,7 +215,7 @@ def statements_that_are_contradicted(s: Setting) -> Step:
     squares = s.apart(*(_small_squares(s, 1) for _ in range(s.by_level(3, 4, 0))))
     first, *others = (_timeline(s, name, squares[place]) for place in s.rng.permutation(len(squares)))
     statements = [p.fits(first, pattern)]
-    statements += [s.one_of(p.at_most(p.switches(one), 0), p.fits(one, s.one_of("0", "1") * s.dates)) for one in others]
+    statements += [s.one_of(p.steady(one), p.fits(one, s.one_of("0", "1") * s.dates)) for one in others]
     return _pick(s, p.contradicted(*sorted(statements, key=lambda one: marks_in(one)[-1].names)))
 
 
