@@ -4,7 +4,7 @@ UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
 BIN := .venv/bin
 READY := .venv/.synced
 
-.PHONY: demo test test-all lint setup
+.PHONY: demo test test-all test-prefect lint setup
 
 demo: $(READY)
 	$(BIN)/geoexam demo demo
@@ -16,6 +16,12 @@ test: $(READY)
 test-all: $(READY)
 	for script in scripts/heavy/*.sh; do UV="$(UV)" bash "$$script" || exit 1; done
 	$(BIN)/pytest -q -n 2 --dist loadfile -m heavy --durations 10
+
+# The flows on another version of Prefect, by default the oldest allowed. It is laid over .venv, which does not change.
+PREFECT ?= 3.8.0
+test-prefect: $(READY)
+	$(UV) run --no-project --python $(BIN)/python --compile-bytecode --with prefect==$(PREFECT) \
+		python -m pytest -q -m heavy tests/test_orchestration.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -47,7 +47,7 @@ def run_demo(folder: str | Path) -> tuple[Workspace, BuildResult, Release]:
         sets = {city.id: workspace.settings.build.of_city(city.id).sets_per_task for city in list_cities(workspace)}
         result = build(workspace, sorted(sets, key=lambda city: -sets[city]))  # Or one core finishes the longest alone.
         if result.failed:
-            raise GeoexamError("; ".join(f"{city.city}: {city.error}" for city in result.cities if city.error))
+            raise GeoexamError(result.failures())
         home = workspace.releases / VERSION
         return workspace, result, Release(home) if home.exists() else cut_release(workspace, VERSION, draft=True)
 

@@ -1,5 +1,6 @@
 """Against the real server. Every review here is a fixture, made by a script under a fake account."""
 
+import json
 import os
 import re
 import shutil
@@ -25,8 +26,9 @@ from geoexam.review.verdicts.correcting import box_iou, worded
 from geoexam.review.verdicts.entries import Verdict
 from geoexam.review.verdicts.ledger import read_ledger
 from tests.support import town as drawn
-from tests.support.guides import Guide
+from tests.support.guides import Guide, commands_in
 from tests.support.label_studio import Server, drag, logged_in, results, submit, wait_for_pictures
+from tests.support.prefect_server import PrefectServer
 from tests.support.processes import environment, free_port, start, wait_until
 from tests.support.releases import assert_full_sets, manifest_of, questions_of
 from tests.support.reviews import ACCOUNTS
@@ -420,3 +422,36 @@ def _start_proxy(folder, recipe):
     proxy = subprocess.Popen([program, "-e", folder / "nginx.log", "-c", folder / "nginx.conf"])
     wait_until((folder / "nginx.pid").exists, 20)
     return proxy
+
+
+def test_the_scheduled_flow_of_the_manual_pulls_reviews_and_builds(geoexam, server, elsewhere, tmp_path, monkeypatch):
+    guide = Guide("docs/flows.md", geoexam, monkeypatch)
+    monkeypatch.chdir(elsewhere)
+    with PrefectServer(tmp_path) as prefect:
+        env = environment(tmp_path, PREFECT_API_URL=prefect.url, PREFECT_RUNNER_POLL_FREQUENCY="1")
+        pushing = start(env, "geoexam", "review", "push", "--json")
+        pushed = json.loads(pushing.communicate()[0])
+        server.annotate(server.tasks(pushed["projects"]["routine/single_choice"])[0], decision="accept")
+        geoexam("clean")
+
+        (_, script), *blocks = guide.blocks("Refresh on a schedule")
+        Path(script.splitlines()[0].removeprefix("# ")).write_text(script)
+        (_, *serve), run_now = (words for _, block in blocks for words in commands_in(block))
+        with subprocess.Popen([sys.executable, *serve], env=env) as serving:
+            try:
+                (deployment,) = wait_until(lambda: prefect.read("deployments"))
+                subprocess.run([sys.executable, "-m", *run_now], env=env, check=True, timeout=900)
+            finally:
+                serving.terminate()
+
+        assert deployment["schedules"][0]["active"] and deployment["schedules"][0]["schedule"]["cron"] in script
+        tables = {}
+        for name in ("review-push", "review-pull", "build", "refresh"):
+            (run,) = (
+                one for one in prefect.flow_runs(f"geoexam-{name}", elsewhere) if one["state_type"] == "COMPLETED"
+            )
+            tables[name] = prefect.table(run)
+    assert tables["review-push"][0]["added"] == pushed["added"] and tables["review-pull"][0]["verdicts"] == 1
+    assert len(read_ledger(open_workspace(elsewhere)).verdicts) == 1
+    assert {f"--task={row['task']}" for row in tables["refresh"] if row["kept"]} == set(TASKS)
+    geoexam("release", "0.1.0", "--draft")

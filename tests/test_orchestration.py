@@ -1,31 +1,38 @@
-"""The real flow, on Prefect's temporary server and on a Dask cluster."""
+"""The real flows: on Prefect's temporary server, on a user's own, and on a Dask cluster."""
 
 import json
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
-from contextlib import ExitStack, suppress
+import sys
+from contextlib import ExitStack, closing, suppress
+from types import SimpleNamespace
 
 import psutil
 import pytest
-import requests
 
 from geoexam.builders.catalogue import load_catalogue
 from geoexam.errors import InputError
-from geoexam.flows import cluster, jobs
+from geoexam.flows import cluster, engine, jobs
+from geoexam.flows.temporary_server import _copy_database
+from geoexam.geo import ground
 from geoexam.records import CityInputs
+from geoexam.release.folder import open_release
 from geoexam.workspace import open_workspace
 from tests.support.guides import Guide
+from tests.support.prefect_server import PrefectServer
 from tests.support.processes import environment, files_of, free_port, start, wait_until
-from tests.support.town import add_town, empty_workspace
+from tests.support.town import add_town, empty_workspace, write_geojson
 
 TASKS = ("--task", "object_counting,object_localization")
 FAR = (701_000, 5_003_000)
 # A check that keeps every question, and makes the trouble that the files in the folder $TROUBLE ask for.
 TROUBLE = """
-import os, pathlib, sys, time
+import contextlib, os, pathlib, time
 import geoexam
+from geoexam.sources.http import HttpError
 
 @geoexam.check
 def trouble(facts, truth):
@@ -34,9 +41,13 @@ def trouble(facts, truth):
     folder = pathlib.Path(os.environ["TROUBLE"])
     if (folder / "raise").exists() and facts.cutouts[0].chip.bounds[0] > 700_000:
         raise KeyError("https://host/file.tif?sig=SECRET")
-    if sys.argv[0].endswith("workers.py") and (folder / "die").exists():
-        (folder / "die").unlink()
-        os._exit(1)
+    if (folder / "busy").exists():
+        (folder / "busy").unlink()
+        raise HttpError("Try later.", 503)
+    if (folder / "die").exists():
+        with contextlib.suppress(FileNotFoundError):
+            (folder / "die").unlink()
+            os.kill(os.getpid(), 9)
     try:
         (folder / "hang").rename(folder / f"hanging-{os.getpid()}")
     except FileNotFoundError:
@@ -94,7 +105,7 @@ def test_the_flow_equals_inline_and_outlives_a_failing_city_and_a_dead_worker(ge
         err
     )
     assert "SECRET" not in out + err
-    assert not list((tmp_path / "tmp").iterdir())
+    assert not list((tmp_path / "tmp").iterdir()) and not files_of(tmp_path / "prefect")
     assert release(geoexam, root) == release(geoexam, inline)
 
 
@@ -126,8 +137,9 @@ def test_a_missing_dask_extra_is_named(monkeypatch):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
+@pytest.mark.parametrize("ending", [(os.killpg, signal.SIGINT), (os.kill, signal.SIGKILL)], ids=["ctrl-c", "kill"])
 def test_a_stopped_build_leaves_no_process_or_database(root, tmp_path, ending):
+    send, number = ending
     (tmp_path / "hang").touch()
     process = start(
         environment(tmp_path, TROUBLE=str(tmp_path)),
@@ -138,14 +150,63 @@ def test_a_stopped_build_leaves_no_process_or_database(root, tmp_path, ending):
     try:
         hanging(tmp_path)
         children = psutil.Process(process.pid).children(recursive=True)
-        os.killpg(process.pid, ending)
+        send(process.pid, number)
         _, err = process.communicate(timeout=60)
     finally:
         process.kill()
-    assert len(children) == 2
+    assert len(children) == 4  # The server, two workers, and Python's tracker of their semaphores.
     assert process.returncode in (130, -signal.SIGKILL) and "Traceback" not in err, err
     wait_until(lambda: not any(map(is_alive, children)), 20)
     assert not list((tmp_path / "tmp").iterdir())
+
+
+SCRIPT = """
+import sys
+import geoexam
+
+print("The script runs.")
+
+@geoexam.check
+def only_in_this_script(facts, truth):
+    print("Its check runs.")
+
+print(geoexam.build(geoexam.open_workspace(sys.argv[1]), tasks=["object_counting"]).failed)
+"""
+
+
+@pytest.mark.heavy
+def test_a_script_runs_once_with_its_own_check_and_a_busy_provider_is_tried_again(root, tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    (tmp_path / "busy").touch()
+    (tmp_path / "raise").touch()
+    env = environment(tmp_path, TROUBLE=str(tmp_path))
+    done = subprocess.run([sys.executable, tmp_path / "script.py", root], env=env, capture_output=True, text=True)
+    first, *checks, last = done.stdout.splitlines()
+    assert (first, set(checks), last, done.stderr) == ("The script runs.", {"Its check runs."}, "['far']", "")
+    assert not (tmp_path / "busy").exists()
+
+
+def test_commands_with_no_work_for_prefect_do_not_import_it(geoexam, root, monkeypatch):
+    build = ("build", "-C", root, "--city", "town", "--task", "object_counting")
+    geoexam(*build)
+    monkeypatch.setenv("GEOEXAM_ENGINE", "prefect")
+    monkeypatch.setattr(engine, "sys", SimpleNamespace(modules={}))  # Another test may have imported Prefect.
+    for module in ("orchestration", "recording"):
+        monkeypatch.setitem(sys.modules, f"geoexam.flows.{module}", None)
+    geoexam(*build)
+    assert "No training set" in geoexam("leakage", "check", "-C", root, expect=2).err
+    release(geoexam, root)
+
+
+@pytest.mark.parametrize("damage", [lambda whole: b"", lambda whole: whole[:5000], lambda whole: b"x" * len(whole)])
+def test_a_damaged_empty_database_is_not_used(tmp_path, damage):
+    kept, copy = tmp_path / "kept #1.db", tmp_path / "copy.db"
+    assert not _copy_database(kept, copy)
+    with closing(sqlite3.connect(kept)) as database:
+        database.executescript("CREATE TABLE flow (id); CREATE TABLE flow_run (id);")
+    assert _copy_database(kept, tmp_path / "whole.db")
+    kept.write_bytes(damage(kept.read_bytes()))
+    assert not _copy_database(kept, copy) and not copy.exists()
 
 
 @pytest.mark.heavy
@@ -163,17 +224,67 @@ def test_an_absent_server_is_bad_input(root, tmp_path, absent):
     ), err
 
 
-def answers(url):
-    with suppress(requests.RequestException):
-        return requests.get(url, timeout=5).ok
-    return False
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with PrefectServer(tmp_path_factory.mktemp("prefect")) as running:
+        yield running
+
+
+def finish(process, expect=0):
+    out, err = process.communicate(timeout=600)
+    assert process.returncode == expect and "Traceback" not in err, err
+    return out + err
 
 
 @pytest.mark.heavy
-def test_the_cluster_guide_gives_the_local_release_even_when_a_worker_is_killed(geoexam, root, tmp_path, monkeypatch):
-    guide, api_port = Guide("docs/cluster.md", geoexam, monkeypatch, tasks=TASKS[1]), free_port()
-    guide.stand_ins = {"4200": api_port, "8786": free_port(), "8787": free_port()}
-    api, local = f"http://127.0.0.1:{api_port}/api", shutil.copytree(root, tmp_path / "local")
+def test_the_server_shows_what_failed_and_each_funnel(geoexam, root, server, tmp_path):
+    def run(*arguments, expect):
+        return finish(start(env, "geoexam", *arguments, "-C", root), expect)
+
+    env = environment(tmp_path, TROUBLE=str(tmp_path), PREFECT_API_URL=server.url, PREFECT_LOGGING_LEVEL="INFO")
+    env |= {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}
+    (tmp_path / "raise").touch()
+    (tmp_path / "die").touch()
+    assert "Failed: far: KeyError" in run("build", *TASKS, expect=1)
+    (build,) = server.flow_runs("geoexam-build", folder=root)
+    assert build["state_type"] == "FAILED" and "far: KeyError" in build["state"]["message"]
+    wait_until(lambda: {("city town", "COMPLETED"), ("city far", "FAILED")} <= server.task_states(build), 60)
+    assert not {state for _, state in server.task_states(build)} & {"RUNNING", "PENDING"}
+    rows = server.table(build)
+    assert [row["task"] for row in rows] == TASKS[1].split(",")
+    assert all(row["proposed"] > row["kept"] == 4 and row["dropped"] for row in rows)
+
+    run("release", "0.1.0", "--draft", expect=0)
+    (cut,), made = server.flow_runs("geoexam-release", folder=root), open_release("0.1.0", root)
+    assert cut["state_type"] == "COMPLETED" and sum(row["kept"] for row in server.table(cut)) == len(made.questions)
+
+    chip = made.questions[0].provenance.chips[0]
+    trained = write_geojson(tmp_path / "trained.geojson", [ground.footprint(chip.bounds, chip.crs)])
+    geoexam("leakage", "add", "trained", trained, "-C", root)
+    assert "questions match" in run("leakage", "check", "0.1.0", expect=1)
+    (check,) = server.flow_runs("geoexam-leakage-check", folder=root)
+    assert check["state_type"] == "FAILED" and server.table(check)[0]["matched"] > 0
+
+    assert "with no password" in run("review", "pull", "--url", f"http://me:SECRET@127.0.0.1:{free_port()}", expect=2)
+    assert [one["state_type"] for one in server.flow_runs("geoexam-review-pull", folder=root)] == ["FAILED"]
+    assert server.read("logs")
+    assert "SECRET" not in json.dumps([server.read(kind) for kind in ("flow_runs", "task_runs", "logs", "artifacts")])
+
+
+@pytest.mark.heavy
+def test_a_release_does_not_need_the_server_that_would_record_it(root, tmp_path):
+    env = environment(tmp_path, PREFECT_API_URL=f"http://127.0.0.1:{free_port()}/api")
+    said = finish(start(env, "geoexam", "release", "one", "-C", root), expect=2)
+    assert "This run is not recorded. No Prefect server answers" in said and "is not a version" in said
+
+
+@pytest.mark.heavy
+def test_the_cluster_guide_gives_the_local_release_even_when_a_worker_is_killed(
+    geoexam, root, server, tmp_path, monkeypatch
+):
+    guide = Guide("docs/flows.md", geoexam, monkeypatch, tasks=TASKS[1])
+    guide.stand_ins = {"4200": server.port, "8786": free_port(), "8787": free_port()}
+    local = shutil.copytree(root, tmp_path / "local")
     monkeypatch.chdir(root)
     guide.follow("3.")
     disturbed = shutil.copytree(root, tmp_path / "disturbed")
@@ -187,14 +298,9 @@ def test_the_cluster_guide_gives_the_local_release_even_when_a_worker_is_killed(
             stack.callback(lambda: process.poll() is None and os.killpg(process.pid, signal.SIGKILL))
             return process
 
-        def finish(process):
-            _, err = process.communicate(timeout=300)
-            assert process.returncode == 0 and "Traceback" not in err, err
-
         commands = (*guide.commands("1."), *guide.commands("2."))
         *_, workers = (run(*words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) for words in commands)
         geoexam("build", "-C", local, *TASKS)
-        wait_until(lambda: answers(f"{api}/health"))
 
         guide.follow("4.", run=lambda *arguments: finish(run("geoexam", *arguments)))
         (tmp_path / "hang").touch()
@@ -202,8 +308,8 @@ def test_the_cluster_guide_gives_the_local_release_even_when_a_worker_is_killed(
         busy = hanging(tmp_path)
         next(one for one in psutil.Process(workers.pid).children(recursive=True) if one.pid == busy).kill()
         finish(building)
-        runs = requests.post(f"{api}/flow_runs/filter", json={}, timeout=30).json()
 
+    runs = [run for folder in (root, disturbed) for run in server.flow_runs("geoexam-build", folder=folder)]
     assert [run["state_type"] for run in runs] == ["COMPLETED"] * 2
     expected = release(geoexam, local)
     assert release(geoexam, root) == expected

@@ -1,10 +1,11 @@
 """The order of a build's jobs, with jobs that have ended by the time they are started."""
 
-from concurrent.futures import Future
+from concurrent.futures import BrokenExecutor, Future
 
 import pytest
 
 from geoexam.errors import InputError, SourceError
+from geoexam.flows.jobs import WORKER_DIED
 from geoexam.flows.outcomes import CityRun
 from geoexam.flows.schedule import run_in_order
 from geoexam.records import City, CityInputs
@@ -17,20 +18,28 @@ CITIES, TASK = list("abcdef"), "object_counting"
 def run(tmp_path):
     workspace, started = empty_workspace(tmp_path), []
 
-    def run(workers, failures):
-        def start(job, result):
-            started.append(job)
-            future = Future()
-            future.set_exception(failures[job]) if job in failures else future.set_result(result.model_dump_json())
+    def run(workers, failures, deaths=()):
+        """A job that is in `deaths` breaks the pool, once for each time that it is there."""
+        deaths, is_broken = list(deaths), False
+
+        def start(job):
+            nonlocal is_broken
+            started.append(name := f"{'generate' if job.inputs else 'fetch'} {job.city_id}")
+            if name in deaths and not is_broken:
+                deaths.remove(name)
+                is_broken = True
+            future, city = Future(), City(id=job.city_id, name=job.city_id, area={})
+            if failure := BrokenExecutor() if is_broken else failures.get(name):
+                future.set_exception(failure)
+            else:
+                future.set_result((CityRun(made=job.share) if job.inputs else CityInputs(city=city)).model_dump_json())
             return future
 
-        def fetch(city):
-            return start(f"fetch {city}", CityInputs(city=City(id=city, name=city, area={})))
+        def replace_pool():
+            nonlocal is_broken
+            is_broken = False
 
-        def generate(city, fetched, share):
-            return start(f"generate {city}", CityRun(made=share))
-
-        return run_in_order(workspace, CITIES, [TASK], workers, fetch, generate)
+        return run_in_order(workspace, CITIES, [TASK], workers, start, replace_pool)
 
     run.started = started
     return run
@@ -55,3 +64,12 @@ def test_bad_input_stops_the_build_before_the_other_cities_are_fetched(run, job)
     with pytest.raises(InputError):
         run(1, {job: InputError("Correct it.")})
     assert "fetch c" not in run.started
+
+
+@pytest.mark.parametrize("workers", [1, 2, 10])
+@pytest.mark.parametrize("job", ["fetch a", "generate c", "generate f"])
+def test_only_a_job_that_kills_its_worker_twice_fails_its_city(run, workers, job):
+    built = dict.fromkeys(CITIES, (TASK,))
+    for deaths, expected in ((1, built), (2, built | {job[-1]: WORKER_DIED})):
+        runs = run(workers, {}, [job] * deaths)
+        assert {city: one.error or one.made for city, one in runs.items()} == expected

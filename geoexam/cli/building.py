@@ -1,5 +1,6 @@
 """`geoexam demo`, `init`, `tasks`, `build` and `doctor`."""
 
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -20,13 +21,11 @@ Target = Annotated[Path | None, typer.Argument(metavar="[DIR]", help="The folder
 @command
 def demo(target: Target = None, folder: Folder = HERE, as_json: AsJson = False) -> None:
     """Build a draft release from the bundled sample, offline."""
-    from geoexam.flows.prefect_server import server_starting
+    from geoexam.flows.engine import prepare_for_prefect
 
-    with server_starting():
-        _demo(folder / (target or ("demo" if folder == HERE else "")), as_json)
-
-
-def _demo(folder: Path, as_json: bool) -> None:
+    folder = folder / (target or ("demo" if folder == HERE else ""))
+    if os.environ.get("GEOEXAM_ENGINE") != "inline" and not any(folder.glob("releases/[!.]*")):
+        prepare_for_prefect()  # Adding the sample hides the server's start.
     from geoexam.cli.releases import describe
     from geoexam.demo import run_demo
 

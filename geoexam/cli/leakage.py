@@ -76,12 +76,16 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Compare with the training sets. Exits with 1 if anything matches."""
+    from geoexam.flows.engine import run_step
     from geoexam.io.text import counted
     from geoexam.release.folder import open_release
     from geoexam.release.leakage_check import check_leakage
     from geoexam.workspace import open_workspace
 
-    result = check_leakage(open_workspace(folder), open_release(release, folder) if release else None)
+    workspace, named = open_workspace(folder), open_release(release, folder) if release else None
+    result = run_step(
+        workspace, lambda: check_leakage(workspace, named), "leakage_flow", release=named and str(named.folder)
+    )
     counts = Counter((match.training_set or "", match.by, match.city) for match in result.matches)
     rows = [(*kind, number) for kind, number in sorted(counts.items())]
     outcome = " The next release leaves them out, with their siblings." if rows else ""

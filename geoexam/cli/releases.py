@@ -28,10 +28,13 @@ def release(
     level: Levels = None,
 ) -> None:
     """Write releases/VERSION from the cities built so far."""
+    from geoexam.flows.engine import run_step
     from geoexam.release.cut import cut_release
     from geoexam.workspace import open_workspace
 
-    made = cut_release(open_workspace(folder), version, draft=draft, previous=previous, fresh=fresh, level=level)
+    workspace = open_workspace(folder)
+    options: dict[str, Any] = {"version": version, "draft": draft, "previous": previous, "fresh": fresh, "level": level}
+    made = run_step(workspace, lambda: cut_release(workspace, **options), "release_flow", **options)
     summary, lines = describe(made)
     show(summary, as_json, *lines, next_step(f"verify {version}", folder))
 

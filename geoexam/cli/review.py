@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -67,15 +68,20 @@ def push(
     as_json: AsJson = False,
 ) -> None:
     """Send the questions that await review. Pushing twice adds nothing."""
+    from pydantic import SecretStr
+
     from geoexam.builders.catalogue import load_catalogue
     from geoexam.cities import find_city
+    from geoexam.flows.engine import run_step
     from geoexam.io.text import counted
     from geoexam.review.studio.push import push as run_push
     from geoexam.workspace import open_workspace
 
     workspace = open_workspace(folder)
     tasks = [one.name for one in load_catalogue(workspace.root).pick(task)] if task else []
-    result = run_push(workspace, url, [find_city(workspace, name).id for name in city or ()], tasks)
+    cities = [find_city(workspace, name).id for name in city or ()]
+    plainly = partial(run_push, workspace, url, cities, tasks)
+    result = run_step(workspace, plainly, "push_flow", cities=cities, tasks=tasks, url=SecretStr(url))
     show(
         result,
         as_json,
@@ -91,11 +97,15 @@ def push(
 @command
 def pull(url: Url = "", folder: Folder = HERE, as_json: AsJson = False) -> None:
     """Store the reviewers' verdicts, and apply the corrections that they agree on."""
+    from pydantic import SecretStr
+
+    from geoexam.flows.engine import run_step
     from geoexam.io.text import counted
     from geoexam.review.studio.pull import pull as run_pull
     from geoexam.workspace import open_workspace
 
-    result = run_pull(open_workspace(folder), url)
+    workspace = open_workspace(folder)
+    result = run_step(workspace, partial(run_pull, workspace, url), "pull_flow", url=SecretStr(url))
     settled = result.settled
     show(
         result,

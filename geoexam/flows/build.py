@@ -1,7 +1,6 @@
 """`build`: finds the cities that have work missing, runs it, and sums up."""
 
 import logging
-import os
 from collections.abc import Callable, Sequence
 
 from geoexam.builders.candidates import CandidateCounts, mark_built
@@ -13,6 +12,7 @@ from geoexam.cities.listing import fix_splits
 from geoexam.cities.new_city import check_position
 from geoexam.errors import InputError, SourceError
 from geoexam.flows.dry_run import Plan, make_plan
+from geoexam.flows.engine import is_recorded, prepare_for_prefect, uses_prefect
 from geoexam.flows.jobs import describe
 from geoexam.flows.locked import drift, read_lock, restore
 from geoexam.flows.outcomes import BuildResult, CityOutcome, CityRun, TaskOutcome
@@ -88,10 +88,20 @@ def _build(
     is_asked_for = pending and any(task.name in ASSISTED_TASKS for task in chosen)
     if is_asked_for and (reason := fallback_reason(workspace.settings.sam)):
         log.info("Object tasks use labels alone. %s.", reason)
-    for city, run in zip(pending, _run(workspace, pending, [task.name for task in chosen]), strict=True):
-        failure = run.error or "its settings or sources changed during the build"
-        outcomes[city.id] = _outcome(workspace, run, chosen) or CityOutcome(city=city.id, error=failure)
-    return BuildResult(cities=tuple(outcomes[city.id] for city, _ in places), notes=tuple(notes))
+
+    def sum_up(runs: dict[str, CityRun]) -> BuildResult:
+        for city_id, run in runs.items():
+            failure = run.error or "its settings or sources changed during the build"
+            outcomes[city_id] = _outcome(workspace, run, chosen) or CityOutcome(city=city_id, error=failure)
+        return BuildResult(cities=tuple(outcomes[city.id] for city, _ in places), notes=tuple(notes))
+
+    task_names, has_news = [task.name for task in chosen], refresh or any(one.error for one in outcomes.values())
+    if uses_prefect(workspace) and (pending or (has_news and is_recorded(workspace))):
+        prepare_for_prefect()
+        from geoexam.flows.orchestration import run_build
+
+        return run_build(workspace, [city.id for city in pending], task_names, sum_up)
+    return sum_up({city.id: _run_inline(workspace, city, task_names) for city in pending})
 
 
 def dry_run(
@@ -169,17 +179,6 @@ def _not_agreed(
         f"{'Nothing was fetched.' if ask else estimate} Start with one, as in `--city {waiting[0].id}`, "
         "see the details with `--dry-run`, or fetch them all with `--yes`."
     )
-
-
-def _run(workspace: Workspace, cities: list[City], task_names: list[str]) -> list[CityRun]:
-    engine = os.environ.get("GEOEXAM_ENGINE") or workspace.settings.run.engine
-    if engine not in ("inline", "prefect"):
-        raise InputError(f"GEOEXAM_ENGINE is {engine!r}. Set it to inline or prefect, or unset it.")
-    if engine == "inline" or not cities:
-        return [_run_inline(workspace, city, task_names) for city in cities]
-    from geoexam.flows.orchestration import run_cities  # Prefect takes seconds to start.
-
-    return run_cities(workspace, cities, task_names)
 
 
 def _run_inline(workspace: Workspace, city: City, task_names: list[str]) -> CityRun:

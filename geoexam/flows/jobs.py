@@ -1,18 +1,41 @@
 """The stages as jobs that any process can run: text in, text out, and only geoexam's own errors."""
 
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 
 from geoexam.builders.candidates import CandidateStore
 from geoexam.builders.catalogue import load_catalogue
 from geoexam.cities import find_city
-from geoexam.errors import GeoexamError
+from geoexam.errors import GeoexamError, InputError
 from geoexam.flows.outcomes import CityRun
 from geoexam.flows.stages import fetch_city, generate_city
+from geoexam.io import memory
 from geoexam.records import CityInputs
-from geoexam.sources.http import redact
+from geoexam.sources.http import HttpError, redact
 from geoexam.store import digest
 from geoexam.workspace import Workspace, open_workspace
+
+WORKER_DIED = "A worker process died. If memory ran out, lower workers under [run] in geoexam.toml."
+_TRANSIENT_STATUSES = (None, 408, 500, 502, 503, 504)
+
+
+class TransientError(GeoexamError):
+    """A failure that another try may not meet."""
+
+
+def guarded(job: Callable[..., str], *arguments: object) -> str:
+    """Prefect records what a task raises, and other processes must be able to unpickle it."""
+    try:
+        return job(*arguments)
+    except InputError as error:
+        failure: GeoexamError = InputError(describe(error))
+    except (Exception, SystemExit) as error:  # A user's task may call sys.exit().
+        may_pass = type(error) is HttpError and error.status in _TRANSIENT_STATUSES and error.wait_s is None
+        failure = (TransientError if may_pass else GeoexamError)(describe(error))
+    finally:
+        memory.return_freed_memory()
+    raise failure
 
 
 def fetch(folder: str, city_id: str) -> str:

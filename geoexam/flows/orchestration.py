@@ -2,114 +2,111 @@
 
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
+from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
-# Prefect reads these as it is imported. The user's own values win.
-for _name, _value in {
-    "DO_NOT_TRACK": "1",
-    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
-    "PREFECT_LOGGING_LEVEL": "CRITICAL",
-    "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL",
-    "PREFECT_LOGGING_TO_API_WHEN_MISSING_FLOW": "ignore",
-}.items():
-    os.environ.setdefault(_name, _value)
+from prefect import flow, task
+from prefect.cache_policies import NO_CACHE
+from prefect.settings import temporary_settings
 
-from prefect import flow, get_client, task  # noqa: E402
-from prefect.cache_policies import NO_CACHE  # noqa: E402
-from prefect.events.worker import EventsWorker  # noqa: E402
-from prefect.logging.handlers import APILogWorker  # noqa: E402
-from prefect.settings import get_current_settings, temporary_settings  # noqa: E402
-from prefect.task_runners import ThreadPoolTaskRunner  # noqa: E402
-
-from geoexam.errors import InputError  # noqa: E402
-from geoexam.flows import jobs  # noqa: E402
-from geoexam.flows.cluster import dask_runner  # noqa: E402
-from geoexam.flows.outcomes import CityRun  # noqa: E402
-from geoexam.flows.prefect_server import temporary_server  # noqa: E402
-from geoexam.flows.schedule import run_in_order  # noqa: E402
-from geoexam.flows.workers import abandon_jobs, is_passing, local_workers, run_job  # noqa: E402
-from geoexam.records import City  # noqa: E402
-from geoexam.sources.http import redact  # noqa: E402
-from geoexam.workspace import Workspace, open_workspace  # noqa: E402
+from geoexam.errors import GeoexamError
+from geoexam.flows import jobs
+from geoexam.flows.outcomes import BuildResult, CityRun
+from geoexam.flows.recording import FlowFailed, failing_without_secrets, outcome_of, own_server, publish_funnel
+from geoexam.flows.runners import Runners
+from geoexam.flows.schedule import Job, Started, run_in_order
+from geoexam.flows.temporary_server import stop_if_unused, temporary_server
+from geoexam.io import memory
+from geoexam.sources.http import redact
+from geoexam.workspace import Workspace, open_workspace
 
 log = logging.getLogger(__name__)
+SumUp = Callable[[dict[str, CityRun]], BuildResult]
+
+_handed_in: ContextVar[tuple[Runners, SumUp]] = ContextVar("handed_in")
+"""What cannot be a parameter of the flow, since Prefect sends those to its server and to every worker."""
 
 # Tasks pass one another text, which Prefect does not walk through, and leave caching to the store.
-_TASK: dict[str, Any] = {
-    "cache_policy": NO_CACHE,
-    "persist_result": False,
+_UNCACHED: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False}
+_RETRIED: dict[str, Any] = {
     "retries": 1,
     "retry_delay_seconds": 2,
-    "retry_condition_fn": is_passing,
+    "retry_condition_fn": lambda task, run, state: isinstance(state.data, jobs.TransientError),
 }
 
 
-@task(task_run_name="fetch {city_id}", **_TASK)
+@task(task_run_name="fetch {city_id}", **_UNCACHED, **_RETRIED)
 def fetch(folder: str, city_id: str) -> str:
-    return run_job(jobs.fetch, folder, city_id)
+    return jobs.guarded(jobs.fetch, folder, city_id)
 
 
-@task(task_run_name="generate {city_id}", **_TASK)
+@task(task_run_name="generate {city_id}", **_UNCACHED, **_RETRIED)
 def generate(folder: str, city_id: str, inputs: str, task_names: list[str]) -> str:
-    return run_job(jobs.generate, folder, inputs, task_names)
+    return jobs.guarded(jobs.generate, folder, inputs, task_names)
+
+
+@task(task_run_name="city {city_id}", **_UNCACHED)
+def city(city_id: str, error: str | None) -> None:
+    """One state for a city, whichever step failed: asking its providers, a task, or a worker."""
+    if error:
+        raise GeoexamError(error)
 
 
 @flow(name="geoexam-build", persist_result=False)
-def build_flow(folder: str, city_ids: list[str], task_names: list[str], workers: int) -> dict[str, str]:
-    """Returns a `CityRun`, as JSON, for each city."""
+def build_flow(folder: str, city_ids: list[str], task_names: list[str]) -> BuildResult:
+    return _build(folder, city_ids, task_names)  # Apart, since workers get a copy of a flow and of all that it names.
+
+
+def _build(folder: str, city_ids: list[str], task_names: list[str]) -> BuildResult:
+    runners, sum_up = _handed_in.get()
     try:
-        runs = run_in_order(
-            open_workspace(folder),
-            city_ids,
-            task_names,
-            workers,
-            fetch=lambda city_id: fetch.submit(folder, city_id),
-            generate=lambda city_id, inputs, share: generate.submit(folder, city_id, inputs, share),
-        )
-    except BaseException:
-        abandon_jobs()  # Or the task runner would wait for them.
-        raise
-    return {city_id: run.model_dump_json() for city_id, run in runs.items()}
+        with failing_without_secrets(), runners:
+            if city_ids:
+                runners.start()
+            workspace, start = open_workspace(folder), partial(_start, runners, folder)
+            result = sum_up(run_in_order(workspace, city_ids, task_names, runners.workers, start, runners.replace_pool))
+    finally:
+        runners.record_crashes()
+    for one in result.cities:
+        city(one.city, one.error and redact(one.error), return_state=True)
+    publish_funnel("geoexam-build", result.funnels())
+    if result.failed:
+        raise FlowFailed(result.failures(), result)
+    return result
 
 
-def run_cities(workspace: Workspace, cities: list[City], task_names: list[str]) -> list[CityRun]:
-    folder, settings, own_url = str(workspace.root), workspace.settings.run, get_current_settings().api.url
+def _start(runners: Runners, folder: str, job: Job) -> Started:
+    if job.inputs is None:
+        return runners.submit(fetch, folder=folder, city_id=job.city_id)
+    return runners.submit(generate, folder=folder, city_id=job.city_id, inputs=job.inputs, task_names=list(job.share))
+
+
+def run_build(workspace: Workspace, city_ids: list[str], task_names: list[str], sum_up: SumUp) -> BuildResult:
+    """Runs the stages of these cities. `sum_up` makes the whole build's result of their runs."""
+    memory.share_one_heap()
+    url = own_server()
     with ExitStack() as stack:
-        if own_url:
-            _check_server(own_url)
-        server = None if own_url else stack.enter_context(temporary_server())
-        if settings.dask_scheduler:
-            runner, workers = dask_runner(settings.dask_scheduler, folder, has_server=bool(own_url))
+        runners = stack.enter_context(Runners(workspace, has_server=bool(url)))
+        stack.callback(_handed_in.reset, _handed_in.set((runners, sum_up)))
+        if url:
+            stop_if_unused()
+            stack.enter_context(temporary_settings({"api.url": url}))
         else:
-            runner, workers = ThreadPoolTaskRunner(max_workers=settings.workers), settings.workers
-            stack.enter_context(local_workers(folder, workers))
-        if server:
             log.info("Starting Prefect's temporary server")
-            stack.enter_context(_using(server.api_url()))
-        runs = build_flow.with_options(task_runner=runner)(folder, [city.id for city in cities], task_names, workers)
-    return [CityRun.model_validate_json(runs[city.id]) for city in cities]
+            server = temporary_server()
+            _bypass_proxies()
+            stack.enter_context(temporary_settings({"api.url": server.url, "logging.to_api.enabled": False}))
+            stack.enter_context(temporary_settings({"results.local_storage_path": server.home / "results"}))
+            runners.warm_up()
+            server.wait()
+        return outcome_of(build_flow, str(workspace.root), city_ids, task_names)
 
 
-def _check_server(url: str) -> None:
-    with temporary_settings({"client.max_retries": 1}), get_client(sync_client=True) as client:
-        if error := client.api_healthcheck():
-            raise InputError(
-                f"No Prefect server answers at {redact(url)} ({type(error).__name__}). "
-                "Start it, correct PREFECT_API_URL, or unset that to use a temporary server."
-            )
-
-
-@contextmanager
-def _using(url: str) -> Iterator[None]:
+def _bypass_proxies() -> None:
+    """A proxy cannot reach this machine's loopback."""
     bypassed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
-    if "127.0.0.1" not in bypassed and bypassed != "*":  # A proxy cannot reach this machine's loopback.
+    if "127.0.0.1" not in bypassed and bypassed != "*":
         os.environ["no_proxy"] = f"{bypassed},127.0.0.1".lstrip(",")
-    with temporary_settings({"api.url": url, "logging.to_api.enabled": False}):
-        try:
-            yield
-        finally:
-            APILogWorker.drain_all(timeout=5)
-            EventsWorker.drain_all(timeout=5)

@@ -53,3 +53,11 @@ class BuildResult(Record):
             for name, outcome in city.tasks.items():
                 outcomes[name].append(outcome)
         return dict(outcomes)
+
+    def funnels(self) -> dict[str, Funnel]:
+        """Of each task, over all the cities."""
+        return {name: sum((one.funnel for one in outcomes), Funnel()) for name, outcomes in self.by_task().items()}
+
+    def failures(self) -> str:
+        """Each failed city with its cause, or an empty text."""
+        return "; ".join(f"{city.city}: {city.error}" for city in self.cities if city.error)

@@ -1,10 +1,12 @@
 """The order in which a build's jobs start, and what a failure of one means for the rest."""
 
 import math
+from collections import deque
 from collections.abc import Callable
+from concurrent.futures import BrokenExecutor
 from itertools import islice
 from queue import SimpleQueue
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from geoexam.errors import InputError
 from geoexam.flows import jobs
@@ -14,6 +16,16 @@ from geoexam.workspace import Workspace
 
 _SHARES_PER_WORKER = 8
 """Cities are split until each worker has about this many shares, so that none is left alone with a large city."""
+
+
+class Job(NamedTuple):
+    """A city's fetch or, given the inputs that were fetched, a share of its tasks."""
+
+    city_id: str
+    inputs: str | None = None
+    share: tuple[str, ...] = ()
+    alone: bool = False
+    """On its second try after a worker died, so that it has all the memory, and a second death is its own."""
 
 
 class Started(Protocol):
@@ -29,43 +41,55 @@ def run_in_order(
     city_ids: list[str],
     task_names: list[str],
     workers: int,
-    fetch: Callable[[str], Started],
-    generate: Callable[[str, str, list[str]], Started],
+    start: Callable[[Job], Started],
+    replace_pool: Callable[[], None],
 ) -> dict[str, CityRun]:
-    """`fetch` starts a city's fetch, and `generate` a share of its tasks, given the city and what was fetched.
+    """Fetches keep only just ahead, so that mosaics are used while in memory and a stopped build has whole cities.
 
-    Fetches keep only just ahead, so that mosaics are used while in memory and a stopped build has whole cities.
-    Bad input is raised as soon as any job meets it. Any other failure is its city's alone.
+    Bad input is raised as soon as any job meets it. Any other failure is its city's alone. A worker that dies
+    takes its pool and every started job with it, so only one job more than there are workers is started.
     """
     most_shares = min(workers, math.ceil(workers * _SHARES_PER_WORKER / max(1, len(city_ids))))
-    runs, unfetched = dict.fromkeys(city_ids, CityRun()), iter(city_ids)
-    running: dict[Started, tuple[str, bool]] = {}
+    runs, unfetched = dict.fromkeys(city_ids, CityRun()), map(Job, city_ids)
+    waiting = deque(islice(unfetched, workers))
+    running: dict[Started, Job] = {}
     finished: SimpleQueue[Started] = SimpleQueue()
+    is_broken = False
 
-    def watch(job: Started, city_id: str, is_fetch: bool) -> None:
-        running[job] = city_id, is_fetch
-        job.add_done_callback(finished.put)
+    def has_room(job: Job) -> bool:
+        is_shared = not (job.alone or any(other.alone for other in running.values()))
+        return not running or (is_shared and not is_broken and len(running) <= workers)
 
-    def fetch_next(count: int) -> None:
-        for city_id in islice(unfetched, count):
-            watch(fetch(city_id), city_id, is_fetch=True)
-
-    fetch_next(workers)
-    while running:
-        city_id, is_fetch = running.pop(job := finished.get())
+    while waiting or running:
+        while waiting and has_room(waiting[0]):
+            job = waiting.popleft()
+            running[future := start(job)] = job
+            future.add_done_callback(finished.put)
+        job = running.pop(future := finished.get())
+        run = runs[job.city_id]
         try:
-            result = job.result()
-            if is_fetch:
-                runs[city_id] = CityRun(inputs=(inputs := CityInputs.model_validate_json(result)))
-                for share in jobs.shares(workspace, inputs, task_names, most_shares):
-                    watch(generate(city_id, result, share), city_id, is_fetch=False)
+            result = future.result()
+            if job.inputs is None:
+                run = CityRun(inputs=(inputs := CityInputs.model_validate_json(result)))
+                shares = jobs.shares(workspace, inputs, task_names, most_shares)
+                waiting.extend(Job(job.city_id, result, tuple(share)) for share in shares)
             else:
-                made = runs[city_id].made + CityRun.model_validate_json(result).made
-                runs[city_id] = runs[city_id].model_copy(update={"made": tuple(sorted(made))})
+                made = run.made + CityRun.model_validate_json(result).made
+                run = run.model_copy(update={"made": tuple(sorted(made))})
         except InputError:
             raise
+        except BrokenExecutor:
+            is_broken = True
+            if job.alone:
+                run = CityRun(error=run.error or jobs.WORKER_DIED)
+            else:
+                waiting.appendleft(job._replace(alone=True))
         except Exception as error:
-            runs[city_id] = CityRun(error=runs[city_id].error or jobs.describe(error))
-        if is_fetch:
-            fetch_next(1)
+            run = CityRun(error=run.error or jobs.describe(error))
+        runs[job.city_id] = run
+        if job.inputs is None and not job.alone:
+            waiting.extend(islice(unfetched, 1))
+        if is_broken and not running:
+            replace_pool()
+            is_broken = False
     return runs
