@@ -8,7 +8,9 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+import shapely
 from PIL import Image
+from rasterio.transform import from_origin
 
 import geoexam as api
 from geoexam.answers.reasoning_tasks import REASONING_TASKS
@@ -285,3 +287,37 @@ def test_withdrawn_ground_is_blanked_in_the_evidence_of_the_other_questions(copy
     assert same_mosaic and chip.pixels not in after.manifest.files
     for name in {one.pixels for one in same_mosaic}:
         assert not load_cutout(chip, after.path(name)).values.any()
+
+
+def test_a_retouched_pixel_costs_only_the_views_that_show_it(copy, tmp_path):
+    workspace, before = api.open_workspace(copy), accept_all(copy)
+    chips = {one.id: one.provenance.chips[0] for one in before}
+    places = [(row, column) for row in range(3, drawn.SIDE, 32) for column in range(3, drawn.SIDE, 32)]
+
+    def showing(place):
+        point = shapely.Point(
+            drawn.ORIGIN[0] + (place[1] + 0.5) * drawn.GSD, drawn.ORIGIN[1] - (place[0] + 0.5) * drawn.GSD
+        )
+        return {
+            id
+            for id, chip in chips.items()
+            if chip.datetime.startswith("2020") and shapely.box(*chip.bounds).contains(point)
+        }
+
+    place = min(filter(showing, places), key=lambda place: len(showing(place)))
+    pixels = drawn.pixels(drawn.classes(0))
+    pixels[:, place[0], place[1]] //= 2
+    path = town.write_raster(
+        tmp_path / "lakes_2020-07-01.tif", pixels, town.CRS, from_origin(*drawn.ORIGIN, drawn.GSD, drawn.GSD)
+    )
+    api.add_imagery(
+        workspace,
+        "lakes",
+        [path],
+        api.ImageryOptions(drawn.BANDS, "2020-07-01", "CC0-1.0", sensor="sentinel-2", scale=1e-4),
+    )
+    costs = api.build(workspace, tasks=["cover_comparison"]).reviews
+    assert costs.lost == {"imagery_changed": tuple(sorted(showing(place)))} and not costs.reopened
+    accept_all(copy)
+    release = api.cut_release(workspace, "1.0.0")
+    assert api.verify(release).ok and chips.keys() - {one.id for one in release.questions} == showing(place)

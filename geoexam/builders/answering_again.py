@@ -61,7 +61,7 @@ class Examiner:
         return open_site(self.workspace, self.inputs, more)
 
     @cached_property
-    def _recutter(self) -> Recutter:
+    def recutter(self) -> Recutter:
         return Recutter(self.site)
 
     def examine(self, stored: Question | Single) -> Answered:
@@ -82,7 +82,7 @@ class Examiner:
 
     def _answered(self, stored: Question | Single, task: Task) -> Answered:
         old, settings = stored.provenance, self.workspace.settings
-        facts, windows = self._recutter.facts(old)
+        facts, windows = self.recutter.facts(old)
         builder = old.builder.model_copy(update={"version": task.version, "rules": settings.rules})
         chips = tuple(cutout.chip for cutout in facts.cutouts[: len(old.chips)])
         new = old.model_copy(update={"chips": chips, "evidence": facts.evidence, "builder": builder})
@@ -103,7 +103,7 @@ class Examiner:
             raise Drop(changed or drop.reason) from None
         if facts.evidence.program:
             for window in windows:
-                self._recutter.source(window.mosaic).store(self.workspace.store)
+                self.recutter.source(window.mosaic).store(self.workspace.store)
         else:
             store_evidence(facts, self.workspace.store)
         stored = stored.model_copy(update={"provenance": new.model_copy(update={"evidence": facts.evidence})})

@@ -29,12 +29,18 @@ def key_of(task: Task, side_px: int, truth: Truth, options: Sequence[str], id: s
         return truth.key
     if options:
         return ascii_uppercase[options.index(truth.label)]
-    if task.format == "program":
+    if task.format not in ("box", "mask"):
         return truth.label
     assert truth.outline is not None, "a box or mask task gives the outline of its target"
     if task.format == "mask":
         return f"masks/{id}.png"
     return tuple(round(edge / side_px, 4) for edge in truth.outline.bounds)
+
+
+def has_key(task: Task, facts: Facts, truth: Truth, question: Question) -> bool:
+    """Whether the question's key is what this truth gives under its stem and options."""
+    is_offered = not question.options or truth.key is not None or truth.label in question.options
+    return is_offered and key_of(task, facts.side, truth, question.options, question.id) == question.answer
 
 
 def single_of(task: Task, wording: Wording, city: str, draft: Draft, facts: Facts) -> Single:

@@ -61,7 +61,7 @@ class Recutter:
     def facts(self, provenance: Provenance) -> tuple[Facts, list[Window]]:
         """The same views and marks on today's evidence. Raises `Drop` where some of that is gone."""
         require_drawable(stored := provenance.evidence, "a kept question")
-        windows, cutouts = map(list, zip(*map(self._cut, chips_of(provenance)), strict=True))
+        windows, cutouts = map(list, zip(*map(self.cut, chips_of(provenance)), strict=True))
         rasters = [self._raster(stored, grid, windows[grid.chip]) for grid in stored.grids]
         sources = [source for _, _, source in rasters]
         changes: dict[str, object] = {"grids": tuple(grid for grid, _, _ in rasters)}
@@ -82,7 +82,7 @@ class Recutter:
     def _map(self) -> list[Mosaic]:
         return list(filter(None, [map_of(self.site)]))
 
-    def _cut(self, chip: Chip) -> tuple[Window, Cutout]:
+    def cut(self, chip: Chip) -> tuple[Window, Cutout]:
         """The same pixels, whatever their date has become; or else whatever the chip's date has there now."""
         found = sorted(self._windows(chip), key=lambda one: _day(one.mosaic.plan.datetime) != _day(chip.datetime))
         for window in found:

@@ -1,6 +1,6 @@
 """Looks for images that can take a lost question's place, under its stem and options, so that its siblings stay."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -8,15 +8,18 @@ import rasterio
 
 from geoexam.answers.formats import format_named
 from geoexam.builders.answering_again import Examiner
-from geoexam.builders.generate import examine, patch_of, store_evidence
+from geoexam.builders.generate import Recipe, examine, patch_of, store_evidence
+from geoexam.builders.programs.same_marks import SameMarks
+from geoexam.builders.programs.staging import Staged
 from geoexam.builders.questions import single_of
+from geoexam.builders.recutting import chips_of
 from geoexam.facts import Drop
 from geoexam.geo import ground
 from geoexam.prompts import Wording
 from geoexam.records import Question, Record, Single, likeness
 from geoexam.store import digest
 
-_PROPOSALS_TRIED, _ENOUGH = 2000, 3
+_PROPOSALS_TRIED, _ENOUGH = 2000, 5
 
 
 class _Found(Record):
@@ -31,36 +34,59 @@ def stands_in(single: Single, gone: Question, wording: Wording) -> bool:
     if [mark.colour for mark in new.views[0].marks] != [mark.colour for mark in old.views[0].marks]:
         return False
     stem = next((str(one.was) for one in old.corrections if one.of == "stem"), gone.question)
-    has_its_key = not gone.options or single.label == format_named(gone.format).recorded(gone)
-    return has_its_key and wording.can_say(stem, new.variant, single.slots)
+    return _has_its_option(single.label, gone) and wording.can_say(stem, new.variant, single.slots)
 
 
 def find_stand_ins(examiner: Examiner, gone: Question, in_use: Sequence[Question]) -> list[Single]:
-    """From the task's own proposals, on ground that none of the questions `in_use` has."""
+    """On ground that none of the questions `in_use` has."""
     candidates, store = examiner.candidates, examiner.workspace.store
     task, evidence = candidates.catalogue.tasks.get(gone.task), gone.provenance.evidence
-    if task is None or task.across_cities or evidence.program or evidence.written or task.lacks(examiner.inputs):
+    if task is None or task.across_cities or evidence.written or task.lacks(examiner.inputs):
         return []
-    recipe, taken = candidates.recipe(task), [patch for one in in_use for patch in ground.patches_of(one.provenance)]
+    recipe = candidates.recipe(task)
     key = digest(candidates.key_of(task, __name__), recipe.wording, gone.id, sorted(one.id for one in in_use))
     found = store.get("stand_ins", key, _Found)
-    if found and all(store.evidence(name).is_file() for one in found.singles for name in one.provenance.files):
-        return list(found.singles)
-    site, singles = examiner.site, list[Single]()
-    proposals = (one for one in task.propose(site) if not isinstance(one, Drop) and one.variant == evidence.variant)
-    wanted = format_named(gone.format).recorded(gone) if gone.options else None
-    with rasterio.Env():
-        for proposal in islice(proposals, _PROPOSALS_TRIED):
-            with suppress(Drop):
-                if ground.overlaps(patch := patch_of(proposal), taken):
-                    continue
-                if (draft := examine(proposal, patch, site, recipe)).truth.label != (wanted or draft.truth.label):
-                    continue
-                single = single_of(task, recipe.wording, site.city.id, draft, facts := proposal.facts(site.rules))
-                if stands_in(single, gone, recipe.wording):
-                    store_evidence(facts, store)
-                    singles.append(single)
-            if len(singles) == _ENOUGH * (1 if wanted else 3):
-                break
-    store.put("stand_ins", key, _Found(singles=tuple(singles)))
-    return singles
+    if found is None or not all(
+        examiner.locate(name).is_file() for one in found.singles for name in one.provenance.files
+    ):
+        search = _under_the_same_marks if evidence.program else _among_the_proposals
+        with rasterio.Env():
+            found = _Found(singles=tuple(islice(search(examiner, recipe, gone, in_use), _ENOUGH)))
+        store.put("stand_ins", key, found)
+    return list(found.singles)
+
+
+def _among_the_proposals(
+    examiner: Examiner, recipe: Recipe, gone: Question, in_use: Sequence[Question]
+) -> Iterator[Single]:
+    site, variant = examiner.site, gone.provenance.evidence.variant
+    taken = [patch for one in in_use for patch in ground.patches_of(one.provenance)]
+    proposals = (one for one in recipe.task.propose(site) if not isinstance(one, Drop) and one.variant == variant)
+    for proposal in islice(proposals, _PROPOSALS_TRIED):
+        if ground.overlaps(patch := patch_of(proposal), taken):
+            continue
+        try:
+            draft = examine(proposal, patch, site, recipe)
+        except Drop:
+            continue
+        if _has_its_option(draft.truth.label, gone):
+            single = single_of(recipe.task, recipe.wording, site.city.id, draft, facts := proposal.facts(site.rules))
+            if stands_in(single, gone, recipe.wording):
+                store_evidence(facts, examiner.workspace.store)
+                yield single
+
+
+def _under_the_same_marks(
+    examiner: Examiner, recipe: Recipe, gone: Question, in_use: Sequence[Question]
+) -> Iterator[Single]:
+    """Its stem may name its dates, so they have to be the same."""
+    recutter, chips = examiner.recutter, chips_of(gone.provenance)
+    with suppress(Drop):
+        sources = [recutter.source(recutter.cut(chip)[0].mosaic) for chip in chips]
+        if [one.plan.datetime for one in sources] == [chip.datetime for chip in chips]:
+            staged = Staged(tuple(sources), withholds=gone.provenance.evidence.withheld is not None)
+            yield from SameMarks(examiner.site, recipe, examiner.workspace.store, in_use).singles(staged, gone)
+
+
+def _has_its_option(label: str, gone: Question) -> bool:
+    return not gone.options or label == format_named(gone.format).recorded(gone)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rasterio.features import geometry_mask
 from rasterio.transform import from_bounds
 
-from geoexam.builders.questions import key_of
+from geoexam.builders.questions import has_key
 from geoexam.builders.stored_questions import by_shared_evidence, open_facts
 from geoexam.facts import Drop
 from geoexam.geo import ground, quality
@@ -44,11 +44,7 @@ class _Blanker:
         new = question.model_copy(update={"provenance": old.model_copy(update={"chips": chips, "evidence": evidence})})
         facts, task = open_facts(new, self.cut.locate), self.cut.catalogue.answering(old.builder)
         truth = self.cut.catalogue.truth_of(old.builder, facts)
-        try:
-            is_same = task and key_of(task, facts.side, truth, new.options, new.id) == new.answer
-        except ValueError:  # The answer is no longer among the options.
-            is_same = False
-        if not is_same:
+        if not (task and has_key(task, facts, truth, new)):
             raise Drop(RESTS_ON_IT)
         return new.model_copy(update={"explanation": new.explanation and truth.explanation})
 

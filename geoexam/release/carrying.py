@@ -33,21 +33,18 @@ class Carrier:
         """By the content that was stored."""
 
     def carry(self, kept: Sequence[KeptSet]) -> list[Lineage]:
-        """What has become of each. Of two with an image in common the older stands, unless it has lost a member."""
+        """What has become of each. Of two with an image in common the older stands, unless a member has changed."""
         homes = [self._built_home(one.questions) for one in kept]
         self._examine([one for one, home in zip(kept, homes, strict=True) if home is None])
         is_whole = [
-            home is not None or not any(map(self._is_outdated, one.questions))
+            home is not None or not any(map(self._is_changed, one.questions))
             for one, home in zip(kept, homes, strict=True)
         ]
         places = range(len(kept))
         carried = {place: self._adopt(kept[place], homes[place]) for place in places if is_whole[place]}
         in_use = [one for set_ in kept for one in set_.questions if not self._is_outdated(one)]
         for place in (place for place in places[::-1] if not is_whole[place]):
-            built = self._built.get(kept[place].questions[0].id)  # If it has every id, it has their new keys.
-            carried[place] = self._adopt(
-                kept[place], built if built and self._holds(built, kept[place]) else None, in_use
-            )
+            carried[place] = self._adopt(kept[place], self._rekeyed_home(kept[place]), in_use)
             in_use += carried[place].now if not carried[place].broken else ()
         return [carried[place] for place in places]
 
@@ -71,6 +68,11 @@ class Carrier:
         home = self._built.get(questions[0].id)
         return home if home and all(content_of(one) in home.history for one in questions) else None
 
+    def _rekeyed_home(self, kept: KeptSet) -> Lineage | None:
+        """Candidates with every id of a set whose options have changed hands."""
+        home = self._built.get(kept.questions[0].id)
+        return home if home and self._holds(home, kept) and any(map(self._is_outdated, kept.questions)) else None
+
     def _examine(self, kept: Sequence[KeptSet]) -> None:
         expected: list[Question | Single] = [question for one in kept for question in one.questions]
         expected += [spare for one in kept for spares in one.spares for spare in spares]
@@ -84,6 +86,10 @@ class Carrier:
     def _answered(self, stored: Question | Single) -> Answered:
         examiner = self._examiners.get(stored.city)
         return examiner.examine(stored) if examiner else Answered(changed="city_removed")
+
+    def _is_changed(self, question: Question) -> bool:
+        answered = self.answers[content_of(question)]
+        return answered.question is None or answered.has_new_key
 
     def _is_outdated(self, question: Question) -> bool:
         """Another of its options being right now would leave its set with two of one key."""

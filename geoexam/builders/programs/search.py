@@ -44,10 +44,10 @@ class Views:
             # A view nearly as large as the stage could hardly be moved.
             room = max(int(0.94 * min(self.stage.shape)), least if min(self.stage.shape) >= least else 0)
             sides = range(min(_WIDEST_PX if widest and level == "hard" else wanted, room) // 32 * 32, least - 1, -32)
-            self._found[level, widest] = next(filter(None, map(self._free, sides)), None)
+            self._found[level, widest] = next(filter(None, map(self.free, sides)), None)
         return self._found[level, widest]
 
-    def _free(self, side: int) -> Placements | None:
+    def free(self, side: int) -> Placements | None:
         rng = np.random.RandomState(side)
         y, x = (rng.randint(0, extent - side + 1, 2 * _SAMPLES) for extent in self.stage.shape)
         free = self.are_free(found := Placements(side, x, y, x * 0, x * 0))

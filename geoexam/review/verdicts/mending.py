@@ -7,10 +7,11 @@ from pathlib import Path
 
 from geoexam.answers.formats import format_named
 from geoexam.builders.catalogue import Catalogue
-from geoexam.builders.questions import set_id
+from geoexam.builders.questions import key_of, set_id
 from geoexam.builders.stored_questions import SiblingSet, open_facts
 from geoexam.facts import Drop, Facts, Truth
 from geoexam.geo import ground
+from geoexam.programs.evidence import ground_of, shares_too_much
 from geoexam.records import Batch, Funnel, Question, Single
 from geoexam.review.verdicts import correcting
 from geoexam.review.verdicts.entries import Correction, content_of
@@ -216,13 +217,10 @@ class Mender:
     def _spares(self, gone: Question, place: int, lineage: Lineage, others: Sequence[Question]) -> Iterator[Question]:
         """Spares under the stem and options of the question that they stand in for."""
         used = {one.images for one in lineage.history.values()}
-        patches = [patch for one in others for patch in ground.patches_of(one.provenance)]
         for single in lineage.spares[place]:
-            if single.images in used or any(
-                ground.overlaps(one, patches) for one in ground.patches_of(single.provenance)
-            ):
+            if single.images in used or _shares_ground(single, others):
                 continue
-            if gone.options and (
+            if gone.format == "single_choice" and (
                 single.label != correcting.option_of(gone) or set(single.near) & set(gone.options) - {single.label}
             ):
                 continue
@@ -239,8 +237,8 @@ class Mender:
             }
             spare = correcting.worded(gone.model_copy(update=own), gone.question, gone.options)
             facts, truth = self.truth_of(spare)
-            box = tuple(edge / facts.side for edge in truth.outline.bounds) if truth.outline else None
-            key = format_named(spare.format).computed(truth.label, box, spare.options, spare.id)
+            task = self.catalogue.answering(spare.provenance.builder)
+            key = task and key_of(task, facts.side, truth, spare.options, spare.id)
             spare = spare.model_copy(update={"answer": key})
             if spare.provenance.evidence.short_answer and correcting.overlaps_any(spare, others):
                 continue
@@ -250,3 +248,11 @@ class Mender:
             lineage.history[content_of(spare)], lineage.places[spare.id] = spare, place
             if not self._is_lost(spare):
                 yield spare
+
+
+def _shares_ground(single: Single, others: Sequence[Question]) -> bool:
+    """A program's wide views may overlap, but not what decides them."""
+    if single.provenance.evidence.program:
+        return shares_too_much(ground_of(single.provenance), [ground_of(one.provenance) for one in others])
+    patches = [patch for one in others for patch in ground.patches_of(one.provenance)]
+    return any(ground.overlaps(one, patches) for one in ground.patches_of(single.provenance))
