@@ -86,8 +86,14 @@ def arguments_of(step: Step) -> dict[str, Any]:
 
 def walk(step: Step) -> list[Step]:
     """Every step once, each after those that it needs."""
-    inner = (found for one in step.of if isinstance(one, Step) for found in walk(one))
-    return list(dict.fromkeys((*inner, step)))
+    return list(dict.fromkeys(_nested(step)))
+
+
+def _nested(step: Step) -> Iterator[Step]:
+    for one in step.of:
+        if isinstance(one, Step):
+            yield from _nested(one)
+    yield step
 
 
 def marks_in(step: Step) -> list[Marks]:

@@ -7,6 +7,8 @@ import cv2
 import numpy as np
 
 SPOT_STEP_PX = 4
+DOT_PX = 3
+"""The ground this far around a dot has to be all of one kind."""
 FAR = np.iinfo(np.uint16).max
 
 
@@ -69,10 +71,23 @@ class Mask:
         return Mask(self.sure[where], self.possible[where], self.reach_px)
 
     @cached_property
-    def sums(self) -> tuple[np.ndarray, np.ndarray]:
-        """Integral images of `sure` and `possible`, which give a box's count at any offset from its corners."""
+    def _sums(self) -> np.ndarray:
+        """Integral images of `sure` and `possible`, as the halves of one number, so that one look-up gives both."""
         sure, possible = (cv2.integral(np.ascontiguousarray(one).view(np.uint8)) for one in (self.sure, self.possible))
-        return sure, possible
+        return np.asarray(possible.astype(np.int64) << 32 | sure)
+
+    def counts(self, top: np.ndarray, left: np.ndarray, bottom: np.ndarray, right: np.ndarray) -> list[np.ndarray]:
+        """The sure and the possible pixels in each of many boxes."""
+        take, top, bottom = self._sums.take, top * self._sums.shape[1], bottom * self._sums.shape[1]
+        both = take(bottom + right) - take(top + right) - take(bottom + left) + take(top + left)
+        return [both & 0xFFFFFFFF, both >> 32]
+
+    @cached_property
+    def under_a_dot(self) -> np.ndarray:
+        """Of the square around each pixel that a dot stands for: 0 none is possible, 1 some is, 2 all is sure."""
+        kernel = np.ones((2 * DOT_PX + 1,) * 2, np.uint8)
+        sure, possible = (np.ascontiguousarray(one).view(np.uint8) for one in (self.sure, self.possible))
+        return np.asarray(cv2.erode(sure, kernel) + cv2.dilate(possible, kernel))
 
     @cached_property
     def distances(self) -> tuple[np.ndarray, np.ndarray]:

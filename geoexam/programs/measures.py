@@ -6,14 +6,12 @@ import numpy as np
 
 from geoexam.errors import InputError
 from geoexam.programs.interpreter import Run, computed, operation
-from geoexam.programs.masks import Mask
+from geoexam.programs.masks import DOT_PX, Mask
 from geoexam.programs.values import Amounts, Flags, area_unit
 from geoexam.records import Marks
 
 BOXES = ("square", "rectangle", "cell", "view")
 _PATCH_PX = 9
-_DOT_PX = 3
-"""The ground this far around a dot has to be all of one kind."""
 
 
 def require_shape(marks: Marks, *shapes: str) -> None:
@@ -36,14 +34,10 @@ def _shares(run: Run, mask: Mask, boxes: np.ndarray) -> tuple[np.ndarray, np.nda
     corners = run.placements.on_stage(boxes[:, 0], boxes[:, 1]), run.placements.on_stage(*(boxes[:, 2:] - 1).T)
     (top, bottom), (left, right) = ((np.minimum(*axis), np.maximum(*axis) + 1) for axis in zip(*corners, strict=True))
     pixels = np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
-    stride = mask.sums[0].shape[1]
-    top, bottom = top * stride, bottom * stride
-    low, high = (
-        (one.take(bottom + right) - one.take(top + right) - one.take(bottom + left) + one.take(top + left)) / pixels
-        for one in mask.sums
-    )
+    low, high = (count / pixels for count in mask.counts(top, left, bottom, right))
     is_judged = np.minimum(boxes[:, :2], run.placements.side - boxes[:, 2:]).min(axis=1) >= mask.reach_px
-    return np.where(is_judged, low, 0), np.where(is_judged, high, 1)
+    low[:, ~is_judged], high[:, ~is_judged] = 0, 1
+    return low, high
 
 
 @operation()
@@ -78,13 +72,15 @@ def distance(run: Run, surface: Mask, marks: Marks) -> Amounts:
 def on(run: Run, surface: Mask, marks: Marks) -> Flags:
     """Whether each dot lies on a surface."""
     dots = points_of(marks, "dot")
-    low, high = _shares(run, surface, np.hstack([dots - _DOT_PX, dots + _DOT_PX + 1]))
-    return Flags(marks, low == 1, high > 0, demanding=by_an_edge(run, surface, dots))
+    under = surface.under_a_dot[run.placements.on_stage(*dots.T)]
+    is_judged = np.minimum(dots, run.placements.side - 1 - dots).min(axis=1) >= surface.reach_px + DOT_PX
+    return Flags(marks, (under == 2) & is_judged, (under > 0) | ~is_judged, demanding=by_an_edge(run, surface, dots))
 
 
 def by_an_edge(run: Run, surface: Mask, dots: np.ndarray) -> np.ndarray:
     side = run.placements.side
-    around = np.mean(_shares(run, surface, np.hstack([dots - side // 60, dots + side // 60 + 1]).clip(0, side)), axis=0)
+    low, high = _shares(run, surface, np.hstack([dots - side // 60, dots + side // 60 + 1]).clip(0, side))
+    around = (low + high) / 2
     return np.asarray((around > 0.15) & (around < 0.85))
 
 

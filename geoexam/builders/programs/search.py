@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from geoexam.builders.programs.setting import Setting
+from geoexam.builders.programs.setting import FEW, Setting
 from geoexam.builders.programs.staging import LEAST_SERIES_SIDE_PX, LEAST_SIDE_PX
 from geoexam.builders.programs.thinning import thinned
 from geoexam.facts import Drop
@@ -59,8 +59,8 @@ class Views:
         x, y = placements.x.clip(0, width - side), placements.y.clip(0, height - side)
         is_free, most = (x == placements.x) & (y == placements.y), self.rules.max_obscured_share * side**2
         for mask in self._obscured:
-            for sums, limit in zip(mask.sums, (most / 10, most), strict=True):
-                is_free &= sums[y + side, x + side] - sums[y, x + side] - sums[y + side, x] + sums[y, x] <= limit
+            missing, obscured = mask.counts(y, x, y + side, x + side)
+            is_free &= (missing <= most / 10) & (obscured <= most)
         return np.flatnonzero(is_free)
 
     def drawn(self, free: Placements, count: int, setting: Setting, program: Step) -> Placements:
@@ -101,7 +101,8 @@ def slide(views: Views, free: Placements, setting: Setting, program: Step) -> tu
     stage, marks, condition = views.stage, marks_in(program)[-1], program.of[0]
     reasons = setting.format is not None
     if isinstance(condition, Step) and issubclass(kind_of(condition), Flags) and marks in setting.pools:
-        run = Run(stage, views.drawn(free, _FOR_A_POOL * (1 + reasons), setting, program), reasons=reasons)
+        is_scarce = reasons and (len(marks.names) <= FEW or bool(setting.aim))
+        run = Run(stage, views.drawn(free, _FOR_A_POOL * (1 + is_scarce), setting, program), reasons=reasons)
         program, placements = thinned(run, setting, program, marks)
     else:
         placements = views.drawn(free, _FOR_LINES if marks.shape == "line" else _SAMPLES, setting, program)

@@ -1,7 +1,7 @@
 """What a family is given: the level and size of a view, marks to draw on it, and the surfaces that the scene has."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from string import ascii_uppercase
 from typing import Any, TypeVar
 
@@ -211,14 +211,20 @@ class Setting:
     def spacer(self, pool: Marks, among: Sequence[int], count: int) -> Callable[[np.ndarray], list[int]]:
         """A function that takes `count` marks in a given order, passing over those that would touch one that it has."""
         shapes = self._room_of(pool, among, count)
-        tree = shapely.STRtree(shapes)
+        tree, (left, top, right, bottom) = shapely.STRtree(shapes), shapely.bounds(shapes).T.copy()
         fixed = [
             self._room_of(one, range(len(one.points)), 1) for one, other in self.pools.items() if other is not pool
         ]
         blocked = np.zeros(len(shapes), bool)
         if fixed:
             blocked[tree.query(np.concatenate(fixed), "intersects")[1]] = True
-        touching: dict[int, np.ndarray] = {}
+
+        @cache
+        def touching(place: int) -> np.ndarray:
+            if pool.shape == "line":
+                return np.asarray(tree.query(shapes[place], "intersects"))
+            across = (left <= right[place]) & (right >= left[place])
+            return np.asarray(across & (top <= bottom[place]) & (bottom >= top[place]))
 
         def take(order: np.ndarray) -> list[int]:
             taken: list[int] = []
@@ -228,9 +234,7 @@ class Setting:
                     break
                 if not is_out[place]:
                     taken.append(among[place])
-                    if place not in touching:
-                        touching[place] = tree.query(shapes[place], "intersects")
-                    is_out[touching[place]] = True
+                    is_out[touching(place)] = True
             by_height = sorted(taken, key=lambda index: pool.points[index][1])
             rows = {index: place // (_IN_A_ROW if count >= CROWD else 4) for place, index in enumerate(by_height)}
             return sorted(taken, key=lambda index: (rows[index], pool.points[index][0]))
