@@ -19,7 +19,7 @@ from tests.support import town as drawn
 from tests.support.exports import SECRET, key_as_reply, mixed_release
 from tests.support.releases import contents, forge, questions_of
 
-FORMATS = ("choice", "vlrs", "vlmevalkit", "lmms-eval", "hf", "stac")
+FORMATS = ("choice", "vlrs", "vlmevalkit", "lmms-eval", "inspect", "hf", "stac")
 
 
 @pytest.fixture(scope="module")
@@ -159,6 +159,21 @@ def test_holding_back_leaves_the_dev_keys(export, questions):
     assert all(row["answer"] == key_as_reply(questions[row["id"]]) for row in dev)
     assert {row[name] for row in test for name in ("answer", "mask", "city", "siblings")} == {None}
     assert SECRET not in repr(test) and all("canary GUID" in row["canary"] for row in test)
+
+
+def test_a_held_back_row_has_its_sensor_only_where_its_siblings_share_it(export, release, questions, tmp_path):
+    def counting(source, *options):
+        out = export("hf", *options, source=source, name=f"{source.name}{len(options)}")[0]
+        rows = pq.read_table(out / "tasks/object_counting/test.parquet").to_pylist()
+        return {(row["sensor"], row["resolution"], row["date"]) for row in rows}
+
+    first = next(one for one in questions.values() if (one["task"], one["split"]) == ("object_counting", "test"))
+    (chip,) = first["provenance"]["chips"]
+    assert counting(release) == {(chip["sensor"], chip["gsd_m"], chip["datetime"][:10])}
+    assert counting(release, "--hold-back") == {(chip["sensor"], chip["gsd_m"], None)}
+    chip["sensor"] = "radar"
+    forge(shutil.copytree(release, tmp_path / "radar"), list(questions.values()))
+    assert counting(tmp_path / "radar", "--hold-back") == {(None, chip["gsd_m"], None)}
 
 
 @pytest.mark.parametrize("format", FORMATS)

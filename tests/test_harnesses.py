@@ -55,6 +55,11 @@ def test_datasets_loads_every_option_and_image(read, release):
     assert not rows
 
 
+def test_datasets_loads_one_task_as_a_config(read, release):
+    ids = {row["id"] for row in read("datasets", "hf", "object_counting")}
+    assert ids == {question["id"] for question in questions_of(release, "object_counting")}
+
+
 def test_lmms_eval_runs_the_tasks_and_geoexam_scores_its_replies(geoexam, read, release, tmp_path):
     tags = [f"geoexam_benchmark_0_1_0_{split}" for split in ("dev", "test")]
     found = read("lmms-eval", "lmms-eval", *tags, options=["--hold-back"])

@@ -12,7 +12,7 @@ from geoexam.cli.releases import ReleaseName
 @command
 def export(
     name: ReleaseName,
-    format: Annotated[str, typer.Option(help="choice, vlrs, vlmevalkit, lmms-eval, hf, stac or rebuild.")],
+    format: Annotated[str, typer.Option(help="choice, vlrs, vlmevalkit, lmms-eval, inspect, hf, stac or rebuild.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
     hold_back: Annotated[
         bool, typer.Option("--hold-back", help="Leave out the test split's keys, and what gives them away.")

@@ -14,12 +14,12 @@ def pixels(image):
     return hashlib.sha256(image.tobytes()).hexdigest()
 
 
-def with_datasets(export, out):
+def with_datasets(export, out, config=None):
     import datasets
 
     return [
         row | {"images": list(map(pixels, row["images"])), "mask": row["mask"] and pixels(row["mask"])}
-        for split in datasets.load_dataset(export).values()
+        for split in datasets.load_dataset(export, config).values()
         for row in split
     ]
 

@@ -15,7 +15,7 @@ from geoexam.release.manifest import CARD
 from geoexam.release.pages.card import dataset_card
 from geoexam.store import staged, write_atomic
 
-FORMATS = ("choice", "vlrs", "vlmevalkit", "lmms-eval", "hf", "stac", "rebuild")
+FORMATS = ("choice", "vlrs", "vlmevalkit", "lmms-eval", "inspect", "hf", "stac", "rebuild")
 """Each has a module here with a `LAYOUT`."""
 
 

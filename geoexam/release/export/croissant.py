@@ -12,6 +12,7 @@ _TERMS = (
     "citeAs column extract field fileProperty fileObject fileSet format includes isLiveDataset jsonPath key md5 "
     "parentField path recordSet references regex repeated replace samplingRate separator source subField transform"
 )
+_DATA_TYPES = {"string": "sc:Text", "float64": "sc:Float", "image": "sc:ImageObject"}
 _CONTEXT = {
     "@language": "en",
     "@vocab": "https://schema.org/",
@@ -71,7 +72,7 @@ def _field(split: str, column: Column) -> dict[str, Any]:
         "@id": f"{split}/{column.name}",
         "name": column.name,
         "description": column.description,
-        "dataType": "sc:ImageObject" if is_image else "sc:Text",
+        "dataType": _DATA_TYPES[column.kind],
         "repeated": column.is_list,
         "source": source | ({"transform": {"jsonPath": "bytes"}} if is_image else {}),
     }

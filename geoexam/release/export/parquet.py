@@ -12,14 +12,18 @@ from geoexam.release.export.rows import ExportJob, ExportRow
 from geoexam.store import to_json
 
 _ROWS_A_GROUP = 100
-_TYPES = {"string": pa.string(), "image": pa.struct([("bytes", pa.binary()), ("path", pa.string())])}
+_TYPES = {
+    "string": pa.string(),
+    "float64": pa.float64(),
+    "image": pa.struct([("bytes", pa.binary()), ("path", pa.string())]),
+}
 
 
 @dataclass(frozen=True)
 class Column:
     name: str
     description: str
-    kind: Literal["string", "image"] = "string"
+    kind: Literal["string", "float64", "image"] = "string"
     is_list: bool = False
 
     @property
@@ -28,7 +32,7 @@ class Column:
 
     @property
     def feature(self) -> dict[str, Any]:
-        one = {"_type": "Image"} if self.kind == "image" else {"_type": "Value", "dtype": "string"}
+        one = {"_type": "Image"} if self.kind == "image" else {"_type": "Value", "dtype": self.kind}
         return {"_type": "Sequence", "feature": one} if self.is_list else one
 
 
@@ -50,6 +54,9 @@ COLUMNS = (
     ),
     Column("mask", "The key of a mask question, white on the target. Null if held back.", "image"),
     Column("city", "The place. Null if held back."),
+    Column("sensor", "What took its imagery. If held back, null wherever it could tell the key."),
+    Column("resolution", "Ground metres a source pixel. If held back, null wherever it could tell the key.", "float64"),
+    Column("date", "Those of the images, in order, as far as they are known. Null if held back."),
     Column("siblings", "The id of its set. Null if it has none, or if held back."),
     Column("licences", "Those of its imagery and labels. Empty if held back.", is_list=True),
     Column("credits", "Whom to credit for its imagery and labels. Empty if held back.", is_list=True),
@@ -60,7 +67,7 @@ COLUMNS = (
 def write_parquet(job: ExportJob, rows: list[ExportRow], name: str) -> None:
     features = {column.name: column.feature for column in COLUMNS}
     schema = pa.schema([column.field for column in COLUMNS], {"huggingface": to_json({"info": {"features": features}})})
-    (job.folder / name).parent.mkdir(exist_ok=True)
+    (job.folder / name).parent.mkdir(parents=True, exist_ok=True)
     with pq.ParquetWriter(job.folder / name, schema) as writer:
         for start in range(0, len(rows), _ROWS_A_GROUP):
             group = [_cells(job, row) for row in rows[start : start + _ROWS_A_GROUP]]

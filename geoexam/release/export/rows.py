@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from pydantic import ValidationError
 
 from geoexam.answers.formats import format_named
 from geoexam.answers.formats.base import AnswerFormat
-from geoexam.answers.items import Item, prompt_of
+from geoexam.answers.items import Item, item_of, prompt_of
 from geoexam.errors import DamagedRelease, explain
 from geoexam.io.paths import inside
 from geoexam.io.text import slug
@@ -43,6 +44,9 @@ class ExportRow:
     rule: ShortAnswer | None = None
     """It is not held back, since siblings share it and the stem states it."""
     explanation: tuple[str, ...] | None = None
+    sensor: str | None = None
+    resolution: float | None = None
+    date: str | None = None
 
     @property
     def kind(self) -> AnswerFormat:
@@ -142,11 +146,27 @@ class Layout:
 def rows_of(release: Release, hold_back: bool) -> list[ExportRow]:
     """In the order of their ids, which are hashes of what the examinee sees and so tell nothing."""
     questions = sorted(release.questions, key=lambda question: (question.task, question.id))
-    return [_row(question, hold_back and question.split == "test") for question in questions]
+    rows = [_row(question, hold_back and question.split == "test") for question in questions]
+    alike = defaultdict(list)
+    for row in rows:
+        alike[_text_of(row)].append(row)
+    shared = {text: _shared(some) for text, some in alike.items()}
+    return [replace(row, **shared[_text_of(row)]) if row.is_held_back else row for row in rows]
+
+
+def _text_of(row: ExportRow) -> tuple[Any, ...]:
+    return row.split, row.task, row.question, row.options
+
+
+def _shared(alike: Sequence[ExportRow]) -> dict[str, Any]:
+    """What all the questions of one text have in common says nothing of which is which. The rest could."""
+    values = {name: {getattr(row, name) for row in alike} for name in ("sensor", "resolution")}
+    return {name: found.pop() if len(alike) > 1 and len(found) == 1 else None for name, found in values.items()}
 
 
 def _row(question: Question, held_back: bool) -> ExportRow:
     _require_plain((question.task, question.id, *(name.removeprefix("images/") for name in question.images)))
+    item = item_of(question)
     seen = ExportRow(
         id=question.id,
         task=question.task,
@@ -158,6 +178,8 @@ def _row(question: Question, held_back: bool) -> ExportRow:
         options=question.options,
         level=question.level,
         rule=question.provenance.evidence.short_answer,
+        sensor=item.sensor,
+        resolution=item.gsd_m,
     )
     if held_back:
         return seen
@@ -168,7 +190,13 @@ def _row(question: Question, held_back: bool) -> ExportRow:
         siblings=question.siblings,
         provenance=question.provenance,
         explanation=question.explanation,
+        date=_dates_shown(question.provenance),
     )
+
+
+def _dates_shown(provenance: Provenance) -> str | None:
+    dates = (provenance.chips[panel.chip].datetime for view in provenance.evidence.views for panel in view.panels)
+    return ", ".join(dict.fromkeys(date[:10] for date in dates if date)) or None
 
 
 def _require_plain(names: Iterable[str]) -> None:
