@@ -47,8 +47,10 @@ from .release.trace import trace as trace
 from .release.verify.checking import verify as verify
 from .review.retracting import reopen as reopen
 from .review.retracting import withdraw as withdraw
+from .scoring.leaderboard.ranking import leaderboard as leaderboard
 from .scoring.readers import read_benchmark as read_benchmark
 from .scoring.score import score as score
+from .scoring.sitting import sit as sit
 from .settings.scoring import ScoringSettings as ScoringSettings
 from .shapes import Thing as Thing
 from .shapes import raster_mask as raster_mask

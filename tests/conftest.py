@@ -133,6 +133,20 @@ def browser():
 
 
 @pytest.fixture
+def page(browser):
+    """A script's error, or a request to any host, fails the test."""
+    page = browser.new_page(viewport={"width": 1280, "height": 900})
+    faults = []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on(
+        "request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or faults.append(request.url)
+    )
+    yield page
+    page.close()
+    assert not faults
+
+
+@pytest.fixture
 def piped():
     """Gives bytes a path as a shell's `<(...)` does, which can be read once."""
     if not Path("/dev/fd").is_dir():

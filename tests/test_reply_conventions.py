@@ -5,11 +5,13 @@ import json
 from dataclasses import replace
 from random import Random
 
+import numpy as np
 import pytest
+import shapely
 from PIL import Image
 
 from geoexam.answers.items import Item, bounds_of
-from geoexam.answers.regions import box_in
+from geoexam.answers.regions import box_in, mask_in
 from geoexam.answers.replies import chosen
 from geoexam.answers.short_answers import value_in
 from geoexam.records import ShortAnswer
@@ -43,6 +45,15 @@ def test_geochat_turns_its_box_clockwise_and_a_setting_outranks_all_but_names():
     assert bounds_of(box_in("ymin=2, xmin=1, ymax=6, xmax=5", 100, None, "yxyx")) == (0.01, 0.02, 0.05, 0.06)
     for hedge in ("{<1><2><5><6>} {<3><4><7><8>}", "x1=1 y1=2 x2=5 y2=6, or x1=3 y1=4 x2=7 y2=8"):
         assert box_in(hedge, "auto", None) is None
+
+
+def test_an_outline_holds_the_pixels_that_shapely_says(tmp_path):
+    rng = np.random.default_rng(0)
+    xs, ys = np.meshgrid((np.arange(37) + 0.5) / 37, (np.arange(23) + 0.5) / 23)
+    for count in range(3, 30):
+        points = rng.uniform(-0.2, 1.2, (count, 2)).round(5)
+        mask = mask_in(str(points.tolist()), tmp_path, 1, (37, 23))
+        assert np.array_equal(mask, shapely.contains_xy(shapely.Polygon(points), xs, ys))
 
 
 @pytest.fixture(scope="module")

@@ -7,17 +7,6 @@ from tests.support.releases import questions_of
 MARKUP = "</script><img src=x onerror=\"document.title='run'\"> **{noun}**|"
 
 
-@pytest.fixture
-def page(browser):
-    page = browser.new_page(viewport={"width": 1280, "height": 900})
-    faults = []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("request", lambda request: request.url.startswith(("file:", "data:")) or faults.append(request.url))
-    yield page
-    page.close()
-    assert not faults
-
-
 @pytest.mark.heavy
 def test_the_gallery_filters_and_shows_evidence(page, demo_release):
     page.goto((demo_release / "report.html").as_uri())

@@ -1,14 +1,15 @@
 """The ways in which models write a box, and what each says of its own order and scale. No key is looked at."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from geoexam.answers.final_answer import DECLARATION, final_part
 from geoexam.answers.replies import number_lists
 from geoexam.settings.scoring import BoxOrder, BoxScale
 
-_FIGURE = r"-?(?:\d+\.?\d*|\.\d+)"
-_FIELD = re.compile(rf"""\b([a-z]+_?[a-z]*\d?)["']?\s*[:=]\s*["']?({_FIGURE})""", re.I)
+_FIGURE = r"-?(?:\d{1,9}(?:\.\d*)?|\.\d+)"
+_FIELD = re.compile(rf"""\b([a-z]{{1,6}}(?:_[a-z]{{1,3}})?_?\d?)["']?\s*[:=]\s*["']?({_FIGURE})""", re.I)
 _FIELDS: dict[tuple[str, ...], BoxOrder] = {
     ("xmin", "ymin", "xmax", "ymax"): "xyxy",
     ("minx", "miny", "maxx", "maxy"): "xyxy",
@@ -38,19 +39,20 @@ class WrittenBox(NamedTuple):
     """Clockwise, about its centre."""
 
 
-def written_boxes(reply: str) -> set[WrittenBox]:
+@lru_cache(maxsize=128)  # A reply is read again under each convention that might fit it.
+def written_boxes(reply: str) -> frozenset[WrittenBox]:
     text = DECLARATION.split(final_part(reply))[-1]
     if tokens := _in_tokens(text):
-        return tokens
+        return frozenset(tokens)
     scale: BoxScale = "auto"
     if len(_PERCENT.findall(text)) >= 4:
         scale, text = 100, _PERCENT.sub("", text)
     elif len(_PIXELS.findall(text)) >= 4:
         scale, text = "pixels", _PIXELS.sub("", text)
     if labelled := _labelled(text, scale):
-        return labelled
+        return frozenset(labelled)
     order: BoxOrder = "yxyx" if _Y_FIRST.search(reply) else "auto"
-    return {WrittenBox(tuple(numbers), order, scale) for numbers in number_lists(text) if len(numbers) >= 4}
+    return frozenset(WrittenBox(tuple(numbers), order, scale) for numbers in number_lists(text) if len(numbers) >= 4)
 
 
 def _in_tokens(text: str) -> set[WrittenBox]:

@@ -2,7 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Literal
 
 import numpy as np
@@ -39,7 +39,7 @@ class Marker:
         self.benchmark, self.settings = benchmark, settings
         self.similarity = Similarity(settings.similarity_model)
         # Many models' replies to one question are marked in a row, and its files are read once.
-        self.size_of = lru_cache(maxsize=1)(self._size_of)
+        self.size_of = cache(self._size_of)
         self.mask_of = lru_cache(maxsize=1)(self._mask_of)
 
     def under(self, settings: ScoringSettings) -> "Marker":

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -55,15 +56,21 @@ def _rows(file: Path) -> Iterator[tuple[str, Any]]:
         yield from ((row.where, row) for row in read_table(file, known=(*_ID, *_RESPONSE), text=text))
         return
     for line, value in _json_values(file, text):
-        if isinstance(value, dict) and not find_column(value, (*_ID, *_RESPONSE, *_ERROR)):
+        if isinstance(value, dict) and not any(_columns(tuple(value))):
             lists = [rows for rows in value.values() if isinstance(rows, list) and rows and isinstance(rows[0], dict)]
             value = lists[0] if len(lists) == 1 else [_row_of(id, one) for id, one in value.items()]
-        if isinstance(value, dict) and isinstance(value.get(find_column(value, _ID)), dict | list):
+        if isinstance(value, dict) and isinstance(value.get(_columns(tuple(value))[0]), dict | list):
             value = _by_row(value)
         if isinstance(value, list):
             yield from ((f"{file}, entry {number}", row) for number, row in enumerate(value, start=1))
         else:
             yield f"{file}, line {line}", value
+
+
+@lru_cache(maxsize=16)  # The rows of a file have the same fields.
+def _columns(fields: tuple[str, ...]) -> tuple[str | None, ...]:
+    """Those of the id, the response and the error."""
+    return tuple(find_column(fields, names) for names in (_ID, _RESPONSE, _ERROR))
 
 
 def _by_row(columns: dict[str, Any]) -> list[dict[Any, Any]]:
@@ -102,7 +109,7 @@ def _json_values(file: Path, text: str) -> Iterator[tuple[int, Any]]:
 def _fields(row: Any, where: str) -> tuple[str, str | None, str | None]:
     if not isinstance(row, Mapping):
         raise InputError(f"{where} is {row!r:.60}, not an object. {_FORM}")
-    id_name, response_name, error_name = (find_column(row, names) for names in (_ID, _RESPONSE, _ERROR))
+    id_name, response_name, error_name = _columns(tuple(row))
     if not id_name or row[id_name] in (None, ""):
         raise InputError(f"{where} has no id. {_FORM}")
     if not (response_name or (error_name and row[error_name])):

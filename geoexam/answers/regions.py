@@ -13,7 +13,7 @@ from PIL import Image
 from shapely import affinity
 
 from geoexam.answers.box_notations import written_boxes
-from geoexam.answers.items import Box, Point, Size, corners_of
+from geoexam.answers.items import Box, Point, Size, bounds_of, corners_of
 from geoexam.answers.replies import number_lists
 from geoexam.io import limits
 from geoexam.io.paths import file_inside
@@ -29,7 +29,7 @@ _OVERSHOOT = 1.5
 def box_in(reply: str, scale: BoxScale, size: Size | None, order: BoxOrder = "auto") -> tuple[Point, ...] | None:
     """The corners, from 0 to 1, of the one box in a reply. What is left to `auto`, the reply's notation decides."""
     boxes = written_boxes(reply)
-    if len(boxes) != 1 or len((box := boxes.pop()).numbers) not in (4, 8):
+    if len(boxes) != 1 or len((box := next(iter(boxes))).numbers) not in (4, 8):
         return None
     numbers = _x_first(box.numbers, box.order if order == "auto" or box.is_labelled else order)
     if not (points := _points(numbers, box.scale if scale == "auto" else scale, size)):
@@ -53,6 +53,9 @@ def _x_first(numbers: Sequence[float], order: BoxOrder) -> Sequence[float]:
 
 
 def box_iou(corners: Sequence[Point], key: Sequence[Point]) -> float:
+    (left, top, right, bottom), (x1, y1, x2, y2) = bounds_of(corners), bounds_of(key)
+    if right <= x1 or x2 <= left or bottom <= y1 or y2 <= top:
+        return 0.0
     first, second = (shapely.multipoints(points).convex_hull for points in (corners, key))
     shared = first.intersection(second).area
     return shared / (first.area + second.area - shared) if shared else 0.0
@@ -108,13 +111,23 @@ def mask_in(reply: str, folder: Path, scale: BoxScale, size: Size) -> np.ndarray
         outlines := [_points(run, scale, size) for run in runs]
     ):
         return None
-    xs, ys = ((np.arange(side) + 0.5) / side for side in size)
-    mask = np.zeros((len(ys), len(xs)), bool)
-    for outline in map(shapely.Polygon, outlines):
-        left, top, right, bottom = outline.bounds
-        rows, columns = slice(*np.searchsorted(ys, (top, bottom))), slice(*np.searchsorted(xs, (left, right)))
-        mask[rows, columns] |= shapely.contains_xy(outline, xs[None, columns], ys[rows, None])
+    mask = np.zeros(size[::-1], bool)
+    for outline in outlines:
+        _fill(mask, np.array(outline))
     return mask
+
+
+def _fill(mask: np.ndarray, points: np.ndarray) -> None:
+    """Sets the pixels whose centres have an odd number of the outline's edges to their left."""
+    height, width = mask.shape
+    (x1, y1), (x2, y2) = ((ends * (width, height) - 0.5).T for ends in (points, np.roll(points, 1, axis=0)))
+    top, bottom = np.ceil([y1.min(), y1.max()]).clip(0, height).astype(int)
+    ys = np.arange(top, bottom)
+    edges, rows = np.nonzero((y1[:, None] <= ys) != (y2[:, None] <= ys))
+    crossings = x1[edges] + (ys[rows] - y1[edges]) * (x2 - x1)[edges] / (y2 - y1)[edges]
+    turns = np.zeros((len(ys), width + 1), bool)
+    np.logical_xor.at(turns, (rows, np.ceil(crossings).clip(0, width).astype(int)), True)
+    mask[top:bottom] |= np.logical_xor.accumulate(turns, axis=1)[:, :width]
 
 
 def mask_iou(mask: np.ndarray, key: np.ndarray) -> float:

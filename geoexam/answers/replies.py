@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
-from geoexam.answers.final_answer import DECLARATION, both_ends, final_part
+from geoexam.answers.final_answer import DECLARATION, both_ends, declarations, final_part
 from geoexam.answers.items import Item
 from geoexam.answers.languages import with_english_cues, with_english_verdicts
 
@@ -39,7 +39,7 @@ def chosen(item: Item, reply: str) -> tuple[str, ...] | None:
         return _truth(with_english_verdicts(text))
     choices, several = item.choices, item.kind.control == "several"
     text = _without_echo(text, choices)
-    rests = (text[match.end() :] for match in reversed(list(DECLARATION.finditer(text))))
+    rests = (text[match.end() :] for match in declarations(text))
     declared = (_opening(_translated(rest, choices), choices) for rest in rests)
     letters = next(filter(None, declared), None) or _undeclared(_translated(text, choices), choices, several)
     if not letters or not letters <= choices.keys() or (len(letters) > 1 and not several):
@@ -48,12 +48,12 @@ def chosen(item: Item, reply: str) -> tuple[str, ...] | None:
 
 
 def _translated(text: str, choices: Mapping[str, str]) -> str:
-    return text if _named(text, choices) else with_english_cues(text)
+    return text if text.removesuffix(".") in choices or _named(text, choices) else with_english_cues(text)
 
 
 def _without_echo(text: str, choices: Mapping[str, str]) -> str:
-    words = plain(text)
-    if len(choices) < 2 or not all(plain(option) in words for option in choices.values()):
+    folded = text.casefold()
+    if len(choices) < 2 or not all(word in folded for option in choices.values() for word in plain(option).split()):
         return text
     listed = (
         rf"(?:\(?{letter}[.):]?\s*)?" + r"[\s_]+".join(map(re.escape, plain(option).split()))
@@ -64,6 +64,8 @@ def _without_echo(text: str, choices: Mapping[str, str]) -> str:
 
 def _opening(text: str, choices: Mapping[str, str]) -> set[str]:
     """The letters, or the option's own words, that a text opens with."""
+    if text.removesuffix(".") in choices:
+        return {text[0]}
     for letter, option in choices.items():
         if f"({option})".lower() in text.lower():  # A pattern for each option of each question is slow to compile.
             text = re.sub(rf"\b{letter} \({re.escape(option)}\)", letter, text, flags=re.I)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from geoexam.answers.final_answer import DECLARATION, both_ends, final_part
+from geoexam.answers.final_answer import both_ends, declarations, final_part
 from geoexam.answers.mark_names import NAME_LABEL, names_in
 from geoexam.answers.quantities import numbers_in, with_digits
 
@@ -33,6 +33,7 @@ _SIGNS = {
     r"(?<=10)([⁰¹²³⁴-⁹]+)": r"^\1",
     r"(?<![A-Za-z\d])_+|_+(?![A-Za-z\d])": "",
 }
+_MAY_HOLD_SIGNS = re.compile(r'[\\"+*~_⁰¹²³⁴-⁹]')
 _BOLD = re.compile(r"\*\*([^*\n]{1,200})\*\*")
 _LIST_ITEM = re.compile(r"[ \t]*(?:[-•+]|\d{1,2}[.)]|\d{1,2}(?:st|nd|rd|th)[.:)]?)[ \t]+(?=\S)")
 _NAME_ALONE = re.compile(rf"\s*(?:{NAME_LABEL} )?[A-Z]\d{{0,2}}[.,;]?\s*(?:\([^()]*\)\s*)?", re.I)
@@ -96,11 +97,14 @@ class _Reader:
     def __init__(self, kind: str, unit: str | None, names: tuple[str, ...]) -> None:
         self.kind, self.unit, self.names = kind, unit, names
         self.is_numeric = kind in ("count", "number")
+        # Replies that differ in their working still end in the same few answers.
+        self.answers = lru_cache(maxsize=256)(self._answers)
+        self._announced = lru_cache(maxsize=256)(self._first_sentence)
 
     @staticmethod
     @lru_cache(maxsize=4096)  # A key is read again for each reply, sibling and audit.
     def value(kind: str, unit: str | None, names: tuple[str, ...], reply: str) -> Value | None:
-        reader = _Reader(kind, unit, names)
+        reader = _reader(kind, unit, names)
         # The likeliest place that says anything decides, so that a hedge there is not made good elsewhere.
         found = next(filter(None, map(reader.answers, reader.places(reply))), [])
         first = found[0] if found else None
@@ -113,7 +117,7 @@ class _Reader:
             )
         return first if len(set(found)) == 1 else None
 
-    def answers(self, sentence: str) -> list[Value | None]:
+    def _answers(self, sentence: str) -> list[Value | None]:
         """All that a sentence puts forward, without its asides and reasons. None stands for a range or a hedge."""
         for text in (_ASIDE.sub(" ", sentence), re.sub("[()]", " ", sentence)):
             reason = _REASON.search(text)
@@ -136,15 +140,16 @@ class _Reader:
 
     def places(self, reply: str) -> Iterator[str]:
         """Where the answer may stand, the likeliest first."""
-        for sign, plain in _SIGNS.items():
+        for sign, plain in _SIGNS.items() if _MAY_HOLD_SIGNS.search(reply) else ():
             reply = re.sub(sign, plain, reply)
-        text = re.sub(r"\\[a-z]+|[{}\\#]", "", both_ends(final_part(re.sub(r"(?m)^([ \t]*)\* ", r"\1- ", reply))))
-        text = with_digits(text) if self.is_numeric else text
-        for declared in reversed(list(DECLARATION.finditer(text))):
-            for sentence in self._sentences(text[declared.end() :], is_announced=True)[:1]:
+        listed = re.sub(r"(?m)^([ \t]*)\* ", r"\1- ", reply) if "* " in reply else reply
+        text = re.sub(r"\\[a-z]*|\{|\}|#", "", both_ends(final_part(listed)))
+        for declared in declarations(text):
+            for sentence in self._announced(text[declared.end() :]):
                 yield sentence
                 if _REFUSAL.search(sentence):  # Its working is not searched for what it would not commit to.
                     return
+        text = self._figured(text)
         sentences = self._sentences(text)
         telling = [one for one in sentences if self.answers(one)]
         if not telling:
@@ -156,7 +161,7 @@ class _Reader:
             yield last
         if self._is_bare(first):
             yield first
-        bold = (with_digits(one) if self.is_numeric else one for one in _BOLD.findall(reply))
+        bold = map(self._figured, _BOLD.findall(reply))
         stressed = {one for one in bold if one in text and self._is_bare(one) and self.answers(one)}
         if len(stressed) == 1 and not re.search(rf"\b{_DOUBT}|\bbetween\b|\d ?(?:to|[-–]) ?\d", text):
             yield stressed.pop()
@@ -164,6 +169,12 @@ class _Reader:
         # A reply that opens with its answer goes on to speak of the others.
         opens = first == sentences[0] and (len(self.answers(last)) > 1 or _VERDICT.search(first))
         yield first if opens and not _VERDICT.search(last) else last
+
+    def _figured(self, text: str) -> str:
+        return with_digits(text) if self.is_numeric else text
+
+    def _first_sentence(self, text: str) -> list[str]:
+        return self._sentences(self._figured(text), is_announced=True)[:1]
 
     def _is_bare(self, sentence: str) -> bool:
         return not _FILLER.sub("", _ASIDE.sub("", sentence))
@@ -190,3 +201,6 @@ class _Reader:
         if self.is_numeric and len(text.strip().splitlines()) == 1:  # "7. It crosses twice in the north" is no list.
             lines = [text.strip().removeprefix("- ")]
         return [one for one in _SENTENCE_END.split("\n".join(lines).strip()) if one.strip()]
+
+
+_reader = lru_cache(maxsize=64)(_Reader)

@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
-from geoexam.cli import building, cities, exports, leakage, releases, review, scoring, sources, upkeep
+from geoexam.cli import building, cities, exports, leaderboard, leakage, releases, review, scoring, sources, upkeep
 from geoexam.cli.common import new_app
 from geoexam.io.memory import collect_seldom
 
 app = new_app("Build traceable exams for vision-language models from satellite and aerial imagery.")
-for _module in (building, review, releases, exports, scoring, upkeep):
+for _module in (building, review, releases, exports, scoring, leaderboard, upkeep):
     for _command in _module.COMMANDS:
         app.command()(_command)
 app.add_typer(cities.app, name="cities")

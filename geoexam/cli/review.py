@@ -3,6 +3,7 @@
 import signal
 import sys
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -180,6 +181,25 @@ def reopen(
 
     reopened = run_reopen(open_workspace(folder), ids, reason)
     show({"reopened": reopened}, as_json, f"Reopened {', '.join(reopened)}.", next_step("review push", folder))
+
+
+@app.command()
+@command
+def suspects(
+    board: Annotated[Path, typer.Argument(metavar="LEADERBOARD", help="The folder that `leaderboard` wrote.")],
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Reopen the questions whose keys a leaderboard doubts, each once."""
+    from geoexam.io.text import counted
+    from geoexam.review.retracting import reopen_suspects
+    from geoexam.scoring.leaderboard.files import read_suspects
+    from geoexam.workspace import open_workspace
+
+    ids = read_suspects(board.expanduser())
+    reopened = reopen_suspects(open_workspace(folder), ids)
+    done = f"Reopened {counted(len(reopened), 'question')}; {len(set(ids) - set(reopened)):,} had been reopened before."
+    show({"reopened": reopened}, as_json, done, next_step("review push" if reopened else "review status", folder))
 
 
 @command

@@ -17,6 +17,8 @@ from geoexam.workspace import Workspace
 
 log = logging.getLogger(__name__)
 _SHORTEST_PREFIX = 6
+_SUSPECTED = "Able models agree on another answer."
+"""Reviewers see it, so it does not say which."""
 
 
 class Withdrawn(Record):
@@ -57,6 +59,13 @@ def reopen(workspace: Workspace, names: Sequence[str], reason: str = "") -> list
     ids = list(dict.fromkeys([*named, *(new for id in named for new in (_successors(id, mender) if mender else ()))]))
     append(workspace, [Reopening(question=id, at=now(), reason=reason.strip()) for id in ids])
     return ids
+
+
+def reopen_suspects(workspace: Workspace, ids: Sequence[str]) -> list[str]:
+    """Those that have not been reopened as suspects before, since reviewers may have upheld their keys."""
+    earlier = {one.question for one in read_ledger(workspace).of(Reopening) if one.reason == _SUSPECTED}
+    new = [id for id in ids if id not in earlier]
+    return reopen(workspace, new, _SUSPECTED) if new else []
 
 
 def _successors(id: str, mender: Mender) -> list[str]:

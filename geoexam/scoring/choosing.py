@@ -45,8 +45,13 @@ def sample_of(items: Sequence[Item], count: int, seed: int = 0) -> list[Item]:
 
     A smaller sample is the start of a larger one, so whoever stops early has still met the tasks evenly.
     """
-    one_of_each = {item.unit: item for item in sorted(items, key=lambda item: digest(seed, "sibling", item.id))}
+    # An export names no sets, but its siblings still share their stem and options.
+    has_sets = any(item.siblings for item in items)
+    one_of_each = {
+        item.unit if has_sets else digest(item.task, item.stem, item.options): item
+        for item in sorted(items, key=lambda item: digest(seed, "sibling", item.id))
+    }
     by_task = defaultdict(list)
-    for item in sorted(one_of_each.values(), key=lambda item: digest(seed, item.unit)):
+    for _, item in sorted(one_of_each.items(), key=lambda entry: digest(seed, entry[0])):
         by_task[item.task].append(item)
     return [item for turn in zip_longest(*by_task.values()) for item in turn if item][:count]

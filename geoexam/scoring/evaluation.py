@@ -88,16 +88,16 @@ def evaluate(benchmark: Benchmark, items: Sequence[Item], model: Model, sitting:
 
 def _require_images(benchmark: Benchmark, items: Sequence[Item], sitting: Sitting) -> None:
     for item in items if sitting.images else ():
-        _images_of(benchmark, item)
+        images_of(benchmark, item)
 
 
-def _images_of(benchmark: Benchmark, item: Item) -> list[Path]:
+def images_of(benchmark: Benchmark, item: Item) -> list[Path]:
     """A benchmark may be a stranger's, so nothing but an image in its own folder is ever sent."""
     paths = [path for path in map(benchmark.file, item.images) if path and image_size(path)]
     if not paths or len(paths) < len(item.images):
         raise InputError(
             f"Question {item.id} needs {', '.join(item.images) or 'an image'}, which is not an image file in "
-            f"{benchmark.folder}. Restore it, or ask without images with --no-images."
+            f"{benchmark.folder}. Restore it. A model can be asked without images, by `eval --no-images`."
         )
     return paths
 
@@ -111,7 +111,7 @@ def _request(benchmark: Benchmark, item: Item, sitting: Sitting) -> Request:
     shown = _rotated(item, sitting)
     if not sitting.images:
         return Request((blind_prompt_of(shown),), attempt=sitting.attempt)
-    images = (path.read_bytes() for path in _images_of(benchmark, item))
+    images = (path.read_bytes() for path in images_of(benchmark, item))
     return Request((*images, prompt_of(shown)), attempt=sitting.attempt)
 
 

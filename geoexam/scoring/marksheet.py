@@ -123,8 +123,8 @@ class Marksheet:
     def part(self, rows: Sequence[int] | np.ndarray) -> "Marksheet":
         return Marksheet([self.items[row] for row in rows], self.marks[rows], self.chance[rows], self.set_sizes)
 
-    def of_examinees(self, columns: Sequence[int] | np.ndarray) -> "Marksheet":
-        return Marksheet(self.items, self.marks[:, columns], self.chance, self.set_sizes)
+    def of_examinees(self, columns: Sequence[int]) -> "Marksheet":
+        return Marksheet(self.items, self.marks[:, list(columns)], self.chance, self.set_sizes)
 
     def rows_by(self, field: str) -> dict[str, list[int]]:
         rows = defaultdict(list)
@@ -182,7 +182,7 @@ class Marksheet:
         ]
 
     def _is_whole(self, siblings: str, rows: Sequence[int]) -> bool:
-        return len({self.items[row].id for row in rows}) == len(rows) == self.set_sizes[siblings]
+        return len(rows) == self.set_sizes.get(siblings)
 
 
 def mark_all(benchmark: Benchmark, items: Sequence[Item], examinees: Sequence[Examinee]) -> Marksheet:
@@ -197,14 +197,14 @@ def mark_all(benchmark: Benchmark, items: Sequence[Item], examinees: Sequence[Ex
 
 def _chances(benchmark: Benchmark, items: Sequence[Item], marker: Marker) -> np.ndarray:
     """Measured on all the keys of a task, since in a few of them some one reply always does well."""
-    papers: dict[tuple[str, str], list[Item]] = {(item.task, item.format): [] for item in items}
+    papers: dict[tuple[str, ...], list[Item]] = {(item.task, item.format, item.family): [] for item in items}
     for item in benchmark.items:
-        if item.has_key and (item.task, item.format) in papers:
-            papers[item.task, item.format].append(item)
+        if item.has_key and (paper := (item.task, item.format, item.family)) in papers:
+            papers[paper].append(item)
     chance = {
         item.id: value
-        for paper in papers.values()
-        for item, value in zip(paper, paper[0].kind.chance(paper, marker), strict=True)
+        for some in papers.values()
+        for item, value in zip(some, some[0].kind.chance(some, marker), strict=True)
     }
     return np.array([chance[item.id] for item in items])
 

@@ -8,6 +8,8 @@ from scipy import sparse
 from scipy.special import stdtr, stdtrit
 
 SIGNIFICANT = 0.05
+_ENOUGH_FREEDOM = 5
+"""Six cities of one size have it, and about eight of unequal sizes."""
 
 
 class Differences(NamedTuple):
@@ -50,16 +52,20 @@ class Clusters:
     def _spread(self, values: np.ndarray, added: np.ndarray | float = 0.0) -> tuple[np.ndarray, np.ndarray]:
         """The variance of each mean, and its degrees of freedom.
 
-        It is the variance between sets, plus what cities differ by beyond that. Each part brings its own degrees of
-        freedom, so that a few cities widen an interval only as far as they are seen to differ.
+        It is the variance between sets, plus what cities differ by beyond that. With enough cities, that is the usual
+        variance between clusters. A few cities would make every such interval useless, so they widen it only as far as
+        they are seen to differ, and never narrow it.
         """
         residuals = values - values.mean(axis=0)
         of_sets = self._sets.variance(residuals) + added + 1e-18
-        variance, doubt = of_sets, of_sets**2 / self._sets.freedom
-        if len(self._cities) > 1:
-            of_cities = np.maximum(self._cities.variance(residuals) - self._sets_in_cities.variance(residuals), 0)
-            variance, doubt = variance + of_cities, doubt + of_cities**2 / self._cities.freedom
-        return variance, variance**2 / doubt
+        if len(self._cities) < 2:
+            return of_sets, np.full_like(of_sets, self._sets.freedom)
+        of_cities = self._cities.variance(residuals) - self._sets_in_cities.variance(residuals)
+        if self._cities.freedom >= _ENOUGH_FREEDOM:
+            return of_sets + of_cities.clip(-of_sets / 2), np.full_like(of_sets, self._cities.freedom)
+        of_cities = of_cities.clip(0)
+        doubt = of_sets**2 / self._sets.freedom + of_cities**2 / self._cities.freedom  # Satterthwaite's.
+        return of_sets + of_cities, ((of_sets + of_cities) ** 2 / doubt).clip(max=_ENOUGH_FREEDOM)
 
     def score_intervals(self, scores: np.ndarray) -> np.ndarray:
         """Wilson's 95% intervals, at the number of independent questions that would vary as much as these do."""

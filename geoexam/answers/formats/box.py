@@ -73,7 +73,11 @@ class BoxFormat(AnswerFormat):
 
 
 def box_iou(one: Any, other: Any) -> float:
-    return regions.box_iou(corners_of(one), corners_of(other))
+    """Of two upright boxes, which takes no geometry library."""
+    first, second = (bounds_of(corners_of(box)) for box in (one, other))
+    overlap = (*map(max, first[:2], second[:2]), *map(min, first[2:], second[2:]))
+    shared, *areas = (max(x2 - x1, 0) * max(y2 - y1, 0) for x1, y1, x2, y2 in (overlap, first, second))
+    return shared / (sum(areas) - shared) if shared else 0.0
 
 
 def is_same_box(one: Any, other: Any) -> bool:

@@ -40,7 +40,11 @@ class FillBlankFormat(AnswerFormat):
             bool(text) and (text == key or marker.similarity(text, key) >= marker.settings.blank_similarity)
             for text, key in zip(map(plain, given), map(plain, item.key), strict=True)
         ]
-        return Credit(sum(right) / len(right) if marker.settings.blank_credit == "share" else float(all(right)))
+        score = sum(right) / len(right) if marker.settings.blank_credit == "share" else float(all(right))
+        return Credit(score, answer=tuple(map(plain, given)))
+
+    def chance(self, items: Sequence[Item], marker: "Marker") -> Sequence[float]:
+        return SHORT.chance(items, marker) if all(item.rule for item in items) else super().chance(items, marker)
 
     def fits(self, answer: Key, rule: Rule) -> bool:
         return is_list_of_texts(answer) and (rule is None or SHORT.fits(_only(answer), rule))

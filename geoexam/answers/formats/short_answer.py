@@ -33,7 +33,7 @@ class ShortAnswerFormat(AnswerFormat):
 
     def instruction(self, item: Item) -> str:
         """It has no example, which a model that cannot see would copy."""
-        return f'End your reply with "Answer:" and then {_asked_for(item.rule) if item.rule else "the answer alone"}.'
+        return f'End your reply with "Answer:" and then {asked_for(item.rule) if item.rule else "the answer alone"}.'
 
     def mark(self, item: Item, reply: str, marker: "Marker", folder: Path) -> Credit | None:
         assert item.rule
@@ -55,7 +55,7 @@ class ShortAnswerFormat(AnswerFormat):
         key = ", ".join(texts_of(answer))
         rule = item.rule or _evident_rule(key)
         if value_in(rule, key) is None:
-            raise ValueError(f"its key {key!r:.60} is not {_asked_for(rule)}")
+            raise ValueError(f"its key {key!r:.60} is not {asked_for(rule)}")
         return replace(item, key=(key,), rule=rule)
 
     def unoffered(self, item: Item) -> str | None:
@@ -84,7 +84,7 @@ class ShortAnswerFormat(AnswerFormat):
             raise ValueError("its question has no rule to read a key by")
         value = value_in(rule, key) if isinstance(key, str) else None
         if value is None:
-            raise ValueError(f"its key is not {_asked_for(rule)}")
+            raise ValueError(f"its key is not {asked_for(rule)}")
         if strangers := _strangers(rule, key):
             raise ValueError(f"its key names {strangers[0]}, which the image does not offer")
         if isinstance(value, tuple) and len(set(value)) < len(value):
@@ -102,7 +102,7 @@ class ShortAnswerFormat(AnswerFormat):
         return "wording_drops_the_tolerance" if figure.search(question.question) and not figure.search(stem) else None
 
 
-def _asked_for(rule: ShortAnswer) -> str:
+def asked_for(rule: ShortAnswer) -> str:
     return _ASKED_FOR[rule.kind] + (f", in {'percent' if rule.unit == '%' else rule.unit}" if rule.unit else "")
 
 

@@ -1,0 +1,1 @@
+"""`leaderboard`: many models compared, what their replies say of the exam, and the files that show it."""
