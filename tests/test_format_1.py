@@ -83,6 +83,11 @@ def test_it_keeps_its_reviewed_questions_whatever_the_builders_propose_and_grows
     assert contents(STORED / "data" / "reviews").items() <= contents(home / "data" / "reviews").items()
 
 
+def test_it_makes_its_old_requests_and_so_finds_their_replies(geoexam, home):
+    built = geoexam("build", "-C", home, "--task", "causal_reasoning", "--json").json
+    assert built["cities"][0]["tasks"]["causal_reasoning"]["funnel"]["kept"] == 1  # There is no key.
+
+
 def test_a_workspace_with_no_marker_is_of_format_1(geoexam, home):
     (home / "data" / "format").unlink()
     assert "town" in geoexam("cities", "list", "-C", home).out
