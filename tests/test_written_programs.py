@@ -139,6 +139,8 @@ def changed(old, new, **more):
     [
         (changed("meets", "meet"), "program_is_not_valid", "meets"),
         (changed("which_one", "whether"), "program_is_not_valid", "about one mark"),
+        (changed("'water')", "'water', 5)"), "program_is_not_valid", "6 dates"),
+        (changed("meets(", "breaks(1.5, "), "program_is_not_valid", "takes int"),
         (changed("dots(4)", "dots(9)"), "breaks_format", "9 marks"),
         (changed("200", "300"), "wording_has_other_numbers", "200 m, 300 m"),
         (changed("'vegetation'", "'water'"), "no_clear_answer", "commoner surfaces"),

@@ -161,6 +161,7 @@ def test_a_question_that_shows_a_predictions_ground_later_is_dropped(geoexam, ag
 def test_a_second_build_calls_no_model_with_a_key_or_without(geoexam, forest, again, server, monkeypatch):
     geoexam("build", "-C", again, "--task", ALL)
     shutil.rmtree(again / "data" / "cache" / "candidates")
+    shutil.rmtree(again / "data" / "kept")  # So that only the replies are left.
     shutil.rmtree(again / "data" / "built")
     monkeypatch.delenv(KEY)
     tasks = ("shape_prediction", "image_caption")
@@ -239,6 +240,8 @@ def test_experts_texts_replace_drafts_and_form_sets_of_their_own(geoexam, again)
     assert "geoexam build" in geoexam("release", "0.2.0", "--draft", "-C", again, expect=1).err
     shutil.rmtree(again / "data" / "built")
     geoexam("build", "-C", again, "--task", "image_caption")
+    # The scripted checkers know only the model's accounts, and so dispute the experts'.
+    reviews.record(again, [one for one in reviews.waiting(again) if one.task == "image_caption"])
     geoexam("release", "0.2.0", "--draft", "-C", again, "--fresh")
     captions = questions_of(again / "releases" / "0.2.0", "image_caption")
     assert_full_sets(captions)

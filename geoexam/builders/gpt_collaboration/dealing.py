@@ -12,7 +12,8 @@ from geoexam.facts import Drop
 from geoexam.geo import ground
 
 _EVENTS_FOR_A_CONTROL = 3
-_LOOKED_AT_FOR_EACH = 8
+_MOST_LOOKED_AT = 1024
+"""Windows: all those of a city, whose one fire may be in any of them, but not all of a large data set."""
 
 
 class Dealer:
@@ -51,7 +52,7 @@ class Dealer:
         unfit: list[Drop] = []
         used: list[shapely.Geometry] = []
         most = self.settings.candidates_per_task * players
-        for spot in islice(self.places.unranked(shows, shows), _LOOKED_AT_FOR_EACH * most):
+        for spot in islice(self.places.unranked(shows, shows), _MOST_LOOKED_AT):
             try:
                 if isinstance(spot, Drop):
                     raise spot

@@ -27,7 +27,7 @@ _IN_BASE_UNITS = {"m": (1, "m"), "km": (1e3, "m"), "ha": (1e4, "m²"), "km²": (
 _ADVICE = {
     "no_clear_answer": "No answer was clear. Use commoner surfaces, fewer or looser conditions, or fewer marks.",
     "no_siblings": "Too few views gave different clear answers. Use conditions that some marks meet and some fail.",
-    "answer_too_plain": "Only plain answers came out. Use conditions that some marks meet and some narrowly fail.",
+    "answer_too_plain": "Only plain answers came out. An eighth to two thirds of the marks have to qualify.",
     "one_date_would_do": "One image alone would give the answer. Ask about a change that has look-alikes on each date.",
     "marks_do_not_fit": "The marks do not fit in the view. Use fewer or smaller ones.",
 }
@@ -53,16 +53,17 @@ def fit(commission: Commission, proposed: ProgramReply, site: Site, store: Store
         program = read_program(proposed.program, commission.setting())
         _check_against_the_order(commission, program, text := tidy(proposed.stem))
         questions = _search(commission, proposed, _phrases(program, text), site, store)
+        facts, stems = open_facts(questions[0], store.evidence), commission.recipe.wording.stems
+        plain = Reading(facts, lambda name: stems[name][0] if name in stems else None).stem
     except InputError as error:
         raise Unfit("program_is_not_valid", str(error)) from None
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        # Steps check kinds, and not every number. The reply is stored, so it would stop every later build too.
+        raise Unfit("program_is_not_valid", f"A step cannot take the numbers that it was given ({error}).") from None
     except Unfit:
         raise
     except Drop as drop:
         raise Unfit(drop.reason) from None
-    stems = commission.recipe.wording.stems
-    plain = Reading(
-        open_facts(questions[0], store.evidence), lambda name: stems[name][0] if name in stems else None
-    ).stem
     # A model that compares two texts can overlook a number.
     if differing := _quantities(plain) ^ _quantities(questions[0].question):
         listed = ", ".join(f"{number:.10g} {unit}" for number, unit in sorted(differing))
