@@ -4,7 +4,7 @@
 
 A loopback endpoint writes each request that has no reply to FOLDER/ROLE/NAME/: `request.md`, `schema.json` and its
 images. Put a `reply.json` beside them and run it again, until nothing waits. Let whoever answers for `writer` answer
-for no other role, and keep `text_only` from the images.
+for no other role, and keep `text_only` from the images. Its repeated tries at true or false, or at blanks, are one file.
 """
 
 import base64
@@ -130,7 +130,7 @@ def main() -> None:
         batches = list(written_batches(workspace := open_workspace(server.server_port)))
         if not (Relay.folder / "writer").exists():
             draw_sample()
-        print("Made:", dict(Counter(kind for kind, *_ in Relay.first_requests.values())), "Sampled:", SAMPLE)
+            print("Made:", dict(Counter(kind for kind, *_ in Relay.first_requests.values())), "Sampled:", SAMPLE)
         for batch in batches:
             # The rest are outside the sample, or wait.
             dropped = {reason: count for reason, count in batch.funnel.dropped.items() if reason != "reply_truncated"}
