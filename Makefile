@@ -17,10 +17,10 @@ test-all: $(READY)
 	for script in scripts/heavy/*.sh; do UV="$(UV)" bash "$$script" || exit 1; done
 	$(BIN)/pytest -q -n 2 --dist loadfile -m heavy --durations 10
 
-# The flows on another version of Prefect, by default the oldest allowed. It is laid over .venv, which does not change.
-PREFECT ?= 3.8.0
+# The flows on another version of Prefect, by default the newest tried. It is laid over .venv, which does not change.
+PREFECT ?= 3.9.9
 test-prefect: $(READY)
-	$(UV) run --no-project --python $(BIN)/python --compile-bytecode --with prefect==$(PREFECT) \
+	$(UV) run --no-project --python $(BIN)/python --with prefect==$(PREFECT) \
 		python -m pytest -q -m heavy tests/test_orchestration.py
 
 lint: $(READY)

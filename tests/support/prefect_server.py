@@ -33,6 +33,7 @@ class PrefectServer:
         self.process.wait()
 
     def _answers(self):
+        assert self.process.poll() is None, "the server did not start"
         with suppress(requests.RequestException):
             return requests.get(f"{self.url}/health", timeout=5).ok
         return False
