@@ -79,8 +79,9 @@ def test_a_guessed_encoding_is_reported(saved, caplog):
         ("cp949", ["서울", "부산"]),
         ("cp1250", ["Kraków", "Łódź", "Poznań"]),
         ("cp1251", ["Москва", "Казань"]),
-        ("cp1252", ["Málaga", "Bogotá", "Tucumã"]),
-        ("cp1252", ["forêt", "bâtiment", "Tromsø"]),
+        ("cp874", ["กรุงเทพ", "เชียงใหม่"]),
+        ("cp1252", ["Málaga", "Bogotá", "São Paulo", "Zürich"]),
+        ("cp1252", ["forêt", "bâtiment", "végétation"]),
         ("cp1253", ["Αθήνα", "Πάτρα"]),
         ("cp1256", ["القاهرة", "الرياض"]),
     ],
@@ -97,13 +98,27 @@ def test_a_code_page_that_nothing_declares(saved, tmp_path, caplog, encoding, na
         assert names[0] in caplog.text
 
 
+@pytest.mark.parametrize("names", ["Málaga Bogotá Tucumã", "forêt bâtiment Tromsø"])
+def test_a_doubtful_guess_is_shown_as_it_was_read(saved, caplog, names):
+    """So few words, of several languages, fit other code pages as well."""
+    read = read_text(saved("a.txt", names.encode("cp1252")))
+    assert f"it has {read!r}. If that is wrong, save it as UTF-8" in caplog.text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
+def test_a_long_file_is_judged_by_where_its_names_are(saved, encoding):
+    text = "1,2\n" * 300_000 + "北京,上海\n" * 120_000
+    assert read_text(saved("a.csv", text.encode(encoding))) == text
+
+
 def test_one_value_in_another_encoding_spoils_no_other(tmp_path):
     names = ["北京", "上海", "Zürich"]
     gpd.GeoDataFrame({"name": names}, geometry=[SITE] * 3, crs=4326).to_file(tmp_path / "a.shp")
     (tmp_path / "a.cpg").unlink()
     table = tmp_path / "a.dbf"
     table.write_bytes(table.read_bytes().replace("Zürich".encode(), "Zürich ".encode("cp1252")))
-    assert list(read_vector(tmp_path / "a.shp")["name"]) == names
+    with pytest.raises(InputError, match="mixes UTF-8 with another encoding"):
+        read_vector(tmp_path / "a.shp")
 
 
 @pytest.mark.parametrize("text", ['{"a": 1,},\n// ours\n\n{"a": 2}\n', '[\n\xa0{"a": 1},\n\xa0{"a": 2}\n]'])
@@ -115,6 +130,10 @@ def test_json_by_the_line_or_from_a_web_page(text):
 def test_damaged_json_is_not_completed(text):
     with pytest.raises(InputError, match=r"not valid JSON \(line"):
         parse_json(text, "it")
+
+
+def test_half_an_emoji_loses_no_reply():
+    assert parse_json(r'["\ud83d x", "\uD83D\uDE00", "\\ud83d \\d"]', "it") == ["? x", "😀", r"\ud83d \d"]
 
 
 def test_json_that_was_edited_by_hand_keeps_its_text():
@@ -141,7 +160,8 @@ def test_unclear_dates(text, message):
 
 
 @pytest.mark.parametrize(
-    "text", ["25 Mar", "25-Mar-23", "25 2023", "Monday 2023", "Mon Mar 2023", "2020-21", "2023/25/3"]
+    "text",
+    ["25 Mar", "25-Mar-23", "25 2023", "Monday 2023", "Mon Mar 2023", "2020-21", "2023/25/3", "2023-03-25/2023-04-01"],
 )
 def test_no_part_of_a_date_is_made_up(text):
     with pytest.raises(InputError, match="Cannot read"):
@@ -157,7 +177,6 @@ def test_no_part_of_a_date_is_made_up(text):
         polygon(RING[:-1]),
         {"Type": "POLYGON", "Coordinates": [RING]},
         {"type": "MultiPolygon", "coordinates": [[RING], [RING]]},
-        {"type": "MultiPolygon", "coordinates": [[RING], [RING[:2]]]},
         {"type": "GeometryCollection", "geometries": [polygon(RING)]},
     ],
 )
@@ -167,6 +186,12 @@ def test_a_geometry_in_labels_and_in_the_list_of_cities(workspace, geometry):
     assert (city.id, city.name) == ("our-site", "Our site")
     for area in (shape(city.area), read_vector(workspace.cities_file).geometry[0]):
         assert area.equals(SITE) and area.is_valid and not area.has_z
+
+
+@pytest.mark.parametrize("parts", [[[RING], [RING[:2]]], [[RING, [["a", 1]] * 4]], [[RING], [[[None, 1], *RING[1:]]]]])
+def test_a_damaged_ring_is_refused_not_dropped(saved, parts):
+    with pytest.raises(InputError, match=r"Feature 1 .* three corners"):
+        read_vector(saved("a.geojson", collection({}, geometry={"type": "MultiPolygon", "coordinates": parts})))
 
 
 def test_the_comma_left_by_deleting_the_last_city(workspace):
@@ -367,6 +392,7 @@ def test_typed_legends(text):
         ('{"1": "forest", "1": "water"}', "two classes"),
         ('{"1": "forest", "2": null}', "'2', '' is not"),
         ("value,class\n1.5,forest\n", "not a whole number"),
+        ("1,forest; dense\n2,water; deep\n", "needs a column called `value`"),
         ("1-5,forest\n6,water\n", "'1-5' is not a number"),
         ("value,count\n1,99\n", "one called `class`"),
     ],
@@ -401,6 +427,7 @@ def test_settings_in_any_case(saved):
         sentinel2 = "earth_search"
         earlier_years = [2019]
         beside_own = ["sao-paulo"]
+        landsat_years = false
         catalogues = [{name = "Ours", url = "Cat.json", cities = ["lagos"], dates = "2020"}]
     """
     typed = """
@@ -411,6 +438,7 @@ def test_settings_in_any_case(saved):
         Sentinel2 = "Earth Search"
         earlier-years = 2019
         beside_own = "São Paulo"
+        landsat_years = "no"
         catalogues = {Name = "Ours", URL = "Cat.json", cities = "Lagos", dates = 2020}
     """
     settings = load_settings(saved("typed.toml", typed.encode("utf-16")))
@@ -456,6 +484,8 @@ def test_predictions(saved, text):
     ("text", "message"),
     [
         ("id,response\n1.23457E+15,A\n", "line 2 has the id .* rounded"),
+        ('{"id": 1, "response": "B\nC"}', "line 2 column 1: a closing quote"),
+        ('# run 1\n{"id": 1, "response": "B"}', "line 1 column 1: '#' is out of place"),
         ('id,response\n1,"B\n2,C\n3,"A\n', "line 2 opens a quote"),
     ],
 )

@@ -61,7 +61,7 @@ def test_a_table_with_no_header_keeps_its_first_row(table, content):
 
 
 def test_the_other_separator_may_be_part_of_the_text(table):
-    assert [row["2"] for row in table("1,forest; dense\n2,water; deep\n")] == ["forest; dense", "water; deep"]
+    assert table("n,class\n1,forest; dense\n2,water; deep\n", known=["class"])[0]["class"] == "forest; dense"
     assert [row["2"] for row in table("1;forest, dense\n2;water, deep\n")] == ["forest, dense", "water, deep"]
     assert table("name\nParis, France\nLima, Peru\n", known=["name"])[0] == {"name": "Paris, France"}
 
@@ -88,6 +88,8 @@ def test_no_rows(table, content):
         ("name,lon,lat\nLagos,3,4,6,5\nLima,-77,1,-12,1\n", "line 2 has 5 cells"),
         ("name,Name\na,b\n", "2 columns called 'name'"),
         ('name,note\nA,"open\nB,b\n', "line 2 opens a quote"),
+        ('name,note\nA,"Big" city\n', "line 2 opens a quote that does not end with its cell"),
+        (b"\xef\xbb\xbfname\nZ\xfcrich\n", "mixes encodings"),
         (b"PK\x03\x04\x00\x00", "save it as CSV"),
     ],
 )

@@ -11,7 +11,7 @@ from typing import Any
 from geoexam.answers.items import plain_id
 from geoexam.errors import InputError
 from geoexam.io.tables import find_column, read_table
-from geoexam.io.text import parse_json, read_text
+from geoexam.io.text import json_values, read_text
 
 _ID = ("id", "question_id", "index")
 _RESPONSE = ("response", "prediction", "reply", "output")
@@ -19,7 +19,7 @@ _ERROR = ("error", "outage")
 _VLMEVALKIT_OUTAGE = "Failed to obtain answer via API"
 _FORM = 'Write one line for each question, like {"id": "08a1479adc16c5ef", "response": "B"}.'
 _ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
-_BETWEEN_ROWS = re.compile(r"(?:[\s,\ufeff\x1a]|(?:```|#|//).*)*")
+_STARTS_AS_JSON = re.compile(r"(?:\s|#.*)*+([{\[]|//|/\*|\Z)")
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,10 @@ def _rows(file: Path) -> Iterator[tuple[str, Any]]:
     text = read_text(file)
     if "\0" in text:
         raise InputError(f"{file} is not text. If it is a workbook, save it as CSV (UTF-8).")
-    if text[_next_row(text, 0) :][:1] not in ("{", "[", ""):
+    if not _STARTS_AS_JSON.match(text):
         yield from ((row.where, row) for row in read_table(file, known=(*_ID, *_RESPONSE), text=text))
         return
-    for line, value in _json_values(file, text):
+    for line, value in json_values(text, file):
         if isinstance(value, dict) and not any(_columns(tuple(value))):
             lists = [rows for rows in value.values() if isinstance(rows, list) and rows and isinstance(rows[0], dict)]
             value = lists[0] if len(lists) == 1 else [_row_of(id, one) for id, one in value.items()]
@@ -86,24 +86,6 @@ def _by_row(columns: dict[str, Any]) -> list[dict[Any, Any]]:
 
 def _row_of(id: str, value: Any) -> dict[str, Any]:
     return {"id": id, **value} if isinstance(value, dict) else {"id": id, "response": value}
-
-
-def _next_row(text: str, start: int) -> int:
-    """Past spaces, commas, comments and Markdown's fences."""
-    gap = _BETWEEN_ROWS.match(text, start)
-    return gap.end() if gap else start
-
-
-def _json_values(file: Path, text: str) -> Iterator[tuple[int, Any]]:
-    """Each with its line. Harnesses append values, on one line or many, and leave line breaks in replies."""
-    decoder, line, done, end = json.JSONDecoder(strict=False), 1, 0, 0
-    while (start := _next_row(text, end)) < len(text):
-        line, done = line + text.count("\n", done, start), start
-        try:
-            value, end = decoder.raw_decode(text, start)
-        except (ValueError, RecursionError):  # The rest was edited by hand, or is damaged.
-            value, end = parse_json("\n" * (line - 1) + text[start:], file), len(text)
-        yield line, value
 
 
 def _fields(row: Any, where: str) -> tuple[str, str | None, str | None]:

@@ -6,9 +6,9 @@ import shutil
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from geoexam.geo import ground
 from geoexam.io import limits
 from geoexam.io.scratch import Scratch
 from geoexam.io.tables import Row, find_column, is_missing, parse_degrees, read_table
-from geoexam.io.text import encoding_of, is_utf8, one_line, parse_json, read_text, require_file
+from geoexam.io.text import decoded, one_line, parse_json, read_text, require_file
 
 if TYPE_CHECKING:  # pandas takes 80 MB, which a worker that only writes questions does not need.
     from geopandas import GeoDataFrame
@@ -73,7 +73,7 @@ def unpacked(path: Path) -> Iterator[Path]:
     if found.suffix.lower() in _WORKBOOKS:
         raise InputError(f"{path} is a workbook. Save its sheet as CSV (UTF-8).")
     if found.is_dir():
-        yield _only_dataset(found, path)
+        yield _only_dataset([file for file in found.iterdir() if file.is_file()], path)
     elif not found.is_fifo() and not _is_zip(found):
         yield found
     else:
@@ -81,10 +81,7 @@ def unpacked(path: Path) -> Iterator[Path]:
             file = _drained(found, Path(scratch, "piped")) if found.is_fifo() else found
             try:
                 if _is_zip(file):
-                    _unzip(file, Path(scratch))
-                    if _start_of(inside := _only_dataset(Path(scratch), path)).startswith(b"PK\x03"):
-                        raise InputError(f"{path} holds another archive. Unzip it and name the file inside.")
-                    file = inside
+                    file = _unzipped(file, Path(scratch))
                 yield file
             except InputError as error:
                 raise InputError(str(error).replace(str(file), str(path))) from None
@@ -168,8 +165,8 @@ def _read(path: Path) -> "GeoDataFrame":
     raise InputError(f"{path} is damaged, or in a format that geoexam does not read. Save it as {_FORMATS}.")
 
 
-def _only_dataset(folder: Path, label: Path) -> Path:
-    files = sorted(file for file in folder.iterdir() if file.is_file() and not file.name.startswith("."))
+def _only_dataset(files: Iterable[Path], label: Path) -> Path:
+    files = sorted(file for file in files if not file.name.startswith("."))
     # Notes and metadata often lie beside the data, as .json or .txt.
     for suffixes in ((*_BINARY_SUFFIXES, ".geojson"), _JSON_SUFFIXES, (".csv", ".tsv")):
         found = [file for file in files if file.suffix.lower() in suffixes]
@@ -181,26 +178,23 @@ def _only_dataset(folder: Path, label: Path) -> Path:
     raise InputError(f"{label} holds no vector file. Give {_FORMATS}.")
 
 
-def _unzip(path: Path, folder: Path) -> None:
-    """Folders become part of each file's name, so no member can land outside `folder`."""
+def _unzipped(path: Path, folder: Path) -> Path:
+    """The one data file, with its sidecars. They get names of ours, so none can land outside `folder`."""
     try:
         with zipfile.ZipFile(path) as archive:
             limits.ZIP_MEMBERS.require(len(archive.infolist()), path)
             limits.UNPACKED.require(sum(member.file_size for member in archive.infolist()), path)
-            for member in archive.infolist():
-                parts = PurePosixPath(member.filename.replace("\\", "/")).parts
-                if parts and not member.is_dir() and not parts[-1].startswith("."):
-                    name = _shortened("_".join(part.strip("./:") for part in parts))
-                    with archive.open(member) as source, (folder / name).open("wb") as target:
-                        shutil.copyfileobj(source, target)
+            members = {Path(one.filename.replace("\\", "/")): one for one in archive.infolist() if not one.is_dir()}
+            data = _only_dataset(members, path)
+            for name, member in members.items():
+                if str(name).lower() in (str(data.with_suffix(one)).lower() for one in (data.suffix, *_SIDECARS)):
+                    member.filename = f"layer{name.suffix.lower()}"
+                    archive.extract(member, folder)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise InputError(f"Cannot unzip {path}: {error}. Zip it again, with no password.") from None
-
-
-def _shortened(name: str) -> str:
-    """Short enough for any file system, and still distinct. The parts of a shapefile keep one stem."""
-    stem, dot, suffix = name.rpartition(".")
-    return name if len(name) <= 60 else f"{zlib.crc32(stem.lower().encode()):x}_{stem[-40:]}{dot}{suffix[-10:]}"
+    if _start_of(file := folder / f"layer{data.suffix.lower()}").startswith(b"PK\x03"):
+        raise InputError(f"{path} holds another archive. Unzip it and name the file inside.")
+    return file
 
 
 def _read_binary(path: Path, is_shapefile: bool) -> "GeoDataFrame":
@@ -260,21 +254,17 @@ def _plainly_named(parts: dict[str, Path]) -> Iterator[Path]:
 
 
 def _decoded(frame: "GeoDataFrame", path: Path) -> "GeoDataFrame":
-    """Text that was read byte for byte, as Latin-1, in the encoding that it is more likely to have."""
+    """A shapefile that declares no encoding was read byte for byte, as Latin-1."""
     texts = frame.select_dtypes(["object", "string"]).columns
     cells = (*frame.columns, *frame[texts].to_numpy().flat)
-    stored = [cell.encode("latin-1") for cell in cells if isinstance(cell, str) and not cell.isascii()]
-    others = [cell for cell in stored if not is_utf8(cell)]
-    # Among UTF-8, a value may be cut short or come from another program. In GBK, one may be valid UTF-8 by chance.
-    is_mostly_utf8, encoding = 2 * len(others) <= len(stored), encoding_of(b" ".join(others), path)
-
-    def text(value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        cell = value.encode("latin-1")
-        return cell.decode("utf-8" if is_mostly_utf8 and is_utf8(cell) else encoding, errors="replace")
-
-    return frame.assign(**{name: frame[name].map(text) for name in texts}).rename(columns=text)
+    stored = list(dict.fromkeys(cell for cell in cells if isinstance(cell, str) and not cell.isascii()))
+    read = decoded("\0".join(["", *stored]).encode("latin-1"), path).split("\0")[1:]
+    spelled = dict(zip(stored, read, strict=True))
+    in_utf8 = (cell for cell in stored if "\ufffd" not in cell.encode("latin-1").decode(errors="replace"))
+    if 2 * sum(spelled[cell].encode() != cell.encode("latin-1") for cell in in_utf8) > len(stored):
+        raise InputError(f"The text in {path} mixes UTF-8 with another encoding. Mend it in a GIS, and save it again.")
+    columns = {name: frame[name].map(lambda cell: spelled.get(cell, cell)) for name in texts}
+    return frame.assign(**columns).rename(columns=spelled)
 
 
 def read_geojson(path: Path) -> tuple[list[dict[str, Any]], list[shapely.Geometry | None], CRS]:
@@ -298,7 +288,7 @@ def read_geojson(path: Path) -> tuple[list[dict[str, Any]], list[shapely.Geometr
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError, ShapelyError):
             raise InputError(
                 f'Feature {number} of {path} is not GeoJSON. It needs "type": "Feature" and a geometry whose '
-                "coordinates are numbers. Correct or remove it."
+                "coordinates are numbers, with three corners or more in each ring. Correct or remove it."
             ) from None
     return features, geometries, _legacy_crs(document, path)
 
@@ -309,24 +299,19 @@ def _members(given: dict[str, Any]) -> dict[str, Any]:
 
 def _shape(geometry: dict[str, Any]) -> shapely.Geometry:
     members = _members(geometry)
-    kind = members["type"].strip().lower()
-    if kind == "geometrycollection":
+    if "geometries" in members:
         return shapely.GeometryCollection([_shape(part) for part in members["geometries"]])
-    try:
-        return shape(members)
-    except (TypeError, ValueError, ShapelyError):
-        return shape({"type": kind, "coordinates": _flat(members["coordinates"], kind)})
+    return shape({"type": members["type"].strip(), "coordinates": _flat(members["coordinates"])})
 
 
-def _flat(coordinates: list[Any], kind: str) -> list[Any]:
-    """Two numbers a position, where some have a height or a measure, or are text. Short rings are padded."""
-    if not isinstance(coordinates, list):
-        raise TypeError("not a list of coordinates")
-    if coordinates and not isinstance(coordinates[0], list):
-        return [float(coordinates[0]), float(coordinates[1])]
-    parts = [_flat(part, kind) for part in coordinates]
-    is_ring = kind.endswith("polygon") and parts and isinstance(parts[0][0], float)
-    return parts + parts[:1] * (4 - len(parts)) if is_ring else parts
+def _flat(coordinates: list[Any]) -> list[Any]:
+    """Without heights and measures, which Shapely takes only if every position has a height and none a measure."""
+    match coordinates:
+        case [[list(), *_], *_]:
+            return [_flat(part) for part in coordinates]
+        case [list(), *_]:
+            return [position if len(position) == 2 else position[:2] for position in coordinates]
+    return coordinates[:2]
 
 
 def _legacy_crs(document: dict[str, Any], path: Path) -> CRS:

@@ -17,8 +17,6 @@ _TROPIC_DEG = 23.44
 _SEASON_MARGIN_DAYS = 7
 _ISO = re.compile(r"(\d{4})(?:[-/]?(\d{2})(?:[-/]?(\d{2})(?:[T ].+)?)?)?")
 _TIME = re.compile(r"(?<=\d)(?:T| (?=\d\d?:))")
-_PART = r"(?:\d\d?|[A-Za-z]{3,})"
-_WITH_WHOLE_YEAR = re.compile(rf"(\d{{4}})(?: {_PART}){{1,2}}|(?:{_PART} ){{1,2}}(\d{{4}})")
 _IN_NAME = re.compile(r"(?<!\d)((?:19|20)\d{2})(-?)(\d{2})\2(\d{2})(?!\d)")
 
 
@@ -38,37 +36,30 @@ def span(when: str) -> tuple[date, date]:
 
 def parse(text: str) -> str:
     """A user's date in ISO form, no more precise than it was given. `03/04/2021` could be either: refused."""
+    day, *time = _TIME.split(unicodedata.normalize("NFKC", text).strip(), maxsplit=1)
     try:
-        iso = _in_iso_order(unicodedata.normalize("NFKC", text).strip())
-        first, last = span(iso)
-        if first.year in (date.min.year, date.max.year):  # A database's way to say "no date".
-            raise ValueError(iso)
-        if len(iso) > 10:
-            return datetime.fromisoformat(iso).isoformat().replace("+00:00", "Z")
-    except ValueError:
+        iso = _as_precise_as_given(day)
+        if time:  # dateutil would turn UTC+3 into UTC-3.
+            iso = datetime.fromisoformat(iso + "T" + re.sub(r"^(?=\d:)", "0", time[0])).isoformat()
+    except (ValueError, ArithmeticError):
         raise InputError(f"Cannot read the date {text!r}. Write it as YYYY-MM-DD, YYYY-MM or YYYY.") from None
-    return describe(first, last)
+    return iso.replace("+00:00", "Z")
 
 
-def _in_iso_order(text: str) -> str:
-    day, *time = _TIME.split(text, maxsplit=1)
-    day = day.replace("/", "-") if _ISO.fullmatch(day) else _day_or_month(day)
-    return "T".join([day, *(re.sub(r"^(?=\d:)", "0", clock) for clock in time)])
-
-
-def _day_or_month(text: str) -> str:
+def _as_precise_as_given(text: str) -> str:
     """dateutil fills in what is not given, so it is asked with two defaults: what differs was not given."""
-    spaced = re.sub(r"[-/.,\s]+", " ", text)
-    if not (form := _WITH_WHOLE_YEAR.fullmatch(spaced)):
-        raise ValueError(text)
-    read = partial(parser.parse, spaced, dayfirst=not form[1], ignoretz=True)
-    early, late = read(default=datetime(1, 1, 1)), read(default=datetime(1, 6, 15))
-    if early.year != int(form[1] or form[2]) or early.month != late.month or (early == late) != (spaced.count(" ") > 1):
+    compact = re.fullmatch(r"(\d{4})(\d\d)(\d\d)?", text)
+    parts = list(filter(None, compact.groups())) if compact else re.split(r"[-/.,\s]+", text)
+    (year,) = (part for part in parts if len(part) == 4 and part.isdecimal())
+    read = partial(parser.parse, " ".join(parts), dayfirst=year != parts[0], ignoretz=True)
+    early, late = read(default=datetime(1, 1, 1)), read(default=datetime(2, 6, 15))
+    given = [early.year == int(year), early.month == late.month, early.day == late.day]
+    if sum(given) != len(parts) or not all(given[: len(parts)]) or early.year in (1, 9999):  # A database's "no date".
         raise ValueError(text)
     # With points, the day comes first everywhere.
     if "." not in text and early != read(default=early, dayfirst=False):
         raise InputError(f"The date {text!r} may have its day or its month first. Write it as YYYY-MM-DD.")
-    return early.isoformat()[: 10 if early == late else 7]
+    return early.isoformat()[: 1 + 3 * len(parts)]
 
 
 def describe(first: date, last: date) -> str:

@@ -80,7 +80,7 @@ def parse_json(content: str | bytes, what: object, error: Refusal = InputError) 
     """As `json.loads`, with its `ValueError` for what is not JSON. Nesting past the limit raises `error`.
 
     Half a surrogate pair, which could never be written to a file, becomes a question mark.
-    For a file that a person may have edited, `text.parse_json` builds on this and forgives more.
+    For a file that a person may have edited, `text.parse_json` forgives more.
     """
     try:
         return from_json(content)

@@ -18,6 +18,8 @@ from geoexam.io.text import read_text, require_file, slug
 _DELIMITERS = "\t;,|"
 _NO_DELIMITER = "\x1f"
 _HEADER_WITHIN = 50
+_SNIFFED_CHARACTERS = 2000
+"""Of a line. The sniffer's time grows with the square of its sample."""
 _NO_VALUE = ("na", "n/a", "#n/a", "nan", "null", "<null>", "none", "-")
 _TOTALS = ("total", "totals", "grandtotal")
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d++\.?\d*+|\.\d++)([eE][-+]?\d+)?")
@@ -41,7 +43,6 @@ class Row(dict[str, str]):
 class _Line(NamedTuple):
     number: int
     cells: list[str]
-    is_unclosed: bool
 
 
 def read_table(
@@ -61,8 +62,8 @@ def read_table(
     """
     text = table_text(path) if text is None else text
     limits.TABLE.require(len(text), path)
-    lines, header_line = _read(path, text, known, is_value)
-    lines = [line for line in lines if line.number >= header_line]
+    lines = _lines(path, text, _delimiter(text, known, is_value), known)
+    lines = lines[_header_index([line.cells for line in lines[:_HEADER_WITHIN]], known, is_value) :]
     if not lines:
         return []
     header = lines[0].cells
@@ -153,23 +154,6 @@ def parse_degrees(text: str, axis: Literal["longitude", "latitude"], where: str 
     return (parts[0] + parts[1] / 60 + parts[2] / 3600) * (-1 if side in ("-", "S", "W") else 1)
 
 
-def _read(path: Path, text: str, known: Collection[str], is_value: Callable[[str], bool]) -> tuple[list[_Line], int]:
-    """The rows, and the number of the line where the table proper starts.
-
-    Sniffers go by punctuation alone, so titles and decimal commas mislead them. The expected columns do not.
-    """
-    delimiters = _DELIMITERS
-    if declared := re.match(r'"?sep=([^"])"?[ \t,;]*\n', text, flags=re.IGNORECASE):
-        text, delimiters = "\n" + text[declared.end() :], declared[1]
-    samples = {delimiter: _lines(text, delimiter, known, limit=_HEADER_WITHIN) for delimiter in delimiters}
-    worded = {mark: [line for line in lines if not any(map(is_value, line.cells))] for mark, lines in samples.items()}
-    delimiter, header_line = _known_header(worded, known) or _likely_header(samples)
-    lines = _lines(text, delimiter, known)
-    if unclosed := next((line for line in lines if line.is_unclosed), None):
-        raise InputError(f"{path}, line {unclosed.number} opens a quote that is never closed. Close or remove it.")
-    return lines, header_line
-
-
 def table_text(path: Path) -> str:
     limits.TABLE.require_file(require_file(path))
     text = read_text(path)
@@ -178,67 +162,56 @@ def table_text(path: Path) -> str:
     return text
 
 
-def _lines(text: str, delimiter: str, known: Collection[str], limit: int | None = None) -> list[_Line]:
+def _delimiter(text: str, known: Collection[str], is_value: Callable[[str], bool]) -> str:
+    """Sniffed from the line that names the columns, or else from rows well below any title."""
+    lines = [line[:_SNIFFED_CHARACTERS] for line in text.strip().split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]]
+    named = _known_header([re.split(f'[{_DELIMITERS}"]', line) for line in lines], known, is_value)
+    split = [line for line in lines if any(mark in line for mark in _DELIMITERS)]
+    sample = split[len(split) // 2 :] if named is None else [lines[named]]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
+    try:
+        return sniffer.sniff("\n".join(sample), _DELIMITERS).delimiter
+    except csv.Error:  # One column.
+        return _NO_DELIMITER
+
+
+def _lines(path: Path, text: str, delimiter: str, known: Collection[str]) -> list[_Line]:
     """The rows that hold something, without the empty cells at their ends."""
-    stream = io.StringIO(text)
-    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
-    lines: list[_Line] = []
-    number, start = 1, 0
-    for raw in reader:
-        cells = [cell.strip().strip("\u200b\ufeff\x1a") for cell in raw]
-        while cells and not cells[-1]:
-            cells.pop()
-        # NumPy writes its header as a comment.
-        is_comment = text[start] == "#" and (raw[0].startswith("# ") or len(cells) == 1) and _holds(cells, known) < 2
-        if cells and not is_comment:
-            spans_lines = any("\n" in cell for cell in raw)
-            lines.append(_Line(number, cells, spans_lines and _is_unclosed(text[start : stream.tell()], delimiter)))
-        if len(lines) == limit:
-            break
-        number, start = reader.line_num + 1, stream.tell()
+    written = io.StringIO(text).readlines()
+    reader = csv.reader(written, delimiter=delimiter, skipinitialspace=True, strict=True)
+    lines, number = [], 1
+    try:
+        for raw in reader:
+            cells = [cell.strip().strip("\u200b\ufeff\x1a") for cell in raw]
+            while cells and not cells[-1]:
+                cells.pop()
+            is_note = written[number - 1].startswith("#" if len(cells) == 1 else "# ")
+            if cells and not (is_note and _holds(cells, known) < 2):  # NumPy writes its header as a note.
+                lines.append(_Line(number, cells))
+            number = reader.line_num + 1
+    except csv.Error:
+        raise InputError(
+            f"{path}, line {number} opens a quote that does not end with its cell. Close or remove it."
+        ) from None
     return lines
 
 
-def _is_unclosed(row: str, delimiter: str) -> bool:
-    """A stray quote swallows the rows up to the next one, or the rest of the file, as one cell."""
-    unpadded = re.sub(r'" +', '"', row)
-    try:
-        next(csv.reader(io.StringIO(unpadded), delimiter=delimiter, skipinitialspace=True, strict=True))
-    except csv.Error:
-        return True
-    return False
+def _known_header(rows: list[list[str]], known: Collection[str], is_value: Callable[[str], bool]) -> int | None:
+    """The first of the rows with the most known column names."""
+    counts = [0 if any(is_value(cell.strip()) for cell in cells) else _holds(cells, known) for cells in rows]
+    return counts.index(max(counts)) if any(counts) else None
 
 
-def _known_header(samples: dict[str, list[_Line]], known: Collection[str]) -> tuple[str, int] | None:
-    """The delimiter and line that give the most known column names."""
-    found = [(delimiter, line) for delimiter, lines in samples.items() for line in lines if _holds(line.cells, known)]
-    if not found:
-        return None
-    delimiter, header = max(found, key=lambda pair: (_holds(pair[1].cells, known), -pair[1].number))
-    if len(header.cells) > 1:
-        return delimiter, header.number
-    # One column. A delimiter that only pads the header pads every row; any other is part of the text.
-    padded = [other for other, line in found if line.number == header.number]
-    return (delimiter if len(padded) == 1 else _NO_DELIMITER), header.number
-
-
-def _likely_header(samples: dict[str, list[_Line]]) -> tuple[str, int]:
-    """The delimiter that splits the most rows, and the first row that is as full as most."""
-
-    def fit(delimiter: str) -> tuple[int, int]:
-        split = [line.cells for line in samples[delimiter] if len(line.cells) > 1]
-        return len(split), sum(_is_number(cell) for cells in split for cell in cells[:1])
-
-    delimiter = max(samples, key=fit)
-    lines = samples[delimiter]
-    if (2 * fit(delimiter)[0] < len(lines) and not any(_is_number(line.cells[0]) for line in lines)) or not lines:
-        return _NO_DELIMITER, 1
-    filled = [sum(map(bool, line.cells)) for line in lines]
+def _header_index(rows: list[list[str]], known: Collection[str], is_value: Callable[[str], bool]) -> int:
+    """Where the table proper starts: at the known column names, or else at the first row that is as full as most."""
+    if (named := _known_header(rows, known, is_value)) is not None or not rows:
+        return named or 0
+    filled = [sum(map(bool, cells)) for cells in rows]
     usual = statistics.mode([count for count in filled if count > 1] or [1])
     # A row that is too short for the rows below it is only a title if a row of names follows.
-    first = next(index for index, count in enumerate(filled) if count >= min(usual, 2))
-    full = next(index for index, count in enumerate(filled) if count >= usual)
-    return delimiter, lines[first if any(map(_is_number, lines[full].cells)) else full].number
+    first, full = (next(index for index, count in enumerate(filled) if count >= n) for n in (min(usual, 2), usual))
+    return first if any(map(_is_number, rows[full])) else full
 
 
 def _holds(cells: list[str], known: Collection[str]) -> int:

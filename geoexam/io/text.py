@@ -1,16 +1,19 @@
 """Text as people save and type it."""
 
-import codecs
-import json
 import logging
 import re
 import tomllib
 import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
+from operator import length_hint
 from pathlib import Path
 from typing import Any
 
-import rapidjson
+import chardetng_py
+import pyjson5
+import webencodings
 
 from geoexam.errors import InputError
 from geoexam.io import limits
@@ -19,12 +22,8 @@ log = logging.getLogger(__name__)
 _PLAIN_LETTERS = str.maketrans({"ß": "ss", "ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe", "ı": "i", "þ": "th"})
 _CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f]")
 _FENCED = re.compile(r"\s*```\w*(\n.*\n)```\s*", re.DOTALL)
-_INDENT = re.compile(r"^ *+\xa0[ \xa0]*+", re.MULTILINE)  # As copied from a web page.
-_CODE_PAGES = ("gb18030", "big5", "cp932", "cp949", "cp874", *(f"cp{number}" for number in range(1250, 1257)))
-"""What Windows and its spreadsheets save, by region."""
-_WESTERN_ODDS = 3
-"""A few Spanish or Portuguese names look as much like Czech or Hungarian, so a near tie goes to the commoner case."""
-_NON_ASCII_WORD = re.compile(rb"(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][0-9@-\xff]*+")
+_ESCAPE = re.compile(r"""\\(?:(?i:ud[89ab]..\\ud[c-f]..|(?P<half>ud[89a-f]..))|["'/bfnrtu\\]|(?P<stray>.))""")
+_NON_ASCII = re.compile(rb"[\x80-\xff]")
 _TOML_FIXES = {
     r"[“”‘’]": "Use straight quotes",
     r"\xa0": "Replace its no-break space with a plain one",
@@ -65,34 +64,26 @@ def read_text(path: Path) -> str:
     if not (path.is_file() or path.is_fifo()):
         raise InputError(f"{path} is a device. Name a file.")
     limits.TEXT.require_file(path)
-    data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
-    text = data.decode(encoding_of(data, path), errors="replace")
+    text = decoded(path.read_bytes(), path)
     text = unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
     return fenced[1] if (fenced := _FENCED.fullmatch(text)) else text
 
 
-def encoding_of(data: bytes, label: object) -> str:
-    """Unicode is certain. Anything else is chardet's guess, which is reported with a sample of how it reads."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if is_utf8(data) or b"\0" in data:  # Callers refuse what is not text.
-        return "utf-8"
-    import chardet
-
-    words = b" ".join(_NON_ASCII_WORD.findall(data))  # Keys, headers and numbers would drown the few words that tell.
-    guesses = chardet.detect_all(words, ignore_threshold=True, include_encodings=_CODE_PAGES, compat_names=False)
-    best = max(guesses, key=lambda guess: guess["confidence"] * (_WESTERN_ODDS if guess["encoding"] == "cp1252" else 1))
-    encoding = best["encoding"] or "cp1252"
-    _warn_of_guess(str(label), encoding, words[:200].decode(encoding, errors="replace")[:40])
-    return encoding
-
-
-def is_utf8(data: bytes) -> bool:
+def decoded(data: bytes, label: object) -> str:
+    """As a browser reads it. A code page is only ever a guess, so it is reported with a sample of how it reads."""
+    # The detector passes over ASCII at once, but from there on takes a second for 5 MB.
+    end = limits.MB + (first.start() if (first := _NON_ASCII.search(data)) else len(data))
+    detector = chardetng_py.EncodingDetector()
+    detector.feed(data[:end], last=end >= len(data))
+    guess = detector.guess(tld=None, allow_utf8=True).replace("cp874", "windows-874")
     try:
-        data.decode()
+        text, encoding = webencodings.decode(data, guess, errors="strict")
     except UnicodeDecodeError:
-        return False
-    return True
+        raise InputError(f"{label} is not text, or mixes encodings. Save it as UTF-8, and a workbook as CSV.") from None
+    if not encoding.name.startswith("utf"):
+        words = (word for word in re.findall(r"[^\s\0,;\"]+", text[:end]) if not word.isascii())
+        _warn_of_guess(str(label), encoding.name, " ".join(words)[:40])
+    return text
 
 
 @cache
@@ -100,58 +91,48 @@ def _warn_of_guess(label: str, encoding: str, sample: str) -> None:
     log.warning("%s is not UTF-8. Read as %s, it has %r. If that is wrong, save it as UTF-8.", label, encoding, sample)
 
 
-def parse_json(text: str, label: object, as_pairs: bool = False) -> Any:
-    """A user's JSON, or JSON Lines as a list. Comments and a comma after the last item are passed over.
-
-    With `as_pairs`, each object is a tuple of pairs, in which a repeated key can be seen.
-    """
-    try:
-        document = limits.parse_json(text, label)  # It also takes half a surrogate pair, which RapidJSON refuses.
-        return json.loads(text, object_pairs_hook=tuple) if as_pairs else document
-    except ValueError:
-        if listed := _lines_as_list(text):
-            return parse_json(listed, label, as_pairs)
-    text = _INDENT.sub(lambda indent: " " * len(indent[0]), text)
-    decoder = _PairsDecoder if as_pairs else rapidjson.Decoder
-    try:
-        document = decoder(parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS)(text)
-        limits.parse_json(json.dumps(document), label)  # For its limit on nesting.
-        return document
-    except RecursionError:
-        raise InputError(limits.JSON_DEPTH.message(label)) from None
-    except ValueError as error:
-        fault = _with_line(error, text)
-        raise InputError(f"{label} is not valid JSON ({fault}). Correct it, or export it again.") from None
+def parse_json(text: str, label: object) -> Any:
+    """A user's JSON, or JSON Lines as a list."""
+    values = [value for _, value in json_values(text, label)]
+    if not values:
+        raise _not_json(label, text, 0, "it is empty")
+    return values if len(values) > 1 else values[0]
 
 
-class _PairsDecoder(rapidjson.Decoder):
-    def start_object(self) -> list[Any]:
-        return []
+def json_values(text: str, label: object) -> Iterator[tuple[int, Any]]:
+    """One value after another, each with the line where it ends. As JSON5, they may have comments and last commas."""
 
-    def end_object(self, pairs: list[Any]) -> tuple[Any, ...]:
-        return tuple(pairs)
+    def checked(escape: re.Match[str]) -> str:
+        if escape["stray"]:  # JSON5 would read C:\data as C:data.
+            raise _not_json(label, text, escape.start(), "write a backslash twice")
+        return r"\u003f" if escape["half"] else escape[0]  # A reply may be cut in the middle of an emoji.
+
+    text = _ESCAPE.sub(checked, text)
+    with suppress(pyjson5.Json5DecoderException):  # A large document is read twice as fast whole as from a stream.
+        yield text.rstrip().count("\n") + 1, pyjson5.decode(text, limits.JSON_DEPTH.most)
+        return
+    unread, line, start = iter(text), 1, 0
+    while True:
+        try:
+            value = pyjson5.decode_callback(next, limits.JSON_DEPTH.most, some=True, args=(unread, None))
+        except pyjson5.Json5NestingTooDeep:
+            raise InputError(limits.JSON_DEPTH.message(label)) from None
+        except pyjson5.Json5DecoderException as error:
+            if str(error.message).startswith("No JSON data"):
+                return
+            stray, position = getattr(error, "character", None), len(text) - length_hint(unread) - 1
+            if stray == "," and error.result is None and start:  # Between two values.
+                continue
+            fault = f"{text[position]!r} is out of place" if stray else "a closing quote or bracket is missing"
+            raise _not_json(label, text, position, fault) from None
+        end = len(text) - length_hint(unread)
+        line, start = line + text.count("\n", start, end), end
+        yield line, value
 
 
-def _lines_as_list(text: str) -> str | None:
-    """JSON Lines as a list, with each object still on its line. None for other text."""
-    lines = text.split("\n")
-    rows = [index for index, line in enumerate(lines) if line.strip() and not line.lstrip().startswith("//")]
-    are_objects = len(rows) > 1 and all(lines[index].lstrip().startswith("{") for index in rows)
-    if not (are_objects and lines[rows[0]].rstrip(", \t").endswith("}")):
-        return None
-    for index in rows:
-        lines[index] = lines[index].rstrip().removesuffix(",") + ("]" if index == rows[-1] else ",")
-    return "[" + "\n".join(lines)
-
-
-def _with_line(error: ValueError, text: str) -> str:
-    """RapidJSON counts bytes, and people lines."""
-
-    def place(offset: re.Match[str]) -> str:
-        lines = text.encode(errors="replace")[: int(offset[1])].decode(errors="ignore").split("\n")
-        return f"line {len(lines)} column {len(lines[-1]) + 1}"
-
-    return re.sub(r"Parse error at offset (\d+)", place, str(error)).rstrip(".")
+def _not_json(label: object, text: str, position: int, fault: str) -> InputError:
+    line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
+    return InputError(f"{label} is not valid JSON (line {line} column {column}: {fault}). Correct or export it again.")
 
 
 def read_toml(path: Path) -> dict[str, Any]:

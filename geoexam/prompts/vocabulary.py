@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import Field, PrivateAttr
 
 from geoexam.errors import InputError
-from geoexam.io.spelling import validated
+from geoexam.io.spelling import Several, validated
 from geoexam.io.text import field_name, file_called, read_toml, slug
 from geoexam.records import Record
 
@@ -18,8 +18,8 @@ class LabelClass(Record):
     name: str
     noun: str
     plural: str
-    aliases: tuple[str, ...] = ()
-    includes: tuple[str, ...] = ()
+    aliases: Several[str] = ()
+    includes: Several[str] = ()
     coloured: str
     surface: str
     point_size_m: float | None = Field(None, gt=0)

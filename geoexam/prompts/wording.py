@@ -11,7 +11,7 @@ from typing import Annotated
 from pydantic import Field
 
 from geoexam.errors import InputError
-from geoexam.io.spelling import validated
+from geoexam.io.spelling import Several, validated
 from geoexam.io.text import field_name, file_called, read_toml
 from geoexam.records import Record
 from geoexam.store import digest
@@ -26,7 +26,7 @@ _LATER_VARIANTS = ("pixels",)
 class Wording(Record):
     file: str
     version: int = 1
-    stems: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]]
+    stems: dict[str, Annotated[Several[str], Field(min_length=1)]]
     """Phrasings, by variant of the task."""
 
     @property

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from geoexam.errors import InputError
 from geoexam.geo import bands
 from geoexam.io import dates
+from geoexam.io.spelling import Keyword, Several
 from geoexam.io.text import field_name, slug
 from geoexam.records import Record
 from geoexam.settings.labels import AddedSources
@@ -37,9 +38,9 @@ class CatalogueSettings(Record):
     name: str = Field(pattern=r"^[\w-]+$")
     url: str = Field(min_length=1)
     collection: str | None = None
-    cities: tuple[CityId, ...] = ()
+    cities: Several[CityId] = ()
     asset: str | None = None
-    bands: tuple[str, ...] = ()
+    bands: Several[str] = ()
     dates: str | None = None
     license: str | None = None
     credit: str | None = None
@@ -68,7 +69,7 @@ class CatalogueSettings(Record):
 
 
 class SentinelHubSettings(Record):
-    deployment: Literal["commercial", "data_space"] = "commercial"
+    deployment: Keyword[Literal["commercial", "data_space"]] = "commercial"
     url: Address | None = None
     token_url: Address | None = None
     landsat8: bool = False
@@ -92,11 +93,11 @@ class ImagerySettings(Record):
     sentinel1: bool = True
     naip: bool = True
     openaerialmap: bool = True
-    beside_own: bool | tuple[CityId, ...] = False
+    beside_own: bool | Several[CityId] = False
 
     year: Year = 2023
-    earlier_years: bool | tuple[Year, ...] = True
-    landsat_years: bool | tuple[Year, ...] = True
+    earlier_years: bool | Several[Year] = True
+    landsat_years: bool | Several[Year] = True
     swir: bool = True
     seasons: bool = True
     cloudy: bool = True
@@ -105,7 +106,7 @@ class ImagerySettings(Record):
     max_cloud_share: float = Field(0.3, ge=0, le=1)
     max_tries: int = Field(10, ge=1)
     fine_sheets: int = Field(6, ge=1)
-    exclude: tuple[str, ...] = ()
+    exclude: Several[str] = ()
 
     planetary_computer: Address = "https://planetarycomputer.microsoft.com/api/stac/v1"
     planetary_computer_tokens: Address = "https://planetarycomputer.microsoft.com/api/sas/v1/token"
@@ -115,7 +116,7 @@ class ImagerySettings(Record):
     earth_search_collection: str = "sentinel-2-l2a"
     openaerialmap_url: Address = "https://api.imagery.hotosm.org/stac"
     sentinel_hub: SentinelHubSettings = SentinelHubSettings()
-    catalogues: tuple[CatalogueSettings, ...] = ()
+    catalogues: Several[CatalogueSettings] = ()
     sources: AddedSources = ()
 
     @field_validator("sentinel2")

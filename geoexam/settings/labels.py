@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator
 
+from geoexam.io.spelling import Several
 from geoexam.records import Record
 
 
@@ -28,7 +29,7 @@ def _address(*placeholders: str) -> AfterValidator:
 
 
 Address = Annotated[str, _address()]
-AddedSources = Annotated[tuple[str, ...], Field(exclude_if=lambda names: not names)]
+AddedSources = Annotated[Several[str], Field(exclude_if=lambda names: not names)]
 """Of packages and the workspace, by name. It is not written while empty, so older inputs keep their hashes."""
 
 

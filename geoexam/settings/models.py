@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
+from geoexam.io.spelling import Keyword, Several
 from geoexam.records import Record
 
 
@@ -23,7 +24,7 @@ class Endpoint(Record):
     max_output_tokens: int = Field(8192, ge=1)
     temperature: float | None = Field(None, ge=0, le=2)
     reasoning_effort: str | None = None
-    image_detail: Literal["auto", "low", "high"] = "auto"
+    image_detail: Keyword[Literal["auto", "low", "high"]] = "auto"
     schema_in_prompt: bool = False
     timeout_s: float = Field(600, gt=0, le=86400)
     retries: int = Field(5, ge=0, le=20)
@@ -56,9 +57,9 @@ class Endpoint(Record):
 class ModelSettings(Record):
     budget_usd: float | None = Field(None, ge=0, allow_inf_nan=False)
     writer: Endpoint | None = None
-    checkers: tuple[Endpoint, ...] = ()
+    checkers: Several[Endpoint] = ()
     text_only: Endpoint | None = None
-    examinees: tuple[Endpoint, ...] = ()
+    examinees: Several[Endpoint] = ()
 
     @property
     def endpoints(self) -> list[Endpoint]:

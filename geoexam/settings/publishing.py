@@ -4,6 +4,7 @@ import datetime
 
 from pydantic import Field
 
+from geoexam.io.spelling import Several
 from geoexam.records import Record
 
 PUBLISHING = "publishing.json"
@@ -11,11 +12,11 @@ PUBLISHING = "publishing.json"
 
 
 class PublishingSettings(Record):
-    authors: tuple[str, ...] = ()
+    authors: Several[str] = ()
     url: str = Field("", pattern=r"^(https?://[^\s{}<>`\\]+)?$")
     doi: str = Field("", pattern=r"^(10\.[^\s{}`\\]+/[^\s{}`\\]+)?$")
     date: datetime.date | None = None
     """Stated and never read from the clock, so that a release repeats."""
     license: str = ""
     allow_non_commercial: bool = True
-    open_licenses: tuple[str, ...] = ()
+    open_licenses: Several[str] = ()

@@ -5,11 +5,12 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from geoexam.io.spelling import Keyword
 from geoexam.records import Record
 
 
 class RunSettings(Record):
-    engine: Literal["prefect", "inline"] = "prefect"
+    engine: Keyword[Literal["prefect", "inline"]] = "prefect"
     workers: int = Field(2, ge=1, le=256)
     dask_scheduler: str = ""
 

@@ -1,15 +1,16 @@
 """The settings of the model-assisted builder."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
+from geoexam.io.text import slug
 from geoexam.records import Record
 
 
 class SamSettings(Record):
     assist: bool = True
-    backend: Literal["sam2", "segment-anything"] = "sam2"
+    backend: Annotated[Literal["sam2", "segment-anything"], BeforeValidator(lambda name: slug(str(name)))] = "sam2"
     weights: str = ""
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     max_images: int = Field(8, ge=1)

@@ -1,9 +1,10 @@
 """The settings under [scoring]."""
 
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
+from geoexam.io.spelling import Keyword
 from geoexam.records import Record
 
 BoxScale = Literal["auto", "pixels", 1, 100, 1000]
@@ -11,13 +12,8 @@ BoxOrder = Literal["auto", "xyxy", "yxyx", "xywh"]
 
 
 class ScoringSettings(Record):
-    box_scale: BoxScale = "auto"
+    box_scale: Keyword[BoxScale] = "auto"
     blank_similarity: float = Field(0.8, gt=0, le=1)
-    blank_credit: Literal["share", "all"] = "share"
+    blank_credit: Keyword[Literal["share", "all"]] = "share"
     similarity_model: str = Field("Xenova/all-MiniLM-L6-v2", min_length=1)
-    box_order: BoxOrder = "auto"
-
-    @field_validator("box_scale", mode="before")
-    @classmethod
-    def _quoted_number(cls, value: Any) -> Any:
-        return int(value) if isinstance(value, str) and value.isdecimal() else value
+    box_order: Keyword[BoxOrder] = "auto"

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import rapidjson
+
 from geoexam.errors import InputError
 from geoexam.io.tables import decimal_mark, find_column, is_missing, parse_count, read_table, table_text
 from geoexam.io.text import locate, one_line, parse_json
@@ -76,7 +78,7 @@ def _entries(given: str, colours: bool, kind: str, fix: str) -> list[Entry]:
             raise InputError(f"The {kind}'s entry {bad!r} is not one value and one class. {fix}")
         return list(map(_split, pairs))
     if text[:1] in ("{", "[") or (not is_typed and path.suffix.lower() == ".json"):
-        rows = _json_rows(parse_json(text, label, as_pairs=True))
+        rows = _json_rows(_json_pairs(text, label, fix))
     elif pairs := _pair_lines(text):
         return list(map(_split, pairs))
     else:
@@ -113,6 +115,23 @@ def _split(pair: str) -> Entry:
 
 def _in_order(one: str, other: str) -> Entry:
     return (other, one) if _is_name(one) and not _is_name(other) else (one, other)
+
+
+class _PairsDecoder(rapidjson.Decoder):
+    def start_object(self) -> list[Any]:
+        return []
+
+    def end_object(self, pairs: list[Any]) -> tuple[Any, ...]:
+        return tuple(pairs)
+
+
+def _json_pairs(text: str, label: str, fix: str) -> Any:
+    """`parse_json` names faults and holds the limits, but keeps only the last of a repeated key."""
+    parse_json(text, label)
+    try:
+        return _PairsDecoder(parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS)(text)
+    except ValueError as error:
+        raise InputError(f"{label} is not valid JSON. {error} {fix}") from None
 
 
 def _json_rows(document: Any) -> list[dict[str, str]]:
