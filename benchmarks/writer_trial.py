@@ -4,7 +4,7 @@
 
 A loopback endpoint writes each request that has no reply to FOLDER/ROLE/NAME/: `request.md`, `schema.json` and its
 images. Put a `reply.json` beside them and run it again, until nothing waits. Let whoever answers for `writer` answer
-for no other role, and keep `text_only` from the images. Its repeated tries at true or false, or at blanks, are one file.
+for no other role, and keep `text_only` from the images. Its tries at true or false, or at blanks, are one file.
 """
 
 import base64
