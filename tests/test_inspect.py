@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from geoexam.answers.items import prompt_of
+from geoexam.answers.predictions import read_predictions
 from geoexam.scoring.readers import read_benchmark
 from tests.support.exams import right_reply
 from tests.support.exports import mixed_release
@@ -65,6 +66,6 @@ def test_inspect_runs_the_export_and_scores_as_geoexam_does(geoexam, town, tmp_p
     assert scored == {item.id: float(item.format != "mask") for item in items if item.split == "dev"}
 
     (tmp_path / "model.jsonl").write_text(run("task.py", found["log"]))
-    assert geoexam("score", release, tmp_path / "model.jsonl", "--json").json["missing"] == 0
+    assert read_predictions(tmp_path / "model.jsonl").responses.keys() == {item.id for item in items}
     own = geoexam("score", release, tmp_path / "model.jsonl", "--split", "dev", "--json").json
     assert (found["metrics"]["mean"], found["metrics"]["macro"]) == pytest.approx((own["overall"], own["macro"]))

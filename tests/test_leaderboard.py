@@ -137,9 +137,11 @@ def test_open_answers_agree_by_their_own_rule_and_a_loose_box_is_no_rival(tmp_pa
     assert ranked(items, {f"m{n}": model(n / 200) for n in range(5)}, tmp_path).suspects == ("q0",)
 
 
-def test_weak_models_that_agree_accuse_no_key(tmp_path):
+def test_weak_models_that_agree_accuse_no_key_and_no_level(tmp_path):
     replies = {f"blind{n}": lambda item: "A" for n in range(6)} | {f"able{n}": right_reply for n in range(3)}
     assert ranked(perfect_sets(20), replies, tmp_path).suspects == ()
+    items = [replace(item, level="hard" if item.key == ("A",) else "easy") for item in perfect_sets(20)]
+    assert ranked(items, {"blind": replies["blind0"]}, tmp_path).level_steps == ()
 
 
 def test_levels_are_compared_within_tasks(tmp_path):

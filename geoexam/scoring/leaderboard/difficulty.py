@@ -16,7 +16,7 @@ class LevelStep(Record):
     easier: str
     harder: str
     drop: float
-    """Of the models' mean score above chance, within a task."""
+    """Of the able models' mean score above chance, within a task."""
     interval: Interval
     p_corrected: float
     verdict: Literal["holds", "reversed", "unclear"]

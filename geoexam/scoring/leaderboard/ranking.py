@@ -99,7 +99,7 @@ def _findings(
         models=tuple(entrants),
         humans=_pooled(marked.of_examinees(of_people)),
         differences=tuple(overall.leads(names)),
-        level_steps=tuple(level_steps(sheet)),
+        level_steps=tuple(level_steps(sheet.of_examinees(able))),
         suspects=tuple(one.id for one in found),
         suspicions=tuple(found),
         notes=tuple(_notes(entrants, len(able))),
@@ -141,5 +141,7 @@ def _notes(models: Sequence[Entrant], able: int) -> Iterable[str]:
             )
         if model.unknown_ids:
             yield f"Ignored {counted(model.unknown_ids, 'prediction')} of {model.name} with an unknown id."
-    if able < FEWEST_MODELS:
+    if not able:
+        yield "No model is shown to beat chance, so neither the keys nor the levels were checked."
+    elif able < FEWEST_MODELS:
         yield f"No keys were checked: that takes {FEWEST_MODELS} models that beat chance, and here {able} did."

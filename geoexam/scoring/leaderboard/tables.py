@@ -165,7 +165,7 @@ def _table(header: list[str], rows: list[list[str]], below: list[list[str]], cap
             r"% Needs \usepackage{booktabs}.",
             r"\begin{table*}",
             r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
-            rf"\caption{{{caption}}}",
+            rf"\caption{{{caption}}}\smallskip",
             rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}",
             *(r"\toprule", *lines([header]), r"\midrule", *lines(rows), r"\midrule", *lines(below), r"\bottomrule"),
             r"\end{tabular}",
