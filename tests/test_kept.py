@@ -1,6 +1,8 @@
 """Reviewed, released and paid questions stay for as long as what they rest on does, and no longer."""
 
+import json
 import shutil
+from collections import Counter
 from dataclasses import replace
 from random import Random
 
@@ -11,9 +13,15 @@ from shapely import affinity
 
 import geoexam as api
 from geoexam.builders import TASKS, retired
+from geoexam.builders.answering_again import Examiner
+from geoexam.builders.candidates import built_batches
+from geoexam.cities import find_city
 from geoexam.geo import ground
+from geoexam.records import Written
+from geoexam.release.finding import locator
 from geoexam.review.settling import settle
 from geoexam.review.verdicts.entries import content_of
+from geoexam.sources.inputs import own_inputs
 from tests.support import town as drawn
 from tests.support.kept import assert_cut_again_as_stored, with_other_builders
 from tests.support.releases import assert_full_sets, contents, questions_of
@@ -62,6 +70,10 @@ class Exam:
         assert_full_sets(questions_of(release.folder))
         return {one.id: one for one in release.questions}
 
+    def answered_again(self, question):
+        inputs = own_inputs(self.workspace, find_city(self.workspace, "town"))
+        return Examiner(self.workspace, inputs, locator(self.workspace)).examine(question)
+
     def showing(self, outline):
         spot = drawn.lonlat(outline.buffer(0.5))
         return {one.id for one in self.questions if spot.intersects(ground.patches_of(one.provenance)[0])}
@@ -74,6 +86,11 @@ def exam(reviewed, tmp_path):
 
 def keys(questions):
     return {one.id: one.answer for one in questions}
+
+
+def with_evidence(question, **changes):
+    evidence = question.provenance.evidence.model_copy(update=changes)
+    return question.model_copy(update={"provenance": question.provenance.model_copy(update={"evidence": evidence})})
 
 
 def counted_house(exam):
@@ -155,6 +172,16 @@ def test_a_deleted_footprint_reopens_what_counted_it_and_undoing_that_restores_t
     assert keys(exam.release().values()).items() >= keys(exam.questions).items()
 
 
+def test_a_written_question_is_lost_with_the_infrared_that_its_writer_saw(exam):
+    question = next(one for one in exam.questions if one.task == "attribute_recognition")
+    written = with_evidence(question, written=Written(author="writer", reply="evidence/reply.json"))
+    assert exam.answered_again(written).question
+    pixels = drawn.pixels(seed=SEED)
+    pixels[3] //= 2
+    exam.photograph(pixels)
+    assert exam.answered_again(question).question and not exam.answered_again(written).question
+
+
 @pytest.mark.heavy
 def test_a_moved_outline_gives_its_box_another_key_under_the_same_id(exam):
     question = next(one for one in exam.questions if one.task == "visual_grounding")
@@ -181,6 +208,84 @@ def test_a_mask_keeps_its_review_when_only_a_neighbour_is_edited(exam):
     kept = exam.release()[question.id]
     assert kept.provenance.evidence.objects != question.provenance.evidence.objects
     assert content_of(kept) == content_of(question) and all(one["current"] for one in kept.provenance.reviews)
+
+
+def test_a_mask_is_reopened_when_its_words_come_to_fit_another_object(exam):
+    question = next(one for one in exam.questions if one.format == "mask" and len(one.provenance.evidence.objects) == 1)
+    view = shapely.box(*question.provenance.chips[0].bounds)
+    (house,) = (one for one in HOUSES if one.intersects(view))
+    large = affinity.rotate(house, 180, view.centroid)
+    exam.label([*HOUSES, affinity.scale(large, 2, 2)])
+    stored = exam.answered_again(with_evidence(question, asked={"by": "largest"})).question
+    assert not exam.answered_again(stored).has_new_key
+    exam.label(HOUSES)
+    answered = exam.answered_again(stored)
+    assert answered.question and answered.has_new_key
+
+
+def test_a_change_is_lost_when_corrected_dates_turn_it_round(exam):
+    question = next(one for one in exam.questions if one.task == "attribute_recognition")
+    options = api.ImageryOptions(("red", "green", "blue", "nir"), "2024-09-01", "CC0-1.0")
+    other = drawn.write_raster(exam.files / "later.tif", drawn.pixels(seed=SEED)[::-1])
+    api.add_imagery(exam.workspace, "town", [other], options)
+    (chip,) = question.provenance.chips
+    chips = chip, chip.model_copy(update={"datetime": "2024-09-01", "pixels": ""})
+    pair = question.model_copy(update={"provenance": question.provenance.model_copy(update={"chips": chips})})
+    exam.photograph(drawn.pixels(seed=SEED), date="2024-07-01")
+    assert exam.answered_again(pair).question
+    exam.photograph(drawn.pixels(seed=SEED), date="2024-10-01")
+    assert not exam.answered_again(pair).question
+
+
+def test_a_reviewed_refill_stays_when_its_set_would_now_take_another_spare(exam, monkeypatch):
+    batches = (batch for _, own in built_batches(exam.workspace) for batch in own)
+    spares = Counter(id for batch in batches for spare in batch.spares for id in spare.stands_in_for)
+    rejected = next(one for one in exam.questions if one.format == "box" and spares[one.id] > 1)
+    api.reopen(exam.workspace, [rejected.id])
+    record(exam.root, [rejected], "reject")
+    (refill,) = accept_all(exam.root)
+    task, bounds = TASKS[refill.task], refill.provenance.chips[0].bounds
+
+    def propose(site):
+        return (one for one in task.propose(site) if isinstance(one, api.Drop) or one.windows[0].bounds != bounds)
+
+    monkeypatch.setitem(TASKS, task.name, replace(task, propose=propose))
+    (exam.root / "builders" / "upgrade.py").write_text(f"# {exam.root}")
+    assert exam.build().kept == len(exam.questions)
+    assert exam.release().keys() == keys([*exam.questions, refill]).keys() - {rejected.id}
+
+
+@pytest.mark.heavy
+def test_a_lost_box_gives_way_to_one_in_its_own_part_of_the_image(exam):
+    def quadrant(question):
+        return tuple(np.add(question.answer[:2], question.answer[2:]) > 1)
+
+    question = next(one for one in exam.questions if one.format == "box" and quadrant(one) == (False, True))
+    pixels, (left, _, _, top) = drawn.pixels(seed=SEED), question.provenance.chips[0].bounds
+    pixels[:, int((drawn.ORIGIN[1] - top) / drawn.GSD) + 2, int((left - drawn.ORIGIN[0]) / drawn.GSD) + 2] = 9
+    exam.photograph(pixels)
+    assert question.id in exam.build().lost["imagery_changed"]
+    assert [quadrant(one) for one in waiting(exam.root) if one.format == "box"] == [quadrant(question)]
+
+
+@pytest.mark.heavy
+def test_a_reworded_question_is_reported_under_its_last_id_alone(exam):
+    question, _ = counted_house(exam)
+    api.reopen(exam.workspace, [question.id])
+    record(exam.root, [question], "correct", stem="Count the buildings in the yellow outline.")
+    settle(exam.workspace)
+    (reworded,) = (one for one in accept_all(exam.root) if one.images == question.images)
+    sibling = next(one for one in exam.questions if one.siblings == question.siblings and one is not question)
+    exam.photograph(drawn.pixels(seed=SEED)[:, ::-1])
+    lost = exam.build().lost["imagery_changed"]
+    assert reworded.id in lost and sibling.id not in lost and len(lost) == len(exam.questions)
+
+
+def test_the_reviews_of_a_removed_city_are_reported(exam):
+    drawn.add_town(exam.workspace, exam.files, "other", origin=(701_000, 5_003_000), labels=False)
+    cities = json.loads((path := exam.root / "cities.geojson").read_text())
+    path.write_text(json.dumps(cities | {"features": cities["features"][1:]}))
+    assert exam.build().lost == {"city_removed": tuple(sorted(keys(exam.questions)))}
 
 
 @pytest.mark.heavy

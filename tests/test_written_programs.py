@@ -9,7 +9,9 @@ from functools import cache
 
 import numpy as np
 import pytest
+from rasterio.transform import from_origin
 
+import geoexam as api
 from geoexam import InputError
 from geoexam.builders.gpt_collaboration.asking import Cast
 from geoexam.builders.gpt_collaboration.scenarios.commissions import Commissioner
@@ -19,6 +21,8 @@ from geoexam.models import client
 from geoexam.programs.interpreter import OPERATIONS, marks_in, operation
 from geoexam.programs.masks import Mask
 from geoexam.programs.stage import oriented
+from geoexam.review.verdicts.entries import Withdrawal
+from geoexam.review.verdicts.ledger import append
 from geoexam.settings.models import ModelSettings
 from geoexam.settings.writing import WritingSettings
 from tests.support import landscape, town
@@ -287,6 +291,34 @@ def test_a_paid_scenario_outlives_the_cache_and_a_change_of_request(geoexam, rel
     geoexam("release", "0.1.0", "--draft", "-C", root)
     geoexam("verify", "0.1.0", "-C", root)
     assert by_the_writer(root / "releases" / "0.1.0") == by_the_writer(released / "releases" / "0.1.0")
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("corner_is", ["withdrawn", "retouched"])
+def test_the_writers_pictures_go_when_ground_in_them_does(geoexam, released, server, tmp_path, corner_is):
+    root = shutil.copytree(released, tmp_path / "workspace")
+    workspace, before = api.open_workspace(root), api.open_release("0.1.0", root)
+    paid = [one for one in before.questions if one.provenance.evidence.scenario]
+    pictures = {name for name in paid[0].provenance.evidence.scenario.files if name.endswith(".png")}
+    whole = paid[0].provenance.chips[0]
+    if corner_is == "withdrawn":
+        left, bottom, *_ = whole.part_of
+        chip = whole.model_copy(update={"bounds": (left, bottom, left + whole.gsd_m, bottom + whole.gsd_m)})
+        append(workspace, [Withdrawal(image="images/a-corner.png", chips=(chip,), at="2030", reason="private")])
+    else:
+        day = whole.datetime[:10]
+        pixels = landscape.pixels(landscape.classes(int(day >= "2023")))
+        pixels[:, -1, 0] //= 2
+        placed = town.CRS, from_origin(*landscape.ORIGIN, landscape.GSD, landscape.GSD)
+        options = api.ImageryOptions(landscape.BANDS, day, "CC0-1.0", sensor="sentinel-2", scale=1e-4)
+        api.add_imagery(
+            workspace, "lakes", [town.write_raster(tmp_path / f"lakes_{day}.tif", pixels, *placed)], options
+        )
+        server.respond = lambda chat: refusal()
+        geoexam("build", "-C", root, "--task", TASK)
+    after = api.cut_release(workspace, "0.2.0", draft=True)
+    assert api.verify(after).problems == () and {one.id for one in paid} <= {one.id for one in after.questions}
+    assert pictures and pictures.isdisjoint(after.manifest.files)
 
 
 @pytest.mark.heavy

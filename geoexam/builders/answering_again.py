@@ -17,6 +17,7 @@ from geoexam.builders.questions import key_of
 from geoexam.builders.recutting import IMAGERY_CHANGED, LABELS_CHANGED, Recutter, chips_of, plans_beside
 from geoexam.builders.registry import Task
 from geoexam.builders.site import Site
+from geoexam.builders.stored_questions import without_backdrop
 from geoexam.builders.views import image_name, render
 from geoexam.facts import Drop, Facts, Truth
 from geoexam.geo import ground
@@ -106,7 +107,8 @@ class Examiner:
                 self.recutter.source(window.mosaic).store(self.workspace.store)
         else:
             store_evidence(facts, self.workspace.store)
-        stored = stored.model_copy(update={"provenance": new.model_copy(update={"evidence": facts.evidence})})
+        evidence = facts.evidence if _pixels(old) == _pixels(new) else without_backdrop(facts.evidence)
+        stored = stored.model_copy(update={"provenance": new.model_copy(update={"evidence": evidence})})
         if isinstance(stored, Single):
             said = {"label": truth.label, "near": tuple(sorted(truth.near)), "explanation": truth.explanation}
             return Answered(single=stored.model_copy(update=said), changed=changed)
@@ -124,7 +126,7 @@ class Examiner:
         if truth.near & set(question.options) - {truth.label}:
             return Answered(changed=changed or "task_changed")
         if format_named(question.format).key_is_file:
-            is_same = _outlines_of(truth, old) == _outlines_of(truth, question.provenance)
+            is_same = _old_target(task, old, facts) == _outlines_of(truth, question.provenance)
         else:
             is_same = (
                 np.allclose(key, question.answer, 0, 1.5e-4) if question.format == "box" else key == question.answer
@@ -178,12 +180,34 @@ def _shows_the_same(stored: Question | Single, facts: Facts) -> bool:
 
 
 def _wording_holds(old: Provenance, new: Provenance) -> bool:
-    """A model's text rests on all that it was shown, and a program on several dates names them in its stem."""
-    if old.evidence.written and old.evidence.grids != new.evidence.grids:
+    """A model's text rests on all that it saw. A stem says which date is the earlier, and a program's names them."""
+    if old.evidence.written and not _writer_would_see_the_same(old, new):
         return False
-    names_dates = old.evidence.written or (old.evidence.program and len(chips_of(old)) > 1)
     days = [[(chip.datetime or "")[:10] for chip in chips_of(one)] for one in (old, new)]
-    return not names_dates or days[0] == days[1]
+    if old.evidence.written or (old.evidence.program and len(chips_of(old)) > 1):
+        return days[0] == days[1]
+    orders = [[sorted(own).index(day) for day in own] for own in days]
+    return orders[0] == orders[1]
+
+
+def _writer_would_see_the_same(old: Provenance, new: Provenance) -> bool:
+    """It also saw infrared and any withheld view, and those pictures are released. A further band changes neither."""
+    pairs = zip(chips_of(old), chips_of(new), strict=True)
+    changed = [(was, now) for was, now in pairs if was.pixels != now.pixels]
+    has_more_bands = all(was in old.chips and set(was.bands) < set(now.bands) for was, now in changed)
+    return has_more_bands and old.evidence.grids == new.evidence.grids
+
+
+def _pixels(provenance: Provenance) -> list[str]:
+    return [chip.pixels for chip in chips_of(provenance)]
+
+
+def _old_target(task: Task, old: Provenance, now: Facts) -> list[object] | None:
+    """A mask is not stored, and with other labels the same words may fit another object."""
+    try:
+        return _outlines_of(task.answer(Facts(old.evidence, now.cutouts, old.builder.rules, now.grids)), old)
+    except Drop:
+        return None
 
 
 def _outlines_of(truth: Truth, provenance: Provenance) -> list[object]:

@@ -1,6 +1,6 @@
 """Looks for images that can take a lost question's place, under its stem and options, so that its siblings stay."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import suppress
 from itertools import islice
 
@@ -37,21 +37,23 @@ def stands_in(single: Single, gone: Question, wording: Wording) -> bool:
     return _has_its_option(single.label, gone) and wording.can_say(stem, new.variant, single.slots)
 
 
-def find_stand_ins(examiner: Examiner, gone: Question, in_use: Sequence[Question]) -> list[Single]:
-    """On ground that none of the questions `in_use` has."""
+def find_stand_ins(examiner: Examiner, gone: Question, in_use: Sequence[Question], places: Set[str]) -> list[Single]:
+    """On ground that none of the questions `in_use` has, and with its target in none of its siblings' `places`."""
     candidates, store = examiner.candidates, examiner.workspace.store
     task, evidence = candidates.catalogue.tasks.get(gone.task), gone.provenance.evidence
     if task is None or task.across_cities or evidence.written or task.lacks(examiner.inputs):
         return []
     recipe = candidates.recipe(task)
-    key = digest(candidates.key_of(task, __name__), recipe.wording, gone.id, sorted(one.id for one in in_use))
+    ids = sorted(one.id for one in in_use)
+    key = digest(candidates.key_of(task, __name__), recipe.wording, gone.id, ids, sorted(places))
     found = store.get("stand_ins", key, _Found)
     if found is None or not all(
         examiner.locate(name).is_file() for one in found.singles for name in one.provenance.files
     ):
         search = _under_the_same_marks if evidence.program else _among_the_proposals
+        elsewhere = (one for one in search(examiner, recipe, gone, in_use) if one.label not in places)
         with rasterio.Env():
-            found = _Found(singles=tuple(islice(search(examiner, recipe, gone, in_use), _ENOUGH)))
+            found = _Found(singles=tuple(islice(elsewhere, _ENOUGH)))
         store.put("stand_ins", key, found)
     return list(found.singles)
 

@@ -50,6 +50,14 @@ def require_drawable(evidence: Evidence, name: str) -> None:
         limits.IMAGE_SIDE.require(view.size_px * max(1, len(view.panels) // 2), f"An image of {name}", DamagedRelease)
 
 
+def without_backdrop(evidence: Evidence) -> Evidence:
+    """Less the pictures of the whole mosaic that a program's writer saw, for when some of it may no longer be shown."""
+    if (scenario := evidence.scenario) is None:
+        return evidence
+    files = tuple(name for name in scenario.files if name.endswith(".json"))
+    return evidence.model_copy(update={"scenario": scenario.model_copy(update={"files": files})})
+
+
 def misnamed_raster(facts: Facts) -> str | None:
     """The first file of the evidence that does not hold the values that its name is a hash of."""
     held: list[tuple[Chip | Grid, np.ndarray]] = [(one.chip, one.stacked()) for one in facts.cutouts if not one.whole]

@@ -6,7 +6,7 @@ from rasterio.features import geometry_mask
 from rasterio.transform import from_bounds
 
 from geoexam.builders.questions import has_key
-from geoexam.builders.stored_questions import by_shared_evidence, open_facts
+from geoexam.builders.stored_questions import by_shared_evidence, open_facts, without_backdrop
 from geoexam.facts import Drop
 from geoexam.geo import ground, quality
 from geoexam.geo.chips import geotiff, raster_name, read_geotiff
@@ -40,7 +40,7 @@ class _Blanker:
         chips, withheld = self._chips(old.chips), self._chips([*filter(None, [old.evidence.withheld])])
         if chips == old.chips and all(one == old.evidence.withheld for one in withheld):
             return question
-        evidence = old.evidence.model_copy(update={"withheld": next(iter(withheld), None)})
+        evidence = without_backdrop(old.evidence).model_copy(update={"withheld": next(iter(withheld), None)})
         new = question.model_copy(update={"provenance": old.model_copy(update={"chips": chips, "evidence": evidence})})
         facts, task = open_facts(new, self.cut.locate), self.cut.catalogue.answering(old.builder)
         truth = self.cut.catalogue.truth_of(old.builder, facts)

@@ -16,6 +16,9 @@ from geoexam.review.verdicts.entries import content_of
 from geoexam.review.verdicts.mending import Lineage, Mender
 from geoexam.workspace import Workspace
 
+_Shown = tuple[str, tuple[str, ...]]
+"""A task and images. Rewording changes ids, and leaves these."""
+
 
 class Carrier:
     """Where the cities' `batches` hold a kept set they stand for it, and its pixels need not be read."""
@@ -27,19 +30,21 @@ class Carrier:
         self._batches = [mender.mend_batch(batch) for batch in batches]
         self._examiners = {inputs.city.id: Examiner(workspace, inputs, mender.locate) for inputs in cities}
         self._built, self._built_sets = dict(mender.lineages), dict(mender.sets)
-        self._homes: dict[tuple[str, tuple[str, ...]], Lineage] = {}
-        """By task and images, the lineage that has them. Rewording changes ids, and leaves these."""
+        self._homes: dict[_Shown, Lineage] = {}
+        self._sound: dict[_Shown, list[set[_Shown]]] = defaultdict(list)
+        """The kept sets that need no mending, under each of their members."""
         self.answers: dict[str, Answered] = {}
         """By the content that was stored."""
 
     def carry(self, kept: Sequence[KeptSet]) -> list[Lineage]:
         """What has become of each. Of two with an image in common the older stands, unless a member has changed."""
         homes = [self._built_home(one.questions) for one in kept]
-        self._examine([one for one, home in zip(kept, homes, strict=True) if home is None])
-        is_whole = [
-            home is not None or not any(map(self._is_changed, one.questions))
-            for one, home in zip(kept, homes, strict=True)
-        ]
+        for one, holds in zip(kept, self._are_whole(kept, homes), strict=True):
+            if holds and not any(map(self.mender.is_out, one.questions)):
+                for shown in (members := _shown(one.questions)):
+                    self._sound[shown].append(members)
+        homes = [None if home and self._displaced_by(home) else home for home in homes]
+        is_whole = self._are_whole(kept, homes)
         places = range(len(kept))
         carried = {place: self._adopt(kept[place], homes[place]) for place in places if is_whole[place]}
         in_use = [one for set_ in kept for one in set_.questions if not self._is_outdated(one)]
@@ -72,6 +77,18 @@ class Carrier:
         """Candidates with every id of a set whose options have changed hands."""
         home = self._built.get(kept.questions[0].id)
         return home if home and self._holds(home, kept) and any(map(self._is_outdated, kept.questions)) else None
+
+    def _are_whole(self, kept: Sequence[KeptSet], homes: Sequence[Lineage | None]) -> list[bool]:
+        pairs = list(zip(kept, homes, strict=True))
+        self._examine([one for one, home in pairs if home is None])
+        return [home is not None or not any(map(self._is_changed, one.questions)) for one, home in pairs]
+
+    def _displaced_by(self, lineage: Lineage) -> set[_Shown]:
+        """The members of sound sets that its refill would break up: one that another spare has filled, or lent one."""
+        now, known = _shown(lineage.now), _shown(lineage.history.values())
+        if lineage.broken or now <= _shown(lineage.built):
+            return set()
+        return set().union(*(members for one in now for members in self._sound.get(one, ()) if not members <= known))
 
     def _examine(self, kept: Sequence[KeptSet]) -> None:
         expected: list[Question | Single] = [question for one in kept for question in one.questions]
@@ -124,10 +141,14 @@ class Carrier:
         spares = [self._spares(kept, place) if needs_spares else [] for place in range(len(members))]
         gone = [place for place, one in enumerate(members) if content_of(one) in self.mender.outdated]
         if len(gone) == len(members):  # No review would be saved.
-            return self.mender.carry(tuple(members), [()] * len(members))
+            return self.mender.carry(self.mender.mended(tuple(members), [()] * len(members)))
         for place in gone:
-            spares[place] += self._stand_ins(members[place], in_use)
-        return self.mender.carry(tuple(members), spares)
+            spares[place] += self._stand_ins(members[place], members, in_use)
+        task = members[0].task
+        while displaced := self._displaced_by(lineage := self.mender.mended(tuple(members), spares)):
+            is_superseded = not displaced.isdisjoint(_shown(members))
+            spares = [[one for one in own if not (is_superseded or (task, one.images) in displaced)] for own in spares]
+        return self.mender.carry(lineage)
 
     def _as_it_stands(self, stored: Question) -> Question:
         """With the same key, its verdicts stay bound to it, although a mask's content takes in its neighbours."""
@@ -161,6 +182,12 @@ class Carrier:
             singles[batch.task] += batch.singles
         return singles
 
-    def _stand_ins(self, gone: Question, in_use: Sequence[Question]) -> list[Single]:
-        examiner = self._examiners.get(gone.city)
-        return find_stand_ins(examiner, gone, [one for one in in_use if one.task == gone.task]) if examiner else []
+    def _stand_ins(self, gone: Question, members: Sequence[Question], in_use: Sequence[Question]) -> list[Single]:
+        if (examiner := self._examiners.get(gone.city)) is None:
+            return []
+        places = self.mender.places_taken(one for one in members if not self.mender.is_out(one))
+        return find_stand_ins(examiner, gone, [one for one in in_use if one.task == gone.task], places)
+
+
+def _shown(questions: Iterable[Question]) -> set[_Shown]:
+    return {(one.task, one.images) for one in questions}

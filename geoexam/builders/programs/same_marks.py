@@ -13,6 +13,7 @@ from geoexam.builders.programs.setting import Setting
 from geoexam.builders.programs.staging import Staged
 from geoexam.builders.questions import has_key
 from geoexam.builders.site import Site
+from geoexam.builders.stored_questions import without_backdrop
 from geoexam.builders.views import image_name, render
 from geoexam.facts import Drop
 from geoexam.programs.evidence import Reading, ground_of
@@ -33,7 +34,7 @@ class SameMarks(SetWriter):
     def singles(self, staged: Staged, gone: Question) -> Iterator[Single]:
         """One for each key that could take the place of `gone`. Raises `Drop` if the stage gives no view."""
         evidence, side = (
-            gone.provenance.evidence.model_copy(update={"corrections": ()}),
+            without_backdrop(gone.provenance.evidence).model_copy(update={"corrections": ()}),
             gone.provenance.chips[0].side_px,
         )
         program = evidence.program
@@ -62,7 +63,12 @@ class SameMarks(SetWriter):
             if sibling.split == gone.split:
                 for source in staged.sources:
                     source.store(self.store)
-                chips = tuple(one.chip for one in facts.cutouts)
+                today = {"version": self.recipe.task.version, "rules": facts.rules}
+                own = {
+                    "chips": tuple(one.chip for one in facts.cutouts),
+                    "evidence": facts.evidence,
+                    "builder": gone.provenance.builder.model_copy(update=today),
+                }
                 return Single(
                     city=gone.city,
                     split=gone.split,
@@ -72,6 +78,6 @@ class SameMarks(SetWriter):
                     siblings=0,
                     label=truth.label,
                     explanation=truth.explanation,
-                    provenance=gone.provenance.model_copy(update={"chips": chips, "evidence": facts.evidence}),
+                    provenance=gone.provenance.model_copy(update=own),
                 )
         return None

@@ -1,7 +1,7 @@
 """Brings sibling sets up to date with their reviews: corrects them, refills them from spares, or finds them broken."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -69,7 +69,7 @@ class Mender:
                 spares[id].append(spare.single)
         spare_images = {spare.single.images for spare in batch.spares}
         while True:  # Again whenever a spare has failed in one set, since another may have taken it already.
-            lineages = [self._mended(built, [spares[one.id] for one in built]) for built in batch.sets]
+            lineages = [self.mended(built, [spares[one.id] for one in built]) for built in batch.sets]
             tried = (one for lineage in lineages for one in lineage.history.values() if one.images in spare_images)
             failed = {(one.task, one.images) for one in tried if self.is_out(one) and not self._is_reworded(one)}
             if failed <= self._failed_spares:
@@ -84,9 +84,9 @@ class Mender:
             update={"sets": sets, "funnel": batch.funnel + Funnel(dropped=swapped if replaced else {})}
         )
 
-    def carry(self, stored: SiblingSet, spares: Sequence[Sequence[Single]]) -> Lineage:
+    def carry(self, lineage: Lineage) -> Lineage:
         """Takes in a set that the cities no longer give. It goes before any candidate that has one of its ids."""
-        self._adopt(lineage := self._mended(stored, spares))
+        self._adopt(lineage)
         self.lineages |= {} if lineage.broken else dict.fromkeys(lineage.places, lineage)
         return lineage
 
@@ -96,7 +96,7 @@ class Mender:
             lineage.places.setdefault(question.id, place)
             self.lineages.setdefault(question.id, lineage)
 
-    def _mended(self, built: SiblingSet, spares: Sequence[Sequence[Single]]) -> Lineage:
+    def mended(self, built: SiblingSet, spares: Sequence[Sequence[Single]]) -> Lineage:
         while True:  # Again whenever a correction has lapsed.
             standing = len(self.corrections)
             lineage = self._mend(Lineage(built, built, spares))
@@ -214,6 +214,10 @@ class Mender:
         facts = open_facts(question, self.locate)
         return facts, self.catalogue.truth_of(question.provenance.builder, facts)
 
+    def places_taken(self, siblings: Iterable[Question]) -> set[str]:
+        """The parts of the image that hold the targets of boxes or masks. With two in one, a fixed guess would pay."""
+        return {self.truth_of(one)[1].label for one in siblings if one.format in ("box", "mask")}
+
     def _spares(self, gone: Question, place: int, lineage: Lineage, others: Sequence[Question]) -> Iterator[Question]:
         """Spares under the stem and options of the question that they stand in for."""
         used = {one.images for one in lineage.history.values()}
@@ -241,6 +245,8 @@ class Mender:
             key = task and key_of(task, facts.side, truth, spare.options, spare.id)
             spare = spare.model_copy(update={"answer": key})
             if spare.provenance.evidence.short_answer and correcting.overlaps_any(spare, others):
+                continue
+            if truth.label in self.places_taken(others):
                 continue
             is_judged = self.policy.votes(spare) or self.is_out(spare)
             if (spare.task, spare.images) in self._failed_spares and not is_judged:
