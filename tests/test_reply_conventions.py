@@ -105,6 +105,7 @@ def test_wrong_boxes_get_no_advice_and_no_reply_gets_its_own_reading(geoexam, bo
         "One is \\boxed{108 m²}.\n\n**B**", "\\boxed{A}\nNo, there are two. The answer is B.", "\\boxed{108 m²}，故选B",
         "\\boxed{B}\nThis answer is based on the scale bar.", "\\boxed{B}. The answer is a guess.",
         "Answer: A\nBut there are two: \\boxed{B}", "\\boxed{216 m2}. Option A is one roof.",
+        "Answer: B\nCheck: \\boxed{12 m}", "\\boxed{12}\nFinal answer: 216 m2", "正解は「B」です", "我认为是B",
     ],
 )  # fmt: skip
 def test_the_final_choice_is_read_in_any_language(reply):
@@ -113,8 +114,9 @@ def test_the_final_choice_is_read_in_any_language(reply):
 
 @pytest.mark.parametrize(
     "reply",
-    ["答案是A或B", "选A还是B", "不选B", "B不正确", "错误的答案是B", "无法判断", "La respuesta es A o B",
-     "Antwort: A oder B", "Ответ: A или B", "正解はAまたはB", "\\boxed{108 m²}\nAnswer: A or B"],
+    ["答案是A或B", "选A还是B", "不选B", "不是B", "B不正确", "错误的答案是B", "无法判断",
+     "La respuesta es A o B", "Antwort: A oder B", "Ответ: A или B", "正解はAまたはB",
+     "\\boxed{108 m²}\nAnswer: A or B", "\\boxed{12}"],
 )  # fmt: skip
 def test_a_hedge_or_a_denial_is_no_choice_in_any_language(reply):
     assert chosen(AREAS, reply) is None

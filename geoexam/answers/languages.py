@@ -8,12 +8,14 @@ _OPTION = r"(?:[选選][项項]|選択肢|\b(?:opci[oó]n|op[cç][aã]o|opzione|
 _NEXT = rf"\s*(?:{_OPTION}\s*)?(?=\(?{_LETTER})"
 
 _BESIDE_LETTERS = {
+    r"[「【『]([A-Z])[」】』]": r"(\1)",
     rf"{_AFTER_LETTER}(?:或者?是?|[还還]是|または|か|또는|\b(?:o|ou|oder|oppure|или|veya|atau|hoặc)\b){_NEXT}": " or ",
     rf"{_AFTER_LETTER}(?:[和与與及]|と|[와과]|및|\b(?:y|e|et|und|и|ve|dan|và)\b){_NEXT}": " and ",
     rf"{_AFTER_LETTER}(?:[选選]?[项項])?[都均]?是?(?:不正[确確]|[错錯][误誤]?|不[对對]|不符)的?": " is wrong ",
     rf"{_AFTER_LETTER}(?:[选選]?[项項])?[都均]?(?:[是为為]|が)?(?:正[确確]|正解)的?": " is correct ",
     rf"(?:不[是选選]|而非|排除|\b(?:nicht|pas|não|non|не)\b){_NEXT}": " not ",
     rf"{_OPTION}\s*(?=\(?{_LETTER})": " option ",
+    rf"(?<!不)(?:[认認][为為]|[觉覺]得|[应應][该該])是\s*(?=\(?{_LETTER})": " is ",
     r"。": ". ",
 }
 _VERDICTS = {

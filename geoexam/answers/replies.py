@@ -21,6 +21,7 @@ _DENIED_AFTER = re.compile(r"\)?\s+(?:is|are|does)(?:n't|\s+(?:not|wrong|incorre
 _CALLED_AN_OPTION = re.compile(r"(?:\b(?:options?|choice|is|it's|be|say)\s+\(?|\()$", re.I)
 _PRAISED = re.compile(r"\)?\s+(?:is|seems)\s+(?:the\s+)?(?:correct|right|best|answer|most)\b")
 _AFTER_A_QUOTE = re.compile(r"\s*(?:$|[,;]|\bor\b|\band\b|[A-Z][.)])", re.M)
+_BOX = "\\boxed"
 _BLANK = re.compile(r"""[\["']?blank[ _]?(\d{1,2})[\]"']?\s*[:=]""", re.I)
 _NUMBER = re.compile(r"(?<![A-Za-z_\d.])-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 TRUTH_WORDS = {"true": "True", "yes": "True", "false": "False", "no": "False"}
@@ -42,6 +43,8 @@ def chosen(item: Item, reply: str) -> tuple[str, ...] | None:
     rests = (text[match.end() :] for match in declarations(text))
     declared = (_opening(_translated(rest, choices), choices) for rest in rests)
     letters = next(filter(None, declared), None) or _undeclared(_translated(text, choices), choices, several)
+    if not letters and _BOX in reply and not _mentioned(text, choices):
+        return chosen(item, reply.replace(_BOX, ""))  # What is boxed is no option, so it was a step.
     if not letters or not letters <= choices.keys() or (len(letters) > 1 and not several):
         return None
     return tuple(sorted(letters))

@@ -256,7 +256,10 @@ def _listed(cell: str) -> list[str]:
         return [text.strip() for text in re.split("[|]" if separator == "|" else separator, cell) if text.strip()]
     if re.fullmatch(rf"\[(?:(?:{_QUOTED})\s*)+\]", cell):  # NumPy writes no commas, and Python would join the texts.
         return [ast.literal_eval(text) for text in re.findall(_QUOTED, cell)]
-    values = ast.literal_eval(cell)
+    try:
+        values = ast.literal_eval(cell.replace("\xa0", " "))
+    except (SyntaxError, ValueError):
+        return []
     return list(texts_of([values[letter] for letter in sorted(values)] if isinstance(values, dict) else values))
 
 
