@@ -89,7 +89,7 @@ def _those(run: Run, condition: Flags, as_count: bool) -> Answer:
     def chosen(number: int) -> list[str]:
         return condition.names(condition.sure[number])
 
-    dull = ((count < max(1, size // (16 if run.reasons else 8))) | (count > size - size // 3)) & (size > 4)
+    dull = ((count < max(1, size // (20 if run.reasons else 8))) | (count > size - size // 3)) & (size > 4)
     if run.reasons and condition.tempting is not None:
         dull |= ~condition.tempting.any(axis=1)
     rows = _rows(condition.clear.all(axis=1) & (as_count | (count > 0)))

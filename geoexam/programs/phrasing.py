@@ -9,7 +9,7 @@ from geoexam.programs.rules import LISTS, item_names
 from geoexam.programs.series import Arrivals, Timeline
 from geoexam.programs.values import Amounts, Answer, Flags, are_alike, area_unit, in_words, length_in_words
 from geoexam.prompts.wording import filled
-from geoexam.records import Format, Marks, ShortAnswer, Step
+from geoexam.records import Format, ShortAnswer, Step
 
 WORDING = "programs"
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth")
@@ -34,7 +34,7 @@ class Speaker:
         return filled(self.phrases(name) or "", slots, f"{WORDING}.toml", name)
 
     def words(self, step: Step, suffix: str = "", **more: str) -> str:
-        """By the phrasing that is closest: for this step on its first argument, such as `which_meets`, or on any."""
+        """By the phrasing that is closest: for this step on its first argument, such as `which_broken`, or on any."""
         is_dated = step.op == "surface" and len(self.run.stage.dates) > 1 and not suffix
         inner = [f"{step.op}_{one.op}{suffix}" for one in step.of[:1] if isinstance(one, Step)]
         name = next(filter(self.phrases, (*inner, f"{step.op}{'_on_date' if is_dated else suffix}")), None)
@@ -46,12 +46,18 @@ class Speaker:
         if step.op == "patch_cell":
             changes = [self._say(f"patch_{name}") for name in ("date", "false_colour", "turned") if given[name]]
             slots["changes"] = "".join(f", {one}" for one in changes)
-        for followed in (one for one in walk(step) if one.op == "timeline"):
-            name, marks, _ = followed.of
-            being = "being_at_a_dot" if isinstance(marks, Marks) and marks.shape == "dot" else "being_in_a_box"
-            slots["state"] = self._say(f"being_{name}") or self._say(being, name=self._say(str(name)))
+        for followed in (one for one in walk(step) if kind_of(one) is Timeline):
+            slots["state"] = self._state(arguments_of(followed))
         plural = f"the {len(self.marks.names)} {self.marks.colour} {self._say(shape)}s"
         return slots | {"marks": plural, "mark": self._say(shape), "where": self._say(f"{shape}_where")}
+
+    def _state(self, followed: dict[str, Any]) -> str:
+        """What a timeline asks of a mark on each date."""
+        name = self._say(followed["name"])
+        if "metres" in followed:
+            return self._say("being_near", name=name, metres=length_in_words(followed["metres"]))
+        being = "being_at_a_dot" if followed["marks"].shape == "dot" else "being_in_a_box"
+        return self._say(f"being_{followed['name']}") or self._say(being, name=name)
 
     def _value(self, name: str, value: Any, step: Step) -> str:
         if isinstance(value, Step):
@@ -67,9 +73,7 @@ class Speaker:
             "after": lambda: _ORDINALS[value],
             "pattern": lambda: _images_in_words(value),
             "place": lambda: f"{_ORDINALS[value - 1]} " if value > 1 else "",
-            "metres": lambda: length_in_words(value),
-            "smaller": lambda: length_in_words(value),
-            "larger": lambda: length_in_words(value),
+            **dict.fromkeys(("metres", "across", "smaller", "larger"), lambda: length_in_words(value)),
             "square_metres": lambda: in_words(value, area_unit(self.run.view_m), _EXACT),
         }
         if name in ("limit", "least", "most") and kind_of(step) is Flags:
@@ -94,15 +98,23 @@ class Speaker:
         series = self._say("series", count=str(stage.shown), dates=days)
         return f"{series} {self._say('withheld', date=names[-1])}" if stage.withholds else series
 
+    def _decision(self, suffix: str = "", **more: str) -> str:
+        """A reasoning question reads best where its condition can be said as what a mark does: its `_predicate`."""
+        condition, name = self.program.of[0], f"{self.program.op}_that{suffix}"
+        predicate = self.words(condition, "_predicate") if self.format and isinstance(condition, Step) else ""
+        if predicate and self.phrases(name):
+            return self._say(name, **self._slots(self.program), predicate=predicate, **more)
+        return self.words(self.program, suffix, **more)
+
     def _asked(self) -> str:
         """The question; or the statement that answers it, with a blank or with the claim that is to be judged."""
         if self.format not in ("fill_blank", "true_false"):
-            return self.words(self.program)
+            return self._decision()
         said = BLANK if self.claim is None else self.claim
         said = said[0].lower() + said[1:] if said[1:2].islower() else said
-        statement = self.words(self.program, "_statement", answer=said)
+        statement = self._decision("_statement", answer=said)
         if not statement:
-            statement = self._say("statement", question=self.words(self.program), answer=said)
+            statement = self._say("statement", question=self._decision(), answer=said)
         return statement if self.claim is None else self._say("true_or_false", statement=statement)
 
     def stem(self, is_open: bool) -> str:
@@ -112,10 +124,11 @@ class Speaker:
         shapes = dict.fromkeys(one.shape for one in marks_in(self.program))
         sentences = [
             self._shown(),
+            self._say("with_a_scale_bar") if self.format and needs_scale(self.program) else "",
             self._say("scenario", use=self._say("use"), other_use=self._say("other_use"), mark=mark),
             *(self._say(f"{name}_note") for name in (*shapes, *surfaces)),
             *(self.words(step, "_note") for step in steps),
-            self._say("scale_bar") if needs_scale(self.program) else "",
+            self._say("scale_bar") if needs_scale(self.program) and not self.format else "",
             self._asked(),
             self._how_to_reply(self.run(self.program).rule, is_open),
         ]

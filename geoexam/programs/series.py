@@ -1,20 +1,31 @@
 """Steps that follow a surface at each mark through a series of dates, and on to a date that is withheld."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
 
 from geoexam.errors import InputError
-from geoexam.programs.interpreter import Run, arguments_of, computed, operation, swapped, walk
-from geoexam.programs.measures import BOXES, holds, negated, on, over, require_one, require_shape, share
-from geoexam.programs.operands import advanced, surface
+from geoexam.programs.interpreter import Run, computed, operation, swapped, walk
+from geoexam.programs.measures import (
+    BOXES,
+    at_most,
+    distance,
+    holds,
+    negated,
+    on,
+    over,
+    require_one,
+    require_shape,
+    share,
+)
+from geoexam.programs.operands import advanced, surface, wide
 from geoexam.programs.stage import MOST_DATES
 from geoexam.programs.values import Amounts, Answer, Flags, listed
 from geoexam.records import Marks, ShortAnswer, Step
 
-_WORDS = {"bare": "mostly bare or built", "gap": "partly cleared"}
-_SPREAD, _STEADY, _ASKED = 12, 5, 10
+_SPREAD, _STEADY, _ASKED = 16, 5, 10
 """In percent of a box: a plain advance, the most that still looks like none, and the advance that a stem asks about."""
 _ROOM_TO_SPREAD = 12, 78
 """In percent. A box that is empty or full in the last view has no future to ask about."""
@@ -24,7 +35,8 @@ _ROOM_TO_SPREAD = 12, 78
 class Timeline:
     """Whether each mark is a surface, on each date. The arrays are those of `Flags`, with the dates first."""
 
-    name: str
+    state: str
+    """What a mark is where it is true, such as "mostly water"."""
     marks: Marks
     sure: np.ndarray
     possible: np.ndarray
@@ -56,15 +68,31 @@ def _on_each_date(name: str, marks: Marks, dates: int) -> list[Step]:
     return [surface(name, date) for date in range(dates)]
 
 
-def _state(name: str, marks: Marks, date: int) -> Step:
-    mask = surface(name, date)
-    return (
-        on(mask, marks)
-        if marks.shape == "dot"
-        else holds(mask, marks)
-        if name == "gap"
-        else over(share(mask, marks), 50)
-    )
+def _being(name: str, marks: Marks, dates: int) -> list[Step]:
+    masks = _on_each_date(name, marks, dates)
+    if marks.shape == "dot":
+        return [on(mask, marks) for mask in masks]
+    return [holds(mask, marks) if name == "gap" else over(share(mask, marks), 50) for mask in masks]
+
+
+def _broad_on_each_date(name: str, marks: Marks, dates: int, metres: float, across: float) -> list[Step]:
+    return [wide(mask, across) for mask in _on_each_date(name, marks, dates)]
+
+
+def _being_near(name: str, marks: Marks, dates: int, metres: float, across: float) -> list[Step]:
+    return [at_most(distance(mask, marks), metres) for mask in _broad_on_each_date(name, marks, dates, metres, across)]
+
+
+_CONDITIONS: dict[str, Callable[..., list[Step]]] = {"timeline": _being, "nearness": _being_near}
+"""For each step that gives a timeline, from its arguments, the condition that it tests on each date."""
+
+
+def _followed(run: Run, state: str, conditions: list[Step]) -> Timeline:
+    if len(conditions) != run.stage.shown:
+        raise InputError(f"A timeline follows all {run.stage.shown} images that are shown, not {len(conditions)}.")
+    states = [run(step) for step in conditions]
+    layers = ([getattr(one, layer) for one in states] for layer in ("sure", "possible", "demanding"))
+    return Timeline(state, states[0].marks, *map(np.array, layers))
 
 
 @operation(reads=_on_each_date)
@@ -73,11 +101,15 @@ def timeline(run: Run, name: str, marks: Marks, dates: int) -> Timeline:
 
     A `gap` in a closed canopy is small, so a box need only hold one.
     """
-    if dates != run.stage.shown:
-        raise InputError(f"A timeline follows all {run.stage.shown} images that are shown, not {dates}.")
-    states = [run(_state(name, marks, date)) for date in range(dates)]
-    layers = ([getattr(one, layer) for one in states] for layer in ("sure", "possible", "demanding"))
-    return Timeline(name, marks, *map(np.array, layers))
+    on_it = "on" if marks.shape == "dot" else "mostly"
+    state = "partly cleared" if name == "gap" else f"{on_it} {'bare or built ground' if name == 'bare' else name}"
+    return _followed(run, state, _being(name, marks, dates))
+
+
+@operation(needs_scale=True, reads=_broad_on_each_date)
+def nearness(run: Run, name: str, marks: Marks, dates: int, metres: float, across: float) -> Timeline:
+    """On which of the `dates` images each dot is within `metres` of a surface that is at least `across` metres wide."""
+    return _followed(run, "that near", _being_near(name, marks, dates, metres, across))
 
 
 @operation()
@@ -96,7 +128,8 @@ def fits(run: Run, timeline: Timeline, pattern: str) -> Flags:
 def belies(run: Run, timeline: Timeline, pattern: str) -> Flags:
     """Whether the images contradict, at each mark, the history that a register gives. It is written as for `fits`."""
     found = computed(fits)(run, timeline, pattern)
-    return Flags(timeline.marks, ~found.possible, ~found.sure, None, found.tempting, found.sure | found.tempting)
+    is_subtle = found.sure | found.tempting
+    return Flags(timeline.marks, ~found.possible, ~found.sure, None, found.demanding | found.tempting, is_subtle)
 
 
 @operation()
@@ -120,13 +153,13 @@ def history(run: Run, timeline: Timeline) -> Answer:
     require_one(timeline.marks)
     clear = np.flatnonzero(timeline.clear[..., 0].all(axis=0)).tolist()
     patterns = {number: tuple(timeline.sure[:, number, 0].tolist()) for number in clear}
-    told = {pattern: _history_in_words(timeline.name, pattern) for pattern in set(patterns.values())}
+    told = {pattern: _history_in_words(timeline.state, pattern) for pattern in set(patterns.values())}
     keys = {number: told[pattern] for number, pattern in patterns.items()}
     return Answer(keys, None, lambda number: f"So its history is: {keys[number].lower()}.")
 
 
-def _history_in_words(name: str, pattern: tuple[bool, ...]) -> str:
-    spells, state = [], _WORDS.get(name, f"mostly {name}")
+def _history_in_words(state: str, pattern: tuple[bool, ...]) -> str:
+    spells = []
     for is_so, same in groupby(enumerate(pattern, start=1), key=lambda one: one[1]):
         first, *_, last = 2 * [number for number, _ in same]
         when = f"image {first}" if first == last else f"images {first} {'and' if last == first + 1 else 'to'} {last}"
@@ -204,14 +237,15 @@ def changed_in(run: Run, changes: Arrivals, image: int) -> Flags:
 def from_one_image(program: Step) -> list[Step]:
     """The same question with each history judged by one image alone, once for each image."""
     judged = [step for step in walk(program) if step.op in ("fits", "belies", "changed_in")]
-    followed = {step: next(arguments_of(one) for one in walk(step) if one.op == "timeline") for step in judged}
+    states = {
+        step: next(_CONDITIONS[one.op](*one.of) for one in walk(step) if one.op in _CONDITIONS) for step in judged
+    }
     shortcuts = []
-    for date in range(max((one["dates"] for one in followed.values()), default=0)):
+    for date in range(max(map(len, states.values()), default=0)):
         hasty = program
-        for step, one in followed.items():
-            state = _state(one["name"], one["marks"], date)
+        for step, state in states.items():
             is_so = step.op == "changed_in" or (str(step.of[1])[date] == "1") == (step.op == "fits")
-            hasty = swapped(hasty, step, state if is_so else negated(state))
+            hasty = swapped(hasty, step, state[date] if is_so else negated(state[date]))
         shortcuts.append(hasty)
     return shortcuts
 

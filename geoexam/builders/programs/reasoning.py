@@ -6,7 +6,7 @@ from geoexam import programs as p
 from geoexam.builders.gpt_collaboration import tasks as written_tasks  # noqa: F401  It makes the tasks.
 from geoexam.builders.needs import FOUR_DATES, NEAR_INFRARED, THREE_DATES, TWO_DATES
 from geoexam.builders.programs.families import family, give_programs
-from geoexam.builders.programs.setting import LEVELS, Setting
+from geoexam.builders.programs.setting import BROAD_PX, LEVELS, Setting
 from geoexam.builders.programs.tasks import EASY, HARD, MEDIUM
 from geoexam.facts import Drop
 from geoexam.programs.interpreter import marks_in
@@ -47,20 +47,20 @@ for _name, _needs in {
 def _pick(s: Setting, condition: Step) -> Step:
     """One mark where options or a claim name it, and else all that qualify; of a crowd, perhaps their number."""
     if s.level == "hard":
-        return p.count(condition) if s.has_options else s.one_of(p.which, p.which, p.count)(condition)
+        return p.count(condition) if s.has_options else s.one_of(p.which, p.which, p.which, p.count)(condition)
     return p.which_one(condition) if s.format in ("single_choice", "true_false") else p.which(condition)
 
 
 def _how_many(s: Setting) -> int:
-    return s.by_level(4, 9, 72)
+    return s.by_level(4, 9, 99 if s.side >= 600 else 81)
 
 
 def _small_squares(s: Setting, count: int) -> Marks:
-    return s.squares(count, max(s.by_level(0.07, 0.045, 0.025), 14 / s.side))
+    return s.squares(count, max(s.by_level(0.07, 0.045, 0.03), 14 / s.side))
 
 
 def _broad(s: Setting, name: str) -> Step:
-    return p.wide(p.surface(name), s.metres(s.by_level(6, 8, 8)))
+    return p.wide(p.surface(name), s.metres(s.by_level(6, BROAD_PX, BROAD_PX)))
 
 
 def _use(s: Setting, uses: dict[str, tuple[str, ...]], slot: str = "use") -> tuple[str, ...]:
@@ -180,6 +180,17 @@ def _timeline(s: Setting, name: str, marks: Marks) -> Step:
     return p.timeline(name, marks, s.dates)
 
 
+def _reach(s: Setting) -> float:
+    """A hard question often follows nearness to a surface, which takes a measurement on each date. Or else 0."""
+    return s.metres(s.one_of(15, 25)) if s.level == "hard" and s.one_of(True, True, False) else 0
+
+
+def _places(s: Setting, name: str, count: int, reach: float) -> Step:
+    if reach:
+        return p.nearness(name, s.dots(count), s.dates, reach, s.metres(BROAD_PX))
+    return _timeline(s, name, _small_squares(s, count))
+
+
 @family("evolution_reasoning", choice=FEW, true_false=FEW, dates=SEVERAL)
 def history_of_a_place(s: Setting) -> Step:
     s.word(scenario="record_scenario")
@@ -190,22 +201,22 @@ def history_of_a_place(s: Setting) -> Step:
 @family("evolution_reasoning", choice=MEDIUM, fill_blank=FEW, dates=SERIES)
 def when_a_place_changed(s: Setting) -> Step:
     s.word(scenario="record_scenario")
-    name, (square,) = s.arriving(), s.apart(_small_squares(s, 1))
+    (name, _), (square,) = s.arriving(), s.apart(_small_squares(s, 1))
     return p.first_seen(p.arrivals(_timeline(s, name, square)))
 
 
 @_every_form("evolution_reasoning", dates=SEVERAL)
 def places_with_a_history(s: Setting) -> Step:
     s.word(scenario="survey_scenario")
-    name, pattern = s.history()
-    return _pick(s, p.fits(_timeline(s, name, _small_squares(s, _how_many(s))), pattern))
+    name, pattern = s.history(reach := _reach(s))
+    return _pick(s, p.fits(_places(s, name, _how_many(s), reach), pattern))
 
 
 @family("evolution_reasoning", fill_blank=HARD, dates=SERIES)
 def places_that_changed_back(s: Setting) -> Step:
     s.word(scenario="survey_scenario")
-    name, _ = s.history()
-    return _pick(s, p.at_least(p.switches(_timeline(s, name, _small_squares(s, _how_many(s)))), 2))
+    name, _ = s.history(reach := _reach(s))
+    return _pick(s, p.at_least(p.switches(_places(s, name, _how_many(s), reach)), 2))
 
 
 @family("consistency_reasoning", choice=FEW, multi_choice=FEW, true_false=FEW, fill_blank=FEW, dates=SEVERAL)
@@ -219,40 +230,42 @@ def statements_that_are_contradicted(s: Setting) -> Step:
     return _pick(s, p.contradicted(*sorted(statements, key=lambda one: marks_in(one)[-1].names)))
 
 
-@family("consistency_reasoning", choice=HARD, multi_choice=MEDIUM, fill_blank=MEDIUM + HARD, dates=SEVERAL)
+@family("consistency_reasoning", multi_choice=MEDIUM, fill_blank=MEDIUM + HARD, dates=SEVERAL)
 def entries_that_are_contradicted(s: Setting) -> Step:
     s.word(scenario="register_scenario")
-    name, pattern = s.history()
+    name, pattern = s.history(reach := _reach(s))
     pattern = s.one_of(*[pattern] * (s.level != "hard"), "1" * s.dates, "0" * s.dates)
-    return _pick(s, p.belies(_timeline(s, name, _small_squares(s, _how_many(s))), pattern))
+    return _pick(s, p.belies(_places(s, name, _how_many(s), reach), pattern))
 
 
-def _changes(s: Setting, count: int) -> Step:
+def _changes(s: Setting, count: int) -> tuple[Step, int]:
+    """With an image in which there are many."""
     s.word(scenario="sequence_scenario")
-    return p.arrivals(_timeline(s, s.arriving(), _small_squares(s, count)))
+    name, image = s.arriving(reach := _reach(s))
+    return p.arrivals(_places(s, name, count, reach)), image
 
 
 @family("causal_chain", true_false=EASY, fill_blank=FEW, dates=SERIES)
 def place_that_changed_first(s: Setting) -> Step:
-    return p.earliest(_changes(s, s.by_level(4, 9, 0) if s.format == "fill_blank" else 2))
+    return p.earliest(_changes(s, s.by_level(4, 9, 0) if s.format == "fill_blank" else 2)[0])
 
 
 @family("causal_chain", true_false=MEDIUM, fill_blank=LEVELS, dates=SERIES)
 def order_of_changes(s: Setting) -> Step:
-    return p.in_order(_changes(s, _how_many(s) if s.format == "fill_blank" else 2))
+    s.least_true = 2
+    return p.in_order(_changes(s, _how_many(s) if s.format == "fill_blank" else 2)[0])
 
 
 @family("causal_chain", choice=FEW, multi_choice=FEW, fill_blank=MEDIUM + HARD, dates=SERIES)
 def places_that_changed_together(s: Setting) -> Step:
-    return _pick(s, p.changed_in(_changes(s, _how_many(s)), s.rng.randint(2, min(s.dates, 5) + 1)))
+    return _pick(s, p.changed_in(*_changes(s, _how_many(s))))
 
 
 def _spreading(s: Setting, count: int) -> Step:
-    s.word(scenario="forecast_scenario")
-    name, squares = (
-        s.advancing(),
-        s.squares(count, max(0.04, s.one_of(*s.by_level((30, 44), (30, 44), (26, 32))) / s.side)),
-    )
+    name, s.least_true, s.least_close = s.advancing(), 3, 8
+    # Among so many squares some are near the limit, which the stem then has to state.
+    s.word(scenario="wide_forecast_scenario" if s.level == "hard" else "forecast_scenario", use=f"{name}_use")
+    squares = s.squares(count, s.one_of(*s.by_level((30, 44), (30, 44), (22, 28))) / s.side)
     return p.keeps_spreading(name, s.apart(squares)[0] if count == 1 else squares, s.dates)
 
 
@@ -263,4 +276,4 @@ def whether_it_keeps_spreading(s: Setting) -> Step:
 
 @_every_form("state_prediction", dates=SEVERAL, predicts=True)
 def places_where_it_keeps_spreading(s: Setting) -> Step:
-    return _pick(s, _spreading(s, s.by_level(4, 8, 36)))
+    return _pick(s, _spreading(s, s.by_level(4, 8, 60)))

@@ -101,7 +101,7 @@ def slide(views: Views, free: Placements, setting: Setting, program: Step) -> tu
     stage, marks, condition = views.stage, marks_in(program)[-1], program.of[0]
     reasons = setting.format is not None
     if isinstance(condition, Step) and issubclass(kind_of(condition), Flags) and marks in setting.pools:
-        is_scarce = reasons and (len(marks.names) <= FEW or bool(setting.aim))
+        is_scarce = reasons and len(marks.names) <= FEW
         run = Run(stage, views.drawn(free, _FOR_A_POOL * (1 + is_scarce), setting, program), reasons=reasons)
         program, placements = thinned(run, setting, program, marks)
     else:

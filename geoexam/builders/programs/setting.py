@@ -26,6 +26,8 @@ CROWD = len(_NAMES) + 1
 """From so many marks on, each is named by a letter and a digit, and drawn smaller."""
 FEW = 12
 """So many marks can be options, without a name that is also an option's letter."""
+BROAD_PX = 8
+"""The least width of a surface that a distance is measured to."""
 _IN_A_ROW = 9
 _MOST_MARKS, _LEAST_POOL, _POOL_FOR_A_MARK = 100, 500, 22
 _LEAST_REASONING_POOL = 1200
@@ -51,6 +53,8 @@ class Setting:
         self.format = format
         """As that of a `Program`."""
         self.wording: dict[str, str] = {}
+        self.least_true, self.least_close = 7, 20
+        """Marks of a hard reasoning question that are true, and that take a close look. Fewer are read at a glance."""
         self.required: list[Step] = []
         self.aim: list[Step] = []
         """Masks of where something happened. Views are drawn to them if they are rare."""
@@ -89,19 +93,19 @@ class Setting:
     def has(self, *masks: Step) -> bool:
         return not any(_absence(self._stage, mask) for mask in masks)
 
-    def history(self) -> tuple[str, str]:
-        """A surface that changes in the series, and one of its commoner histories, as `fits` takes it."""
-        name, patterns = self._one_with(lambda pattern: len(set(pattern)) > 1)
+    def history(self, within_m: float = 0) -> tuple[str, str]:
+        """A surface that changes in the series, and one of the commoner histories of being on it, or so near it."""
+        name, patterns = self._one_with(lambda pattern: len(set(pattern)) > 1, within_m)
         pattern = self.one_of(*patterns[:_COMMON_HISTORIES])
         turn = next(date for date in range(1, self.dates) if pattern[date] != pattern[date - 1])
         self.aim = [programs.appeared(name, *(turn - 1, turn)[:: 1 if pattern[turn] == "1" else -1])]
         return name, pattern
 
-    def arriving(self) -> str:
-        """A surface that comes to some ground in the course of the series."""
-        name, _ = self._one_with(lambda pattern: pattern[0] == "0" and "1" in pattern)
+    def arriving(self, within_m: float = 0) -> tuple[str, int]:
+        """A surface that comes to some ground, or near it, and the number of an image in which it often first does."""
+        name, patterns = self._one_with(lambda pattern: pattern[0] == "0" and "1" in pattern, within_m)
         self.aim = [programs.appeared(name, 0, self.dates - 1)]
-        return name
+        return name, self.one_of(*patterns[:_COMMON_HISTORIES]).index("1") + 1
 
     def advancing(self) -> str:
         """A surface that gained far more than it lost, up to the last image and after it. Crops only come and go."""
@@ -118,9 +122,10 @@ class Setting:
         self.aim = [programs.advanced(name := self.one_of(*names), last, last + 1)]
         return name
 
-    def _one_with(self, is_wanted: Callable[[str], bool]) -> tuple[str, list[str]]:
+    def _one_with(self, is_wanted: Callable[[str], bool], within_m: float) -> tuple[str, list[str]]:
         self.surface()
-        found = [(name, list(filter(is_wanted, histories(self._stage, name)))) for name in _FOLLOWED]
+        names = _FOLLOWED[: 3 if within_m else None]
+        found = [(name, list(filter(is_wanted, histories(self._stage, name, within_m)))) for name in names]
         if not (found := [one for one in found if one[1]]):
             raise Drop("nothing_changed")
         return self.one_of(*found)
@@ -260,10 +265,13 @@ class Setting:
 
 
 @lru_cache(maxsize=8)
-def histories(stage: Stage, name: str) -> list[str]:
-    """Those that enough ground surely has, the commonest first."""
+def histories(stage: Stage, name: str, within_m: float = 0) -> list[str]:
+    """Of being a surface, or so near a broad part of it: those that enough ground surely has, the commonest first."""
+    steps = [programs.surface(name, date) for date in range(stage.shown)]
+    if within_m:
+        steps = [programs.within(programs.wide(one, round_number(BROAD_PX * stage.gsd_m)), within_m) for one in steps]
     try:
-        masks = [mask_of(stage, programs.surface(name, date)) for date in range(stage.shown)]
+        masks = [mask_of(stage, step) for step in steps]
     except Drop:
         return []
     sure, possible = (
@@ -273,6 +281,7 @@ def histories(stage: Stage, name: str) -> list[str]:
     is_clear = (sure | ~possible).all(axis=0)
     counts = np.bincount(np.tensordot(1 << np.arange(stage.shown)[::-1], sure, 1)[is_clear])
     least = min(_LEAST_HISTORY_PX / SPOT_STEP_PX**2, _LEAST_HISTORY_SHARE * is_clear.size)
+    least = max(least, _LEAST_HISTORY_SHARE * is_clear.size) if within_m else least
     common = (code for code in np.argsort(-counts, kind="stable") if counts[code] >= least)
     return [f"{code:0{stage.shown}b}" for code in common]
 

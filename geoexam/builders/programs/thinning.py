@@ -24,6 +24,8 @@ _SIBLINGS_BY_FORMAT: dict[Format | None, tuple[int, ...]] = {
 """For a reasoning question: the sizes of set that are tried, in turn."""
 _SELECTIONS_TRIED = 8
 _LEAST_OF_A_CROWD = 0.7
+_LEAST_TAXING, _RARER_FIRST = 50, 36
+"""Marks of a hard reasoning question."""
 
 
 def thinned(run: Run, setting: Setting, program: Step, marks: Marks) -> tuple[Step, Placements]:
@@ -31,11 +33,13 @@ def thinned(run: Run, setting: Setting, program: Step, marks: Marks) -> tuple[St
     pool = _Pool(run, setting, program, marks)
     views = list(pool.siblings())
     best = None
-    for count in _SIBLINGS_BY_FORMAT.get(setting.format, (len(views),)):
+    for count in _SIBLINGS_BY_FORMAT.get(setting.format, (len(views),))[-1 if pool.is_taxing else 0 :]:
         if 2 <= count <= len(views) and (found := pool.selection(views[:count])):
             best = swapped(program, marks, found[1]), run.placements[views[:count]]
             if found[0] == count:
                 break
+            if pool.is_taxing:
+                raise Drop("answer_too_plain")
     if best is None:
         raise Drop("no_clear_answer")
     return best
@@ -56,6 +60,8 @@ class _Pool:
         # Where options or a claim name the marks in an order, one that never changed would rule itself out.
         self._all_change = self.found.turn is not None and setting.format in ("single_choice", "true_false")
         self.usable = self.found.sure if self._all_change else self.found.clear
+        self.is_taxing = bool(setting.format) and setting.level == "hard"
+        """Such a set has as few siblings as it may, since a mark seldom takes a close look in more than one view."""
         if self.size <= FEW:
             self.usable = self.usable & self.found.apt
 
@@ -64,7 +70,8 @@ class _Pool:
         """What each view should have some of. An easy question is not given the marks that need a close look."""
         found = self.found
         close = found.demanding & found.clear & (self.setting.level != "easy")
-        kinds = [(found.sure, 1), (~found.possible, 0.4), (close & found.sure, 3), (close & ~found.sure, 3)]
+        keen = 9 if self.is_taxing else 3
+        kinds = [(found.sure, 1), (~found.possible, 0.4), (close & found.sure, keen), (close & ~found.sure, keen)]
         kinds += [] if self.tempting is None else [(self.tempting, 1.5)]
         kinds += [] if found.turn is None else [(found.turn == turn, 1) for turn in np.unique(found.turn)[1:]]
         return [(kind & self.usable, strength) for kind, strength in kinds]
@@ -72,7 +79,11 @@ class _Pool:
     def siblings(self) -> Iterator[int]:
         """Views that leave many marks clear in all of them, with enough of each wanted kind in each."""
         found, size, orientations = self.found, self.size, self.run.placements.orientation
-        clear, enough, wanted = self.usable.astype(np.float32), max(2 * size, 12), [kind for kind, _ in self.wanted]
+        clear, enough, wanted = (
+            self.usable.astype(np.float32),
+            max(2 * size, 12) * (1 + self.is_taxing),
+            [kind for kind, _ in self.wanted],
+        )
         common, is_open = np.ones(clear.shape[1], np.float32), found.sure.any(axis=1) & ~found.possible.all(axis=1)
         earlier: list[np.ndarray] = []
         for _ in range(SIBLINGS - (size >= CROWD)):
@@ -81,6 +92,9 @@ class _Pool:
             counts = [one @ common for one in wanted] + [clear @ (one * common) for one in earlier]
             score = sum(np.sqrt(np.minimum(one / enough, 1)) for one in counts)
             score += 3 * np.minimum(clear @ common / (8 * size), 1) + self.rng.uniform(0, 0.3, len(clear))
+            if self.is_taxing:  # True marks are scarce, in this view and in the last.
+                held = [(found.sure @ common), *(clear @ (one * common) for one in earlier[:1])]
+                score += 6 * np.sqrt(np.minimum(np.min(held, axis=0) / size, 1))
             yield (number := int(np.argmax(np.where(is_open, score, -1))))
             common *= clear[number]
             earlier += [one[number] for one in wanted]
@@ -94,6 +108,7 @@ class _Pool:
             is_usable &= self.found.sure[views].sum(axis=0) == 1
         common = np.flatnonzero(is_usable)
         least = round(size * _LEAST_OF_A_CROWD) if size >= CROWD or (self.setting.format and size > 5) else size
+        least = min(least, _LEAST_TAXING) if self.is_taxing else least
         if len(common) < least:
             return None
         take = self.setting.spacer(self.pool, common.tolist(), size)
@@ -106,13 +121,15 @@ class _Pool:
             ]
 
         def one_choice() -> tuple[float, int, Marks]:
-            wish = sum(rng.exponential(1, len(views)) @ one for one in weights)
+            wish = sum((rng.exponential(1, len(views)) + 2 * self.is_taxing) @ one for one in weights)
             order = np.argsort(rng.exponential(1, len(common)) / wish**2)
             order = order if turns is None else _without_ties(order, turns)
+            if self.is_taxing and turns is None:
+                order = _led_by_the_rarer(order, self.found.sure[views][:, common])
             chosen = take(_led_by_one_of_each(order, needed))
             return self._judged(views, chosen) if len(chosen) >= least else (0, 0, self.marks)
 
-        return max((one_choice() for _ in range(_SELECTIONS_TRIED)), key=lambda one: one[0])[1:]
+        return max((one_choice() for _ in range(_SELECTIONS_TRIED // (1 + self.is_taxing))), key=lambda one: one[0])[1:]
 
     def _turns(self, views: list[int], common: np.ndarray) -> np.ndarray | None:
         """Where the answer is one mark or an order: a number for each true mark, which none in its view may share."""
@@ -129,10 +146,17 @@ class _Pool:
         answer = OPERATIONS[self.program.op].compute(
             self.run, replace(part, tempting=lures, turn=turn), *self.program.of[1:]
         )
-        distinct = len({key for number, key in answer.keys.items() if number not in answer.dull})
+        dull, load = set(answer.dull), 0.0
+        if self.is_taxing:
+            close = np.broadcast_to(found.demanding, found.sure.shape)[where].sum(axis=1)
+            dull |= set(
+                np.flatnonzero((close < self.setting.least_close) | (part.sure.sum(axis=1) < self.setting.least_true))
+            )
+            load = close.min() / self.size
+        distinct = len({key for number, key in answer.keys.items() if number not in dull})
         # Counts that lie close together cannot be told apart without counting.
         spread = np.ptp(part.sure.sum(axis=1)) / self.size if self.setting.has_options else 0
-        return distinct + (0 if lures is None else lures.any(axis=1).mean()) / 2 - spread, distinct, marks
+        return distinct + load + (0 if lures is None else lures.any(axis=1).mean()) / 2 - spread, distinct, marks
 
 
 def _without_ties(order: np.ndarray, turns: np.ndarray) -> np.ndarray:
@@ -152,6 +176,13 @@ def _led_by_one_of_each(order: np.ndarray, kinds: list[np.ndarray]) -> np.ndarra
     for kind in kinds:
         first += [] if kind[first].any() else order[kind[order]][:1].tolist()
     return np.array([*first, *order[~np.isin(order, first)]], int)
+
+
+def _led_by_the_rarer(order: np.ndarray, sure: np.ndarray) -> np.ndarray:
+    """Each view's true marks, or false ones if those are fewer. They lie close together, and would be crowded out."""
+    is_rarer = (sure == (sure.mean(axis=1, keepdims=True) < 0.5))[:, order]
+    place = np.where(is_rarer, is_rarer.cumsum(axis=1), _RARER_FIRST).min(axis=0)
+    return order[np.argsort(place.clip(max=_RARER_FIRST), kind="stable")]
 
 
 def _condition(program: Step) -> Step:
