@@ -11,7 +11,7 @@ from geoexam.answers.formats import format_named
 from geoexam.answers.items import Item
 from geoexam.facts import Drop
 from geoexam.programs.interpreter import Run
-from geoexam.programs.series import from_one_image
+from geoexam.programs.series import misled_by_one_image
 from geoexam.programs.stage import Placements
 from geoexam.records import ShortAnswer
 from tests.support import landscape as drawn
@@ -28,9 +28,12 @@ def ground(*boxes, rest=VEGETATION):
     return drawn.pixels(kinds)
 
 
+def run_on(*dates, withholds=False):
+    return Run(replace(drawn.stage_of(*dates), withholds=withholds), Placements(SIDE, *np.zeros((4, 1), int)))
+
+
 def key(program, *dates, withholds=False):
-    stage = replace(drawn.stage_of(*dates), withholds=withholds)
-    return Run(stage, Placements(SIDE, *np.zeros((4, 1), int)))(program).keys.get(0)
+    return run_on(*dates, withholds=withholds)(program).keys.get(0)
 
 
 def marks(shape, *points, names="WXYZ"):
@@ -105,6 +108,12 @@ def test_histories_of_eight_dates():
     assert key(p.history(one), *dates) == "Not mostly water in images 1 to 6, then mostly water in images 7 and 8"
 
 
+def test_nearness_is_followed_as_a_shore_moves():
+    dots, shores = marks("dot", (60, 100), (100, 100), (140, 100)), [ground((WATER, 0, 0, x, SIDE)) for x in (50, 90)]
+    near = p.nearness("water", dots, 2, 250, 80)
+    assert [key(p.which(p.fits(near, pattern)), *shores) for pattern in ("11", "01", "00")] == ["W", "X", "Y"]
+
+
 def test_places_that_changed_together_have_no_order():
     dates, changes = years("001", "011", "011", "000"), p.arrivals(p.timeline("water", SQUARES, 3))
     assert key(p.in_order(changes), *dates) is None and key(p.earliest(changes), *dates) is None
@@ -115,7 +124,7 @@ def test_places_that_changed_together_have_no_order():
 )
 def test_one_image_answers_a_history_unless_it_has_decoys(histories, would_do):
     program = p.which(p.fits(p.timeline("water", SQUARES, 2), "01"))
-    assert ("W" in [key(one, *years(*histories)) for one in from_one_image(program)]) == would_do
+    assert all(one.any() for one in misled_by_one_image(run_on(*years(*histories)), program)) != would_do
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from geoexam.errors import InputError
-from geoexam.programs.interpreter import Run, computed, operation, swapped, walk
+from geoexam.programs.interpreter import Run, computed, kind_of, operation, swapped, walk
 from geoexam.programs.measures import (
     BOXES,
     at_most,
@@ -25,7 +25,7 @@ from geoexam.programs.stage import MOST_DATES
 from geoexam.programs.values import Amounts, Answer, Flags, listed
 from geoexam.records import Marks, ShortAnswer, Step
 
-_SPREAD, _STEADY, _ASKED = 16, 5, 10
+_SPREAD, _STEADY, _ASKED = 15, 5, 10
 """In percent of a box: a plain advance, the most that still looks like none, and the advance that a stem asks about."""
 _ROOM_TO_SPREAD = 12, 78
 """In percent. A box that is empty or full in the last view has no future to ask about."""
@@ -234,8 +234,16 @@ def changed_in(run: Run, changes: Arrivals, image: int) -> Flags:
     return Flags(changes.marks, is_then, is_then | ~changes.clear, changes.sure & ~is_then, changes.demanding)
 
 
-def from_one_image(program: Step) -> list[Step]:
-    """The same question with each history judged by one image alone, once for each image."""
+def misled_by_one_image(run: Run, program: Step) -> list[np.ndarray]:
+    """For each image, the marks about which it alone would clearly mislead. Empty if no history is judged."""
+    condition = program.of[0]
+    if not (isinstance(condition, Step) and kind_of(condition) is Flags):
+        return []
+    truth, hasty = run(condition), [run(one) for one in _from_one_image(condition)]
+    return [(one.sure & ~truth.possible) | (truth.sure & ~one.possible) for one in hasty]
+
+
+def _from_one_image(program: Step) -> list[Step]:
     judged = [step for step in walk(program) if step.op in ("fits", "belies", "changed_in")]
     states = {
         step: next(_CONDITIONS[one.op](*one.of) for one in walk(step) if one.op in _CONDITIONS) for step in judged

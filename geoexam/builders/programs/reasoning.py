@@ -262,10 +262,10 @@ def places_that_changed_together(s: Setting) -> Step:
 
 
 def _spreading(s: Setting, count: int) -> Step:
-    name, s.least_true, s.least_close = s.advancing(), 3, 8
+    name, s.least_true, s.least_close = s.advancing(), 3, 6
     # Among so many squares some are near the limit, which the stem then has to state.
     s.word(scenario="wide_forecast_scenario" if s.level == "hard" else "forecast_scenario", use=f"{name}_use")
-    squares = s.squares(count, s.one_of(*s.by_level((30, 44), (30, 44), (22, 28))) / s.side)
+    squares = s.squares(count, s.one_of(*s.by_level((30, 44), (30, 44), (26, 32))) / s.side)
     return p.keeps_spreading(name, s.apart(squares)[0] if count == 1 else squares, s.dates)
 
 
@@ -276,4 +276,4 @@ def whether_it_keeps_spreading(s: Setting) -> Step:
 
 @_every_form("state_prediction", dates=SEVERAL, predicts=True)
 def places_where_it_keeps_spreading(s: Setting) -> Step:
-    return _pick(s, _spreading(s, s.by_level(4, 8, 60)))
+    return _pick(s, _spreading(s, s.by_level(4, 8, 45)))

@@ -12,7 +12,7 @@ from geoexam.geo import quality
 from geoexam.programs.interpreter import Run, kind_of, marks_in, mask_of, measured_in
 from geoexam.programs.masks import SPOT_STEP_PX, Mask
 from geoexam.programs.operands import on_one_date
-from geoexam.programs.series import from_one_image
+from geoexam.programs.series import misled_by_one_image
 from geoexam.programs.stage import Placements, Stage
 from geoexam.programs.values import Answer, Flags, are_alike
 from geoexam.records import Level, Rules, Step
@@ -106,13 +106,17 @@ def slide(views: Views, free: Placements, setting: Setting, program: Step) -> tu
         program, placements = thinned(run, setting, program, marks)
     else:
         placements = views.drawn(free, _FOR_LINES if marks.shape == "line" else _SAMPLES, setting, program)
-    answer: Answer = Run(stage, placements, reasons=reasons)(program)
+    run = Run(stage, placements, reasons=reasons)
+    answer: Answer = run(program)
     if not answer.keys:
         raise Drop("no_clear_answer")
     keys = {number: key for number, key in answer.keys.items() if number not in answer.dull}
     if not keys:
         raise Drop("answer_too_plain")
-    for shortcut in (*on_one_date(program), *from_one_image(program)):
+    for is_misled in misled_by_one_image(run, program):
+        if not (keys := {number: key for number, key in keys.items() if is_misled[number].any()}):
+            raise Drop("one_date_would_do")
+    for shortcut in on_one_date(program):
         numbers = list(keys)
         guessed = Run(stage, placements[numbers], guessing=True)(shortcut).keys
         for place in (place for place, key in guessed.items() if are_alike(answer.rule, key, keys[numbers[place]])):

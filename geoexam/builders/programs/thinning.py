@@ -10,6 +10,7 @@ from geoexam.builders.programs.setting import CROWD, FEW, Setting, named
 from geoexam.facts import Drop
 from geoexam.programs.interpreter import OPERATIONS, Run, swapped
 from geoexam.programs.operands import on_one_date
+from geoexam.programs.series import misled_by_one_image
 from geoexam.programs.stage import Placements
 from geoexam.programs.values import Flags
 from geoexam.records import Format, Marks, Step
@@ -53,7 +54,7 @@ class _Pool:
         self.pool, self.size, self.rng = setting.pools[marks], len(marks.points), setting.rng
         pooled = swapped(program, marks, self.pool)
         self.found: Flags = run(_condition(pooled))
-        self.tempting = self.found.tempting
+        self.tempting, self.misled = self.found.tempting, misled_by_one_image(run, pooled)
         if shortcuts := on_one_date(pooled):
             hasty = Run(run.stage, run.placements, guessing=True)
             self.tempting = np.any([hasty(_condition(one)).sure for one in shortcuts], axis=0) & ~self.found.possible
@@ -95,6 +96,8 @@ class _Pool:
             if self.is_taxing:  # True marks are scarce, in this view and in the last.
                 held = [(found.sure @ common), *(clear @ (one * common) for one in earlier[:1])]
                 score += 6 * np.sqrt(np.minimum(np.min(held, axis=0) / size, 1))
+            if self.misled:
+                score += 3 * np.all([(one & self.usable) @ common > 0 for one in self.misled], axis=0)
             yield (number := int(np.argmax(np.where(is_open, score, -1))))
             common *= clear[number]
             earlier += [one[number] for one in wanted]
@@ -117,7 +120,10 @@ class _Pool:
         turns, needed = self._turns(views, common), []
         if self.setting.format and self.found.turn is None:
             needed = [
-                row[common] for kind in (self.found.sure, self.tempting) if kind is not None for row in kind[views]
+                row[common]
+                for kind in (self.found.sure, self.tempting, *self.misled)
+                if kind is not None
+                for row in kind[views]
             ]
 
         def one_choice() -> tuple[float, int, Marks]:
