@@ -1,6 +1,7 @@
 """The steps of the reasoning tasks, on ground drawn so that each answer is plain."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,8 +12,10 @@ from geoexam.answers.formats import format_named
 from geoexam.answers.items import Item
 from geoexam.facts import Drop
 from geoexam.programs.interpreter import Run
+from geoexam.programs.phrasing import Speaker
 from geoexam.programs.series import misled_by_one_image
 from geoexam.programs.stage import Placements
+from geoexam.prompts import load_wording
 from geoexam.records import ShortAnswer
 from tests.support import landscape as drawn
 from tests.support.landscape import BARE, VEGETATION, WATER
@@ -112,6 +115,16 @@ def test_nearness_is_followed_as_a_shore_moves():
     dots, shores = marks("dot", (60, 100), (100, 100), (140, 100)), [ground((WATER, 0, 0, x, SIDE)) for x in (50, 90)]
     near = p.nearness("water", dots, 2, 250, 80)
     assert [key(p.which(p.fits(near, pattern)), *shores) for pattern in ("11", "01", "00")] == ["W", "X", "Y"]
+
+
+def test_two_dates_of_one_month_are_named_by_their_days():
+    run, stems = run_on(*years("01", "11")), load_wording(Path("nowhere"), "programs").stems
+    for date, day in zip(run.stage.dates, ("2019-08-09", "2019-08-25"), strict=True):
+        date.chip = date.chip.model_copy(update={"datetime": day})
+    program = p.which(p.fits(p.timeline("water", SQUARES, 2), "01"))
+    stem = Speaker(run, program, lambda name: stems.get(name, [None])[0], "fill_blank").stem(True)
+    assert "image 1 of 9 August 2019, image 2 of 25 August 2019" in stem
+    assert "each that is mostly water in image 2 only. The whole list is [BLANK1]." in stem
 
 
 def test_places_that_changed_together_have_no_order():

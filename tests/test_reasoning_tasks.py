@@ -63,7 +63,7 @@ def test_text_and_marks_tell_siblings_apart_in_no_format(release):
 
 def test_every_date_has_a_name_and_an_overlay_of_its_own(release):
     question = next(one for one in questions_of(release) if len(one["images"]) == 4)
-    assert "image 2 of 9 August 2019, image 3 of 25 August 2019" in question["question"]
+    assert "image 2 of August 2018, image 3 of August 2019" in question["question"]
     assert len(list((release / "evidence").glob(f"{question['id']}.overlay*.png"))) == 4
 
 

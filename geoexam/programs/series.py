@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from geoexam.errors import InputError
-from geoexam.programs.interpreter import Run, computed, kind_of, operation, swapped, walk
+from geoexam.programs.interpreter import Run, arguments_of, computed, operation, swapped, walk
 from geoexam.programs.measures import (
     BOXES,
     at_most,
@@ -119,9 +119,10 @@ def fits(run: Run, timeline: Timeline, pattern: str) -> Flags:
         raise InputError(f"A history has a 0 or a 1 for each of the {len(timeline.sure)} images. {pattern!r} has not.")
     wanted = np.array([digit == "1" for digit in pattern])[:, None, None]
     agrees = np.where(wanted, timeline.sure, ~timeline.possible)
+    is_so = np.asarray(agrees.all(axis=0))
     differs = np.where(wanted, ~timeline.possible, timeline.sure).sum(axis=0)
     near_miss = (differs == 1) & timeline.clear.all(axis=0)
-    return Flags(timeline.marks, agrees.all(axis=0), differs == 0, near_miss, timeline.demanding.any(axis=0))
+    return Flags(timeline.marks, is_so, differs == 0, near_miss, timeline.demanding.any(axis=0))
 
 
 @operation()
@@ -236,10 +237,9 @@ def changed_in(run: Run, changes: Arrivals, image: int) -> Flags:
 
 def misled_by_one_image(run: Run, program: Step) -> list[np.ndarray]:
     """For each image, the marks about which it alone would clearly mislead. Empty if no history is judged."""
-    condition = program.of[0]
-    if not (isinstance(condition, Step) and kind_of(condition) is Flags):
+    if (condition := arguments_of(program).get("condition")) is None:
         return []
-    truth, hasty = run(condition), [run(one) for one in _from_one_image(condition)]
+    truth, hasty = run(condition), [run(arguments_of(one)["condition"]) for one in _from_one_image(program)]
     return [(one.sure & ~truth.possible) | (truth.sure & ~one.possible) for one in hasty]
 
 

@@ -12,7 +12,7 @@ from tests.support import town
 from tests.support.landscape import BANDS, BARE, GSD, ORIGIN, VEGETATION, WATER, pixels
 
 SIDE = 320
-DAYS = ("2017-08-20", "2019-08-09", "2019-08-25", "2021-08-15", "2023-08-12")
+DAYS = ("2017-08-20", "2018-08-09", "2019-08-25", "2021-08-15", "2023-08-12")
 
 
 def _noise(seed, grain):

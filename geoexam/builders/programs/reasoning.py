@@ -1,6 +1,6 @@
 """The computed forms of seven of VLRS-Bench's tasks. A model may write more questions under the same names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from geoexam import programs as p
 from geoexam.builders.gpt_collaboration import tasks as written_tasks  # noqa: F401  It makes the tasks.
@@ -63,7 +63,7 @@ def _broad(s: Setting, name: str) -> Step:
     return p.wide(p.surface(name), s.metres(s.by_level(6, BROAD_PX, BROAD_PX)))
 
 
-def _use(s: Setting, uses: dict[str, tuple[str, ...]], slot: str = "use") -> tuple[str, ...]:
+def _use(s: Setting, uses: Mapping[str, tuple[str, ...]], slot: str = "use") -> tuple[str, ...]:
     """The surfaces of something that the scene has room for. The stem then names it."""
     possible = [use for use, names in uses.items() if s.has(*(_broad(s, name) for name in names[:2]))]
     if not possible:

@@ -134,7 +134,8 @@ def _longest_series(site: Site, usable: list[StageSource]) -> list[StageSource]:
     clear = {one.mosaic: one for one in usable if "nir" in one.plan.roles and one.clear_share >= 0.9}
     found: list[list[StageSource]] = [[]]
     for mosaics in trends_of(site) if len(clear) > 2 else ():
-        found.append(series := [])
+        series: list[StageSource] = []
+        found.append(series)
         for source in (clear[one] for one in mosaics if one in clear):
             if not series or _days(series[-1])[1] < _days(source)[0]:
                 series.append(source)
