@@ -47,6 +47,7 @@ for _name, _needs in {
 def _pick(s: Setting, condition: Step) -> Step:
     """One mark where options or a claim name it, and else all that qualify; of a crowd, perhaps their number."""
     if s.level == "hard":
+        s.demand()
         return p.count(condition) if s.has_options else s.one_of(p.which, p.which, p.which, p.count)(condition)
     return p.which_one(condition) if s.format in ("single_choice", "true_false") else p.which(condition)
 
@@ -252,7 +253,7 @@ def place_that_changed_first(s: Setting) -> Step:
 
 @family("causal_chain", true_false=MEDIUM, fill_blank=LEVELS, dates=SERIES)
 def order_of_changes(s: Setting) -> Step:
-    s.least_true = 2
+    s.demand(true=2)
     return p.in_order(_changes(s, _how_many(s) if s.format == "fill_blank" else 2)[0])
 
 
@@ -262,7 +263,8 @@ def places_that_changed_together(s: Setting) -> Step:
 
 
 def _spreading(s: Setting, count: int) -> Step:
-    name, s.least_true, s.least_close = s.advancing(), 3, 6
+    name = s.advancing()
+    s.demand(true=3, close=6)
     # Among so many squares some are near the limit, which the stem then has to state.
     s.word(scenario="wide_forecast_scenario" if s.level == "hard" else "forecast_scenario", use=f"{name}_use")
     squares = s.squares(count, s.one_of(*s.by_level((30, 44), (30, 44), (26, 32))) / s.side)

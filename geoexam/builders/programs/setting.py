@@ -53,8 +53,7 @@ class Setting:
         self.format = format
         """As that of a `Program`."""
         self.wording: dict[str, str] = {}
-        self.least_true, self.least_close = 7, 20
-        """Marks of a hard reasoning question that are true, and that take a close look. Fewer are read at a glance."""
+        self.least_true = self.least_close = 0
         self.required: list[Step] = []
         self.aim: list[Step] = []
         """Masks of where something happened. Views are drawn to them if they are rare."""
@@ -137,6 +136,11 @@ class Setting:
     def require(self, *conditions: Step) -> None:
         """Only views where these hold are tried. Each is about a single mark, such as the start of a journey."""
         self.required += conditions
+
+    def demand(self, true: int = 7, close: int = 20) -> None:
+        """At the hard level, so many marks have to qualify, and to take a close look. Fewer are read at a glance."""
+        if self.level == "hard" and not self.least_true:
+            self.least_true, self.least_close = true, close
 
     def apart(self, *marks: Marks) -> list[Marks]:
         """Single marks, each with a name of its own if there are several, for steps that speak of them one by one."""

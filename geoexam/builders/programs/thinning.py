@@ -61,7 +61,7 @@ class _Pool:
         # Where options or a claim name the marks in an order, one that never changed would rule itself out.
         self._all_change = self.found.turn is not None and setting.format in ("single_choice", "true_false")
         self.usable = self.found.sure if self._all_change else self.found.clear
-        self.is_taxing = bool(setting.format) and setting.level == "hard"
+        self.is_taxing = setting.least_true > 0
         """Such a set has as few siblings as it may, since a mark seldom takes a close look in more than one view."""
         if self.size <= FEW:
             self.usable = self.usable & self.found.apt

@@ -103,6 +103,7 @@ def _phrases(program: Step, text: str) -> dict[str, str]:
 
     notes = {name: "" for step in walk(program) if kind_of(step) is not Mask for name in names(step, "_note")}
     asked = dict.fromkeys(names(program, "_statement" if "{answer}" in text else ""), text)
+    notes |= dict.fromkeys((f"{program.op}_that", f"{program.op}_that_statement"), "")
     return notes | asked | {"true_or_false": "{statement} Is the last statement true or false?"}
 
 
