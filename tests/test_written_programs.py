@@ -133,6 +133,14 @@ def test_a_scenario_becomes_siblings_whose_keys_are_computed(compose, server, fo
             assert [one.options["ABCD".index(letter)] for letter in one.answer] == suitable(one)
 
 
+@pytest.mark.parametrize("format", ["single_choice", "true_false"])
+def test_the_writers_words_stand_where_the_interpreter_has_a_turn_of_its_own(compose, format):
+    program = ["d = dots(4)", "which_one(overrun(surface('water'), surface('land'), d, 200))"]
+    stem = f"A hive floods if it is on land and all water spreads by 200 m. {ENDS[format][1]}"
+    questions, _ = compose(hives() | {"program": program, "stem": stem}, format=format)
+    assert questions and all("A hive floods" in one.question and "Suppose" not in one.question for one in questions)
+
+
 def changed(old, new, **more):
     good = hives()
     return good | {"program": [line.replace(old, new) for line in good["program"]]} | more
@@ -185,6 +193,7 @@ def test_only_a_wording_that_the_checker_upholds_is_kept(compose, reply, verdict
 def test_a_program_on_time_has_to_compare_dates(compose, condition, dropped):
     reply = hives() | {"program": ["d = dots(4)", f"which_one({condition})"], "stem": "Which of {marks} was flooded?"}
     questions, found = compose(reply, task=ON_TIME)
+    assert all(one.question.endswith("Which of the 4 yellow rings was flooded?") for one in questions)
     assert found == dropped and {len(one.images) for one in questions} == (set() if dropped else {2})
 
 
