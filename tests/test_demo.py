@@ -9,6 +9,7 @@ import shapely
 from PIL import Image
 from pyproj import Transformer
 
+from geoexam.answers.reasoning_tasks import REASONING_TASKS
 from tests.support.releases import assert_full_sets, manifest_of, questions_of, sets_of
 
 ROOT = Path(__file__).parents[1]
@@ -32,6 +33,12 @@ def test_the_demo_is_an_exam_from_satellites(demo_release):
     assert len({one["task"] for one in satellite}) >= 6
     assert min(levels[level] for level in ("easy", "medium", "hard")) >= 50
     assert sum(one["task"] in ("image_modality", "image_quality") for one in questions) <= 0.15 * len(questions)
+
+
+def test_the_demo_reasons_without_a_model(demo_release):
+    reasoning = [one for one in questions_of(demo_release) if one["task"] in REASONING_TASKS]
+    assert len({one["task"] for one in reasoning}) >= 4 and len({one["format"] for one in reasoning}) == 4
+    assert max(len(one["images"]) for one in reasoning) >= 3
 
 
 def test_each_option_is_right_once_and_image_size_tells_nothing(demo_release):
