@@ -156,6 +156,7 @@ def test_a_clearing_is_known_by_the_closed_canopy_around_it():
     felled[:, 30:35, 30:35] = np.array([400, 700, 800, 3000])[:, None, None]
     program = p.which(p.fits(p.timeline("gap", SQUARES, 2), "01"))
     assert key(program, forest, felled) == "W"
+    assert key(program, forest, np.roll(felled, -13, axis=2)) is None, "it lies across the frame"
     with pytest.raises(Drop, match="no_closed_canopy"):
         key(program, ground(rest=BARE), felled)
 

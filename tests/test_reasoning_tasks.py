@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ import geoexam as api
 from geoexam.answers.formats import format_named
 from geoexam.answers.reasoning_tasks import REASONING_TASKS
 from geoexam.builders import TASKS
+from geoexam.records import LabelSource
+from geoexam.release.filters.withheld import Withheld
 from geoexam.review.settling import settle
 from tests.support import lake_years, town
 from tests.support.releases import assert_full_sets, forge, manifest_of, questions_of, sets_of
@@ -127,3 +130,16 @@ def test_reviewers_can_correct_a_blank_and_several_choices(built, tmp_path):
     accept_all(copy)
     release = api.cut_release(workspace, "1.0.0")
     assert {one.id: one.answer for one in release.questions if one.id in keys} == keys and api.verify(release).ok
+
+
+@pytest.mark.parametrize("rests_on_labels", [False, True])
+def test_a_computed_prediction_gives_way_only_to_a_question_that_rests_on_labels(built, release, rests_on_labels):
+    prediction = next(one for one in api.open_release(release).questions if one.provenance.evidence.withheld)
+    source = LabelSource(name="roofs", digest="", date=None, gap_days=None, license="CC0-1.0")
+    own = prediction.provenance.evidence
+    later = own.model_copy(update={"program": None, "withheld": None, "labels": (source,) * rests_on_labels})
+    provenance = prediction.provenance.model_copy(update={"chips": (own.withheld,), "evidence": later})
+    spoiler = prediction.model_copy(update={"id": "later", "siblings": None, "provenance": provenance})
+    dropped = Withheld(SimpleNamespace(earlier=None, workspace=api.open_workspace(built))).prune([prediction, spoiler])
+    expected = {prediction.id: "withheld_view_is_needed"} if rests_on_labels else {"later": "shows_withheld_view"}
+    assert dropped == expected

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from geoexam.errors import InputError
-from geoexam.programs.interpreter import Run, computed, operation
+from geoexam.programs.interpreter import Run, operation
 from geoexam.programs.masks import DOT_PX, Mask
 from geoexam.programs.values import Amounts, Flags, area_unit
 from geoexam.records import Marks
@@ -161,9 +161,10 @@ def among(run: Run, amounts: Amounts, condition: Flags) -> Amounts:
 @operation()
 def holds(run: Run, surface: Mask, marks: Marks) -> Flags:
     """Whether each box has a patch of a surface in it, however small a share that is."""
-    shares, boxes = computed(share)(run, surface, marks), np.array(marks.points)
-    pixels = shares.low / 100 * np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
-    return Flags(marks, pixels > _PATCH_PX - 0.5, shares.high > 0, demanding=shares.low > 0)
+    boxes = points_of(marks, *BOXES)
+    inner = boxes + np.array([1, 1, -1, -1])  # The drawn frame half hides a patch that lies across it.
+    pixels = _shares(run, surface, inner)[0] * np.prod(inner[:, 2:] - inner[:, :2], axis=1)
+    return Flags(marks, pixels > _PATCH_PX - 0.5, _shares(run, surface, boxes)[1] > 0, demanding=pixels > 0)
 
 
 @operation()
