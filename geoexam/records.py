@@ -315,7 +315,7 @@ class Step(Record):
 class Program(Record):
     family: str
     level: Level
-    steps: Step
+    steps: Annotated[Step, SHARED]
     """The last step, which decides. The others nest in it."""
     phrases: dict[str, str]
     """The wording of each step, so that the stem can be made again when the files of wording have changed."""

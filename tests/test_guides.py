@@ -186,5 +186,5 @@ def test_audit_a_question(guide, demo, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(demo, tmp_path / "demo"))
     with guide("docs/audit.md") as page:
         *_, changes = page.follow("1.", "2.", "3.", "4.", "5.")
-    assert Path("trace-15621200e173581f.html").is_file()
-    assert "15621200e173581f" in changes and "withdrawn: roofs cannot be told apart" in changes
+    assert Path("trace-341119c0a1cb9668.html").is_file()
+    assert "341119c0a1cb9668" in changes and "withdrawn: roofs cannot be told apart" in changes

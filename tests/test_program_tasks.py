@@ -85,7 +85,7 @@ def test_siblings_have_the_same_marks_pixel_for_pixel_and_different_keys(request
         inked = [[ink_in(image) for image in pictures(folder, one)] for one in siblings]
         assert all(np.array_equal(one, other) for own in inked[1:] for one, other in zip(own, inked[0], strict=True))
         assert np.any(inked[0][0]) or evidence(siblings[0])["variant"] == "share_of_view"
-        assert len({one["answer"] for one in siblings}) == len(siblings)
+        assert len({str(one["answer"]) for one in siblings}) == len(siblings)
     assert len(sets) > 40
 
 
