@@ -46,6 +46,14 @@ def loopback_only():
         yield
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The demo takes a minute and a half of one core, so it is built for `make test-all` alone."""
+    for item in items:
+        if "demo" in item.fixturenames:
+            item.add_marker(pytest.mark.heavy)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield

@@ -77,7 +77,7 @@ def test_every_task_has_every_level_and_every_level_both_formats(release):
     assert manifest_of(release)["gates"]["blind_audit"]["passed"]
 
 
-@pytest.mark.parametrize("built", ["demo_release", pytest.param("release", marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("built", [pytest.param("demo_release", marks=pytest.mark.heavy), "release"])
 def test_siblings_have_the_same_marks_pixel_for_pixel_and_different_keys(request, built):
     folder = request.getfixturevalue(built)
     sets = sets_of([one for one in questions_of(folder) if "program" in evidence(one)])
