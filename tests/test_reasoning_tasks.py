@@ -132,14 +132,18 @@ def test_reviewers_can_correct_a_blank_and_several_choices(built, tmp_path):
     assert {one.id: one.answer for one in release.questions if one.id in keys} == keys and api.verify(release).ok
 
 
-@pytest.mark.parametrize("rests_on_labels", [False, True])
-def test_a_computed_prediction_gives_way_only_to_a_question_that_rests_on_labels(built, release, rests_on_labels):
+@pytest.mark.parametrize("other", ["new", "labelled", "reviewed", "released"])
+def test_a_computed_prediction_gives_way_to_a_question_that_could_not_be_made_again(built, release, other):
+    rests_on_labels = other == "labelled"
     prediction = next(one for one in api.open_release(release).questions if one.provenance.evidence.withheld)
     source = LabelSource(name="roofs", digest="", date=None, gap_days=None, license="CC0-1.0")
     own = prediction.provenance.evidence
     later = own.model_copy(update={"program": None, "withheld": None, "labels": (source,) * rests_on_labels})
     provenance = prediction.provenance.model_copy(update={"chips": (own.withheld,), "evidence": later})
     spoiler = prediction.model_copy(update={"id": "later", "siblings": None, "provenance": provenance})
-    dropped = Withheld(SimpleNamespace(earlier=None, workspace=api.open_workspace(built))).prune([prediction, spoiler])
-    expected = {prediction.id: "withheld_view_is_needed"} if rests_on_labels else {"later": "shows_withheld_view"}
+    draft = SimpleNamespace(questions=[spoiler] * (other == "released"), manifest=SimpleNamespace(draft=True))
+    policy = SimpleNamespace(standing=lambda one: "accepted" if one is spoiler and other == "reviewed" else "pending")
+    cut = SimpleNamespace(earlier=draft, workspace=api.open_workspace(built), mender=SimpleNamespace(policy=policy))
+    dropped = Withheld(cut).prune([prediction, spoiler])
+    expected = {"later": "shows_withheld_view"} if other == "new" else {prediction.id: "withheld_view_is_needed"}
     assert dropped == expected

@@ -309,7 +309,7 @@ def test_reviewed_questions_reach_a_final_release_with_their_corrections(geoexam
     with (again / "geoexam.toml").open("a") as settings:
         settings.write("[leakage]\nwaive = true\n")
     waiting = reviews.waiting(again)
-    by_format = {one.format: one for one in waiting if one.task == "causal_chain"}
+    by_format = {one.format: one for one in waiting if one.task == "causal_chain" and one.provenance.evidence.written}
     keys = {
         "single_choice": "A" if by_format["single_choice"].answer == "B" else "B",
         "multi_choice": ("A", "B", "C", "D", "E"),
@@ -324,7 +324,7 @@ def test_reviewed_questions_reach_a_final_release_with_their_corrections(geoexam
     geoexam("release", "1.0.0", "-C", again)
     release = again / "releases" / "1.0.0"
     assert {one["id"] for one in written(release)} == {one["id"] for one in written(again / "releases" / "0.1.0")}
-    corrected = {one["format"]: one["answer"] for one in questions_of(release, "causal_chain")}
+    corrected = {one["format"]: one["answer"] for one in written(release) if one["task"] == "causal_chain"}
     assert corrected == json.loads(json.dumps(keys))
     geoexam("verify", release)
     geoexam("trace", by_format["single_choice"].id, "--release", release, "--out", tmp_path / "trace.html")

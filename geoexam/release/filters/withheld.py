@@ -7,13 +7,15 @@ from geoexam.records import Question
 from geoexam.release.filters.base import Filter
 from geoexam.release.manifest import Gate
 from geoexam.release.withholding import spoilers
+from geoexam.review.verdicts.policy import ADMITTED
 
 
 class Withheld(Filter):
     def prune(self, selected: Sequence[Question]) -> Mapping[str, str]:
         """A prediction outranks the questions that would spoil it, unless a final release has published them.
 
-        A computed one also gives way to those that rest on labels, which no earlier date could stand in for.
+        A computed one also gives way to those that rest on labels, which no earlier date could stand in for, and
+        a new one to those that have been reviewed or released.
         """
         earlier, whole_scenes = self.cut.earlier, self.cut.workspace.settings.writing.withhold == "scene"
         published = earlier.questions if earlier and not earlier.manifest.draft else []
@@ -21,6 +23,10 @@ class Withheld(Filter):
         computed = [one for one in selected if one.method == "label_driven"]
         labelled = [one for one in selected if one.provenance.evidence.labels and not one.provenance.evidence.program]
         spoilt = {one.id: "withheld_view_is_needed" for one, _ in spoilers(computed, labelled, whole_scenes)} | spoilt
+        released, policy = {one.id for one in earlier.questions} if earlier else set(), self.cut.mender.policy
+        kept = {one.id: one for one in selected if one.id in released or policy.standing(one) in ADMITTED}
+        new = [one for one in computed if one.id not in kept]
+        spoilt |= {one.id: "withheld_view_is_needed" for one, _ in spoilers(new, [*kept.values()], whole_scenes)}
         lost = {one.siblings or one.id for one in selected if one.id in spoilt}
         standing = [one for one in selected if (one.siblings or one.id) not in lost]
         return {one.id: "shows_withheld_view" for _, one in spoilers(standing, standing, whole_scenes)} | spoilt
