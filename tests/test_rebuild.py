@@ -207,6 +207,7 @@ def test_masks_are_carried_so_that_the_model_is_not_run(geoexam, counting, home,
 @pytest.mark.heavy
 def test_written_questions_repeat_from_stored_replies_with_no_key_or_server(geoexam, tmp_path):
     quarters = "[rules]\nmin_chip_px = 48\n[writing]\nwindow_px = 48\nmax_dates = 3\n"
+    quarters += "tasks_per_window = 6\nmin_changed_share = 0\nblind_tries = 1\n"  # The forest has four quiet windows.
     home = forest_workspace(tmp_path, WAIVED + quarters).root
     tasks = ("--task", "causal_reasoning,state_prediction,image_caption")
     with ModelServer(Honest()) as server:
@@ -217,6 +218,7 @@ def test_written_questions_repeat_from_stored_replies_with_no_key_or_server(geoe
         for draft, text in zip(accounts.drafts(workspace), texts, strict=False):
             accounts.add_text(workspace, draft.id, "reviewer-1", text)
         geoexam("build", "-C", home, *tasks)
+    reviews.accept_all(home)  # The scripted checkers dispute what they did not write.
     original = api.cut_release(workspace, "0.1.0", draft=True)
     assert {one.provenance.evidence.written.author for one in original.questions} == {"writer", "reviewer-1"}
     export(geoexam, home, "0.1.0", tmp_path / "export")
