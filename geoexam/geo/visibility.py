@@ -1,0 +1,116 @@
+"""Whether a labelled object can be made out in an image, judged with no model.
+
+Only the pixels within about one width of the object are read, so a mosaic and a chip that holds them agree.
+`verify` calls this again: a change here changes what old evidence gives.
+"""
+
+import math
+
+import numpy as np
+import shapely
+
+from geoexam.shapes import Thing
+
+_WIDTH_PX = 20
+"""Edges are judged at the object's scale, not the sensor's: it is shrunk to about this width."""
+_LEAN = 0.12
+"""How far a roof may lie from its footprint, as a share of its width."""
+_FAINT_EDGE = 20
+"""The squared step, in display values a pixel, at which an edge counts half."""
+_LEAST_FIT, _LEAST_FIT_IN_SHADE = 0.33, 0.55
+_CHANCE_FIT = 3.4
+"""Foliage fits a short outline by chance, up to this over the root of its length in pixels."""
+_SHADE = 90
+_UNLIKE = 35
+"""The distance in display values at which two colours are told apart at a glance."""
+_LEAST_GREEN, _LEAST_DARKER = 0.06, 15
+
+
+def is_visible(rgb: np.ndarray, thing: Thing, noun: str = "") -> bool:
+    """False for an object under trees, in deep shadow, or absent. `thing` is in pixels of `rgb`, as it is displayed.
+
+    An outline must run along edges. A point or a box says nothing of edges, so its middle must stand out.
+    """
+    if thing.outline.area < 4 or not shapely.intersects_xy(shapely.box(0, 0, *rgb.shape[1::-1]), *thing.centre):
+        return False
+    if thing.is_point or thing.is_box:
+        return _stands_out(rgb, thing, is_tree=noun.endswith(("tree", "palm")))
+    fit, least = outline_fit(rgb, thing), max(_LEAST_FIT, _CHANCE_FIT / math.sqrt(thing.outline.length))
+    if not least <= fit < _LEAST_FIT_IN_SHADE:
+        return fit >= least
+    inside = _pixels_in(rgb, thing.outline)
+    return bool(len(inside) and np.percentile(inside.max(axis=1), 60) >= _SHADE)
+
+
+def outline_fit(rgb: np.ndarray, thing: Thing) -> float:
+    """From 1, where an edge runs along all of the outline, to 0, where edges lie any way, as they do in foliage."""
+    width = round(thing.width, 3)  # So that the last digits of a projection decide nothing.
+    step = max(1, round(width / _WIDTH_PX))
+    reach = max(2, round(_LEAN * width / step))
+    patch, corner = _around(rgb, thing.outline, (reach + 3) * step)
+    edges = edge_directions(patch, step)
+    rim = thing.outline.simplify(step).boundary
+    places, directions = rim_samples(rim, min(200, max(16, round(rim.length / step))))
+    columns, rows = np.floor(((places - corner) / step).round(3)).astype(int).T
+    shifts = np.arange(-reach, reach + 1)[:, None]
+    rows, columns = np.clip(rows + shifts, 0, edges.shape[0] - 1), np.clip(columns + shifts, 0, edges.shape[1] - 1)
+    return float((edges[rows[:, None], columns] * directions.conj()).real.mean(axis=2).max())
+
+
+def edge_directions(rgb: np.ndarray, step: int = 1) -> np.ndarray:
+    """For every `step`th pixel, a complex number: its angle is twice its edge's, and its size is 1 for a clear edge.
+
+    Doubling the angle makes an edge the same whichever side is brighter. The cap keeps one strong edge, such as a
+    shadow's, from outweighing an outline that fits all round.
+    """
+    import cv2
+
+    if step > 1:
+        rgb = cv2.blur(rgb, (step, step), anchor=(0, 0))[::step, ::step]
+    across, down = (cv2.Scharr(rgb, cv2.CV_32F, dx, 1 - dx, scale=1 / 32) for dx in (1, 0))
+    mean = np.full(3, 1 / 3, np.float32)
+    xx, yy, xy = (across * across) @ mean, (down * down) @ mean, (across * down) @ mean
+    return np.asarray((yy - xx - 2j * xy) / (xx + yy + _FAINT_EDGE))
+
+
+def rim_samples(rim: shapely.Geometry, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Evenly spaced points on a line, and its direction at each, in the form of `edge_directions`."""
+    along = (np.arange(count) + 0.5) / count
+    places, ahead = (
+        shapely.get_coordinates(shapely.line_interpolate_point(rim, at, normalized=True))
+        for at in (along, along + 0.01 / count)
+    )
+    return places, np.exp(2j * np.angle((ahead - places) @ np.array([1, 1j])))
+
+
+def _stands_out(rgb: np.ndarray, thing: Thing, is_tree: bool) -> bool:
+    radius = thing.width / 2
+    middle = _pixels_in(rgb, thing.outline.centroid.buffer(max(1, (0.7 if thing.is_point else 0.4) * radius)))
+    around = _pixels_in(rgb, thing.outline.buffer(1.2 * radius).difference(thing.outline.buffer(0.4 * radius)))
+    if not (len(middle) and len(around)):
+        return False
+    red, green, blue = colour = np.median(middle, axis=0)
+    unlike = np.mean(np.linalg.norm(around - colour, axis=1) > _UNLIKE)
+    if not is_tree:
+        return bool(unlike >= 0.7)
+    if (around == around[:, :1]).all():  # A grey image.
+        return bool(unlike >= 0.5 and np.median(around) - green >= _LEAST_DARKER)
+    return bool(unlike >= 0.5 and 2 * green - red - blue >= _LEAST_GREEN * colour.sum())
+
+
+def _around(rgb: np.ndarray, area: shapely.Geometry, margin: int) -> tuple[np.ndarray, np.ndarray]:
+    """The pixels near an area, and the column and row of their top left."""
+    left, top, right, bottom = (math.floor(round(edge, 3)) for edge in area.bounds)
+    left, top = max(0, left - margin), max(0, top - margin)
+    rows, columns = slice(top, max(0, bottom + margin + 1)), slice(left, max(0, right + margin + 1))
+    return np.ascontiguousarray(rgb[rows, columns]), np.array([left, top])
+
+
+def _pixels_in(rgb: np.ndarray, area: shapely.Geometry) -> np.ndarray:
+    """Their colours. Of a large area, those on a grid."""
+    patch, (left, top) = _around(rgb, area, 0)
+    step = max(1, min(patch.shape[:2]) // 48)
+    rows, columns = np.ogrid[: patch.shape[0] : step, : patch.shape[1] : step]
+    shapely.prepare(area)
+    # Just off the pixels' centres, which traced and gridded outlines run through.
+    return patch[::step, ::step][shapely.contains_xy(area, left + columns + 0.5013, top + rows + 0.5029)]
