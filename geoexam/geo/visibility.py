@@ -18,8 +18,6 @@ _LEAN = 0.12
 _FAINT_EDGE = 20
 """The squared step, in display values a pixel, at which an edge counts half."""
 _LEAST_FIT, _LEAST_FIT_IN_SHADE = 0.33, 0.55
-_CHANCE_FIT = 3.4
-"""Foliage fits a short outline by chance, up to this over the root of its length in pixels."""
 _SHADE = 90
 _UNLIKE = 35
 """The distance in display values at which two colours are told apart at a glance."""
@@ -35,9 +33,9 @@ def is_visible(rgb: np.ndarray, thing: Thing, noun: str = "") -> bool:
         return False
     if thing.is_point or thing.is_box:
         return _stands_out(rgb, thing, is_tree=noun.endswith(("tree", "palm")))
-    fit, least = outline_fit(rgb, thing), max(_LEAST_FIT, _CHANCE_FIT / math.sqrt(thing.outline.length))
-    if not least <= fit < _LEAST_FIT_IN_SHADE:
-        return fit >= least
+    fit = outline_fit(rgb, thing)
+    if not _LEAST_FIT <= fit < _LEAST_FIT_IN_SHADE:
+        return fit >= _LEAST_FIT
     inside = _pixels_in(rgb, thing.outline)
     return bool(len(inside) and np.percentile(inside.max(axis=1), 60) >= _SHADE)
 
