@@ -24,12 +24,12 @@ from shapely.affinity import translate
 
 import geoexam
 from geoexam.builders.model_assisted import backends
-from geoexam.builders.model_assisted.assistant import Assistant
-from geoexam.builders.model_assisted.fitting import fit_labels, iou
-from geoexam.builders.model_assisted.masked import Masked
 from geoexam.builders.model_assisted.model import Tile, loaded
 from geoexam.builders.model_assisted.weights import find_weights
 from geoexam.builders.objects import Objects
+from geoexam.builders.retired.object_tasks.assistant import Assistant
+from geoexam.builders.retired.object_tasks.fitting import fit_labels, iou
+from geoexam.builders.retired.object_tasks.masked import Masked
 from geoexam.builders.site import Site
 from geoexam.flows.stages import fetch_city
 from geoexam.geo import quality

@@ -28,6 +28,15 @@ class Drop(Exception):
         self.reason, self.times = reason, times
 
 
+def require_none_in(facts: "Facts", area: shapely.Geometry) -> None:
+    def reach(thing: Thing) -> float:
+        """A point's object may be larger than is assumed."""
+        return facts.rules.min_gap_px + (thing.length / 2 if thing.is_point else 0)
+
+    if any(thing.outline.distance(area) < reach(thing) for thing in facts.things):
+        raise Drop("object_at_the_edge")
+
+
 def require_outlines(*things: Thing) -> None:
     """For an answer that rests on shape, size or direction."""
     if any(thing.is_box for thing in things):

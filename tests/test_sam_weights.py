@@ -40,7 +40,7 @@ def workspace_for(folder, backend, weights=None):
 IOUS = """
 import json, sys
 import geoexam
-from geoexam.builders.model_assisted.fitting import fit_labels, iou
+from geoexam.builders.retired.object_tasks.fitting import fit_labels, iou
 from geoexam.builders.model_assisted.model import Tile
 from geoexam.builders.site import Site
 from geoexam.builders.candidates import CandidateStore

@@ -40,7 +40,7 @@ def codes():
         ("sources.http", set()),
         ("release.cut", set()),
         ("qc.audit.solvers", set()),
-        ("builders.label_driven.counting", {"object_counting"}),
+        ("builders.retired.object_tasks.counting", {"object_counting"}),
         ("builders.programs.search", {"route_tracing"}),
         ("builders.gpt_collaboration.siblings", {"image_caption"}),
         ("builders.city", set(FORMS)),

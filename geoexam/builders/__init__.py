@@ -5,5 +5,6 @@ from geoexam.builders.gpt_collaboration import tasks as written_tasks
 from geoexam.builders.programs import reasoning as reasoning_tasks
 from geoexam.builders.programs import tasks as program_tasks
 from geoexam.builders.registry import TASKS, Task, task
+from geoexam.builders.retired import object_tasks as object_tasks
 
 __all__ = ["TASKS", "Task", "program_tasks", "reasoning_tasks", "task", "written_tasks"]

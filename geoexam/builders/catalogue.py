@@ -9,13 +9,14 @@ from pathlib import Path
 from geoexam.builders.amending import amended
 from geoexam.builders.fingerprints import RUNNERS, fingerprint
 from geoexam.builders.registry import TASKS, Task
-from geoexam.builders.retired import RULES
+from geoexam.builders.retired import FIRST_OBJECT_TASKS, RULES
 from geoexam.errors import unknown
 from geoexam.facts import Drop, Facts, Truth
 from geoexam.io.extensions import load_installed, python_files, run_file
 from geoexam.qc import CHECKS, Check
 from geoexam.records import Builder
 from geoexam.store import digest
+from geoexam.workspace import open_workspace
 
 _loading = threading.Lock()
 
@@ -55,7 +56,15 @@ class Catalogue:
 
 
 def load_catalogue(workspace_root: Path | None) -> Catalogue:
-    """Runs the Python files in the workspace's `builders/` and `qc/`. With None, no workspace's code is run."""
+    """The tasks of the workspace's edition, and its own. With None, today's, and no workspace's code is run."""
+    catalogue = answering_catalogue(workspace_root)
+    if workspace_root and open_workspace(workspace_root).settings.build.object_edition == 1:
+        return Catalogue(catalogue.tasks | FIRST_OBJECT_TASKS, catalogue.checks)
+    return catalogue
+
+
+def answering_catalogue(workspace_root: Path | None) -> Catalogue:
+    """Enough for stored questions. Runs the Python files in `builders/` and `qc/`, and reads no settings."""
     folders = [workspace_root / "builders", workspace_root / "qc"] if workspace_root else []
     files = python_files(*folders)
     with _loading:
@@ -69,7 +78,7 @@ def _load(files: tuple[Path, ...], contents: str) -> Catalogue:
     try:
         for file in files:
             run_file(file, contents)
-        return Catalogue(dict(TASKS), tuple(CHECKS))
+        return Catalogue(FIRST_OBJECT_TASKS | TASKS, tuple(CHECKS))
     finally:  # One workspace's tasks must not appear in another's.
         TASKS.clear()
         TASKS.update(tasks)

@@ -51,7 +51,7 @@ def generate_city(workspace: Workspace, inputs: CityInputs, task_names: Sequence
     site = open_site(workspace, inputs)
     assistant = None
     if any(map(batches.is_assisted, missing)):
-        from geoexam.builders.model_assisted.assistant import Assistant  # It brings in OpenCV.
+        from geoexam.builders.retired.object_tasks.assistant import Assistant  # It brings in OpenCV.
 
         assistant = Assistant(site, batches.weights, workspace.settings.sam, workspace.store)
     for task in missing:

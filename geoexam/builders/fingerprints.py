@@ -20,11 +20,11 @@ _DECIDING = (
 RUNNERS = {
     "labels": "geoexam.builders.generate",
     "programs": "geoexam.builders.programs.generate",
-    "assisted": "geoexam.builders.model_assisted.assistant",
+    "assisted": "geoexam.builders.retired.object_tasks.assistant",
     "written": "geoexam.builders.gpt_collaboration.written_tasks",
 }
 """What runs each form of task."""
-_OF_SOME_TASKS = ("programs", "model_assisted", "gpt_collaboration", "label_driven")
+_OF_SOME_TASKS = ("programs", "model_assisted", "gpt_collaboration", "label_driven", "object_tasks")
 
 
 def fingerprint(functions: Iterable[object], modules: Iterable[str] = ()) -> str:

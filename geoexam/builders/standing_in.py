@@ -40,7 +40,7 @@ def stands_in(single: Single, gone: Question, wording: Wording) -> bool:
 def find_stand_ins(examiner: Examiner, gone: Question, in_use: Sequence[Question], places: Set[str]) -> list[Single]:
     """On ground that none of the questions `in_use` has, and with its target in none of its siblings' `places`."""
     candidates, store = examiner.candidates, examiner.workspace.store
-    task, evidence = candidates.catalogue.tasks.get(gone.task), gone.provenance.evidence
+    task, evidence = candidates.catalogue.answering(gone.provenance.builder), gone.provenance.evidence
     if task is None or task.across_cities or evidence.written or task.lacks(examiner.inputs):
         return []
     recipe = candidates.recipe(task)

@@ -163,12 +163,12 @@ def diff(
 
 def _catalogue(folder: Path) -> "Catalogue":
     """With the workspace's own tasks, if the command is run in one. A release's folder is never run."""
-    from geoexam.builders.catalogue import load_catalogue
+    from geoexam.builders.catalogue import answering_catalogue
     from geoexam.release.manifest import MANIFEST
     from geoexam.workspace import SETTINGS_FILE
 
     is_workspace = (folder / SETTINGS_FILE).is_file() and not (folder / MANIFEST).exists()
-    return load_catalogue(folder.resolve() if is_workspace else None)
+    return answering_catalogue(folder.resolve() if is_workspace else None)
 
 
 COMMANDS: list[Command] = [release, verify, trace, diff]

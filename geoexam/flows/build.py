@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 
 from geoexam.builders.candidates import CandidateCounts, mark_built
 from geoexam.builders.catalogue import load_catalogue
-from geoexam.builders.model_assisted.assisting import ASSISTED_TASKS, fallback_reason
+from geoexam.builders.model_assisted.assisting import fallback_reason, has_assisted_form
 from geoexam.builders.registry import Task
+from geoexam.builders.retired import FIRST_OBJECT_TASKS
 from geoexam.cities import find_city, list_cities
 from geoexam.cities.listing import fix_splits
 from geoexam.cities.new_city import check_position
@@ -19,6 +20,7 @@ from geoexam.flows.outcomes import BuildResult, CityOutcome, CityRun, TaskOutcom
 from geoexam.flows.stages import fetch_city, generate_city
 from geoexam.geo import ground
 from geoexam.io.locks import in_use
+from geoexam.io.text import file_called
 from geoexam.prompts import load_wording
 from geoexam.prompts.instructions import Instructions
 from geoexam.records import City, CityInputs
@@ -85,7 +87,7 @@ def _build(
     pending = [city for city, _ in places if city.id not in outcomes]
     for city in (city for city, locked_inputs in places if city in pending and not locked_inputs):
         check_position(city)
-    is_asked_for = pending and any(task.name in ASSISTED_TASKS for task in chosen)
+    is_asked_for = pending and any(map(has_assisted_form, chosen))
     if is_asked_for and (reason := fallback_reason(workspace.settings.sam)):
         log.info("Object tasks use labels alone. %s.", reason)
 
@@ -128,6 +130,13 @@ def _tasks(workspace: Workspace, names: Sequence[str]) -> list[Task]:
     tasks = catalogue.pick(names)
     for task in tasks:  # A broken file of wording is named before any work starts.
         load_wording(workspace.root, task.wording, task.stems)
+        is_reworded = task.name in FIRST_OBJECT_TASKS and task.wording != task.name
+        if is_reworded and (unused := file_called(workspace.root / "prompts", f"{task.name}.toml")):
+            log.warning(
+                "%s words no new question: %s is now made of programs, which prompts/%s.toml words. Give your "
+                "phrasings there, or keep the old task with object_edition = 1 under [build].",
+                *(unused, task.name, task.wording),
+            )
     Instructions(workspace.root).check()
     return tasks
 

@@ -18,6 +18,7 @@ from geoexam.store import digest
 
 log = logging.getLogger(__name__)
 _OWN = Path(__file__).parent
+_RETIRED = _OWN.parent / "builders" / "retired" / "object_tasks"
 SLOT = re.compile(r"\{ *(\w+) *\}")
 _LATER_VARIANTS = ("pixels",)
 """Added to files that format 1 had."""
@@ -59,10 +60,11 @@ def load_wording(workspace_root: Path, task: str, default_stems: tuple[str, ...]
     """The task's own phrasings, with any variants that the workspace words differently."""
     file = f"{task}.toml"
     wording = Wording(file=file, stems={"default": default_stems} if default_stems else {})
-    for path in filter(None, (file_called(folder, file) for folder in (_OWN, workspace_root / "prompts"))):
+    home = _RETIRED if (_RETIRED / file).exists() else _OWN
+    for path in filter(None, (file_called(folder, file) for folder in (home, workspace_root / "prompts"))):
         fix = "[stems] holds a list of phrasings a variant."
         found = validated(Wording, {**read_toml(path), "file": file}, str(path), fix)
-        if (_OWN / file).exists() and path.parent != _OWN and (unused := found.stems.keys() - wording.stems.keys()):
+        if (home / file).exists() and path.parent != home and (unused := found.stems.keys() - wording.stems.keys()):
             _warn_of_unused(path, min(unused), ", ".join(wording.stems))
         wording = found.model_copy(update={"stems": {**wording.stems, **found.stems}})
     return wording

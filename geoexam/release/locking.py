@@ -37,7 +37,8 @@ def models_of(questions: Sequence[Question]) -> tuple[str, ...]:
 def _phrasings(cut: Cut, questions: Sequence[Question]) -> dict[str, Phrasings]:
     """A kept question may be of a version that only the earlier release still holds, or that nothing does."""
     known = {**stems.first_phrasings(), **(stems.phrasings_of(cut.earlier.lock) if cut.earlier else {})}
-    for task in filter(None, map(cut.catalogue.tasks.get, sorted({one.task for one in questions}))):
+    builders = {(one.task, one.provenance.builder.version): one.provenance.builder for one in questions}
+    for task in filter(None, map(cut.catalogue.answering, builders.values())):
         wording = load_wording(cut.workspace.root, task.wording, task.stems)
         known |= {one.reference: one.stems for one in (wording, wording.as_named_by())}
     used = set(map(stems.reference_of, questions))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from importlib.resources import files
 
-from geoexam.builders.label_driven.measurement import figure
+from geoexam.builders.label_driven.figures import figure
 from geoexam.io.text import field_name
 from geoexam.prompts.wording import SLOT
 from geoexam.records import Question

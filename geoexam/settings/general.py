@@ -1,7 +1,10 @@
 """The settings of the benchmark as a whole."""
 
+from typing import Literal
+
 from pydantic import Field, PositiveInt, field_validator
 
+from geoexam.io.spelling import Keyword
 from geoexam.io.text import slug
 from geoexam.records import Record
 
@@ -17,6 +20,7 @@ class BuildSettings(Record):
     sets_per_level: int = Field(4, ge=1)
     max_sheets: int = Field(12, ge=1)
     align_dates: bool = True
+    object_edition: Keyword[Literal[1, 2]] = 2
 
     @field_validator("sets_in_city")
     @classmethod

@@ -95,7 +95,7 @@ def add_town(workspace, files, name="town", origin=ORIGIN, seed=1, labels=True):
         geoexam.add_labels(workspace, name, outlines, described)
 
 
-def empty_workspace(folder, settings="[build]\nsets_per_task = 3\n"):
+def empty_workspace(folder, settings="[build]\nobject_edition = 1\nsets_per_task = 3\n"):
     """A workspace with no city, in `folder / "workspace"`."""
     (folder / "workspace").mkdir(parents=True)
     (folder / "workspace" / "cities.geojson").write_text('{"type": "FeatureCollection", "features": []}')

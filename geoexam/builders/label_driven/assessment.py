@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from geoexam.builders.framing import Stream, chip_sides, each_kind_in_turn, shuffled_windows
-from geoexam.builders.label_driven.measurement import figure
+from geoexam.builders.label_driven.figures import figure
 from geoexam.builders.needs import IMAGERY, NEAR_INFRARED, either, labels_of
 from geoexam.builders.overlays import RasterOverlay
 from geoexam.builders.proposals import SHOWN_PX, Proposal, interleave, photograph, side_by_side

@@ -8,13 +8,12 @@ import shapely
 
 from geoexam.builders.framing import Stream, chip_sides, each_kind_in_turn, over_objects, shuffled_windows
 from geoexam.builders.label_driven import cover
-from geoexam.builders.label_driven.presence import require_none_in
 from geoexam.builders.needs import COMPLETE_OBJECTS, IMAGERY, either, labels_of
 from geoexam.builders.objects import Objects
 from geoexam.builders.proposals import Proposal, interleave, photograph
 from geoexam.builders.registry import IMAGE_LEVEL, task
 from geoexam.builders.site import Site
-from geoexam.facts import Drop, Facts, Truth, confusable, require_outlines
+from geoexam.facts import Drop, Facts, Truth, confusable, require_none_in, require_outlines
 from geoexam.sources.mosaic.windows import Mosaic, Window
 
 _HALVES = {"left": (0, 0, 0.5, 1), "right": (0.5, 0, 1, 1), "upper": (0, 0, 1, 0.5), "lower": (0, 0.5, 1, 1)}

@@ -3,6 +3,7 @@
 from geoexam.builders import needs
 from geoexam.builders.model_assisted import backends
 from geoexam.builders.registry import Task
+from geoexam.builders.retired import is_first_object_task
 from geoexam.geo import bands
 from geoexam.records import CityInputs
 from geoexam.settings.sam import SamSettings
@@ -34,8 +35,12 @@ def fallback_reason(settings: SamSettings) -> str | None:
     return None
 
 
+def has_assisted_form(task: Task) -> bool:
+    return task.name in ASSISTED_TASKS and is_first_object_task(task)
+
+
 def assists(settings: SamSettings, task: Task, inputs: CityInputs) -> bool:
-    if task.name not in ASSISTED_TASKS or fallback_reason(settings):
+    if not has_assisted_form(task) or fallback_reason(settings):
         return False
     unmet = [need for need in task.needs if not need.is_met(inputs)]
     return not unmet or (unmet == [needs.OBJECTS] and settings.propose_objects and _has_fine_photographs(inputs))

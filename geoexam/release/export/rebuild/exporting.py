@@ -18,7 +18,7 @@ from geoexam.release.filters.licences import terms_of
 from geoexam.release.filters.rebuilt import ORIGINAL_RELEASE, Original, fingerprints
 from geoexam.release.folder import Release, version_key, versions_in
 from geoexam.release.manifest import CARD, LOCK, MANIFEST, QUESTIONS
-from geoexam.settings import Settings
+from geoexam.settings import Settings, defaults_of_format_1
 from geoexam.sources.datasets.added import index_file
 from geoexam.sources.inputs import is_held
 from geoexam.sources.own.imagery import PROVIDER as OWN
@@ -75,6 +75,8 @@ def _settings(job: ExportJob, workspace: Workspace) -> Settings:
     """The release's own, and the workspace's where it records none."""
     now = workspace.settings.model_dump(mode="json")
     chosen = now | job.release.manifest.settings | {"publishing": job.publishing}
+    # A setting that is newer than the release did then what it does in format 1.
+    chosen["build"] = defaults_of_format_1().build.model_dump() | chosen["build"]
     # Training sets stay behind. What they kept out stays out, since the export lists what came in.
     chosen["leakage"] = now["leakage"] | {"waive": True}
     if not job.release.lock.models and not (workspace.store.root / "masks").is_dir():

@@ -9,11 +9,10 @@ import shapely
 from scipy import ndimage
 
 from geoexam.builders.framing import Stream, over_objects, shuffled, unfit
-from geoexam.builders.label_driven.presence import require_none_in
 from geoexam.builders.objects import Objects
 from geoexam.builders.proposals import Proposal, photograph
 from geoexam.builders.site import Site
-from geoexam.facts import Drop, Facts, Truth, require_outlines
+from geoexam.facts import Drop, Facts, Truth, require_none_in, require_outlines
 from geoexam.geo import colours
 from geoexam.prompts.vocabulary import with_article
 from geoexam.qc.answerable import speck_px

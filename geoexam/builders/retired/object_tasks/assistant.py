@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice, repeat
 
-from geoexam.builders.model_assisted import tiling
 from geoexam.builders.model_assisted.assisting import COARSEST_PROPOSED_M
-from geoexam.builders.model_assisted.masked import Masked
 from geoexam.builders.model_assisted.model import Tile
-from geoexam.builders.model_assisted.proposing import Proposed
 from geoexam.builders.model_assisted.weights import Weights
 from geoexam.builders.needs import COMPLETE_OBJECTS
 from geoexam.builders.objects import Objects
 from geoexam.builders.proposals import Proposal, interleave
 from geoexam.builders.registry import Task
+from geoexam.builders.retired.object_tasks import tiling
+from geoexam.builders.retired.object_tasks.masked import Masked
+from geoexam.builders.retired.object_tasks.proposing import Proposed
 from geoexam.builders.site import Site
 from geoexam.facts import Drop
 from geoexam.settings.sam import SamSettings

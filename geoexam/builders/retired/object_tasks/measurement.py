@@ -7,10 +7,12 @@ from functools import partial
 import numpy as np
 
 from geoexam.builders.framing import Stream, boxed, each_kind_in_turn, over_objects, shuffled, unfit
+from geoexam.builders.label_driven.figures import figure, rounded
 from geoexam.builders.needs import IMAGERY, OBJECTS
 from geoexam.builders.objects import Objects
 from geoexam.builders.proposals import Proposal
-from geoexam.builders.registry import ATTRIBUTE_REASONING, task
+from geoexam.builders.registry import ATTRIBUTE_REASONING
+from geoexam.builders.retired import retired
 from geoexam.builders.site import Site
 from geoexam.facts import Drop, Facts, Truth, require_outlines
 from geoexam.shapes import Thing, raster_mask
@@ -20,15 +22,6 @@ _MIN_FILL = 0.8
 _LOWEST_M, _TALLEST_M = 2.5, 830
 _HEIGHT_SPACING = 3
 """From above, a height shows only in shadow and lean, so options are far apart."""
-
-
-def rounded(value: float) -> float:
-    """To two significant figures, which is all that the eye can check."""
-    return float(f"{value:.2g}")
-
-
-def figure(value: float) -> str:
-    return f"{rounded(value):,.10g}"
 
 
 def _sizes(objects: Objects, variant: str) -> Stream:
@@ -96,7 +89,7 @@ def _propose(site: Site) -> Stream:
     )
 
 
-@task(_propose, group=ATTRIBUTE_REASONING, size=300, needs=[IMAGERY, OBJECTS])
+@retired(_propose, group=ATTRIBUTE_REASONING, size=300, needs=[IMAGERY, OBJECTS])
 def physical_property(facts: Facts) -> Truth:
     """The length, area or height of an object, given the scale."""
     (thing,) = facts.boxed.values()

@@ -6,7 +6,8 @@ from geoexam.builders.framing import Stream, boxed, over_objects, partners, shuf
 from geoexam.builders.label_driven.positions import sector_of
 from geoexam.builders.needs import IMAGERY, OBJECTS
 from geoexam.builders.objects import Objects
-from geoexam.builders.registry import CROSS_INSTANCE, task
+from geoexam.builders.registry import CROSS_INSTANCE
+from geoexam.builders.retired import retired
 from geoexam.builders.site import Site
 from geoexam.facts import Drop, Facts, Truth
 from geoexam.records import Rules
@@ -52,7 +53,7 @@ def _propose(site: Site) -> Stream:
     return over_objects(site, _pairs)
 
 
-@task(_propose, group=CROSS_INSTANCE, size=300, needs=[IMAGERY, OBJECTS])
+@retired(_propose, group=CROSS_INSTANCE, size=300, needs=[IMAGERY, OBJECTS])
 def spatial_relationship(facts: Facts) -> Truth:
     """Where one object lies from another."""
     origin, thing = facts.boxed["magenta"], facts.boxed["yellow"]

@@ -9,7 +9,8 @@ from geoexam.builders.framing import Stream, boxed, each_kind_in_turn, over_obje
 from geoexam.builders.label_driven.positions import sector_of
 from geoexam.builders.needs import IMAGERY, OBJECTS
 from geoexam.builders.objects import Objects
-from geoexam.builders.registry import SINGLE_INSTANCE, task
+from geoexam.builders.registry import SINGLE_INSTANCE
+from geoexam.builders.retired import retired
 from geoexam.builders.site import Site
 from geoexam.facts import Drop, Facts, Truth, confusable, require_outlines
 from geoexam.geo import colours
@@ -91,7 +92,7 @@ def colour_of(facts: Facts, thing: Thing) -> str:
     return colour
 
 
-@task(_propose, group=SINGLE_INSTANCE, size=500, needs=[IMAGERY, OBJECTS])
+@retired(_propose, group=SINGLE_INSTANCE, size=500, needs=[IMAGERY, OBJECTS])
 def attribute_recognition(facts: Facts) -> Truth:
     """The colour, orientation or shape of an object."""
     (thing,) = facts.boxed.values()

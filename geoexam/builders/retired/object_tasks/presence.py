@@ -9,11 +9,11 @@ from geoexam.builders.framing import Stream, over_objects, shuffled, unfit, wind
 from geoexam.builders.needs import COMPLETE_OBJECTS, IMAGERY
 from geoexam.builders.objects import Objects
 from geoexam.builders.proposals import Proposal, photograph
-from geoexam.builders.registry import SINGLE_INSTANCE, task
+from geoexam.builders.registry import SINGLE_INSTANCE
+from geoexam.builders.retired import retired
 from geoexam.builders.site import Site
-from geoexam.facts import Drop, Facts, Truth
+from geoexam.facts import Drop, Facts, Truth, require_none_in
 from geoexam.records import Mark
-from geoexam.shapes import Thing
 from geoexam.sources.mosaic.windows import Window
 
 _MOST_IN_VIEW = 3
@@ -70,16 +70,7 @@ def _propose(site: Site) -> Stream:
     return over_objects(site, lambda objects: _areas(objects, 0.55), lambda objects: _areas(objects, 1))
 
 
-def require_none_in(facts: Facts, area: shapely.Geometry) -> None:
-    def reach(thing: Thing) -> float:
-        """A point's object may be larger than is assumed."""
-        return facts.rules.min_gap_px + (thing.length / 2 if thing.is_point else 0)
-
-    if any(thing.outline.distance(area) < reach(thing) for thing in facts.things):
-        raise Drop("object_at_the_edge")
-
-
-@task(_propose, group=SINGLE_INSTANCE, size=500, needs=[IMAGERY, COMPLETE_OBJECTS])
+@retired(_propose, group=SINGLE_INSTANCE, size=500, needs=[IMAGERY, COMPLETE_OBJECTS])
 def object_presence(facts: Facts) -> Truth:
     """Whether there is an object of a class."""
     area = facts.region or facts.frame

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import shapely
 
-from geoexam.builders.model_assisted.fitting import Fit
-from geoexam.builders.model_assisted.masked import Segmented
 from geoexam.builders.model_assisted.model import Tile
+from geoexam.builders.retired.object_tasks.fitting import Fit
+from geoexam.builders.retired.object_tasks.masked import Segmented
 from geoexam.geo import quality
 from geoexam.prompts import LabelClass
 from geoexam.records import Rules

@@ -9,11 +9,11 @@ import numpy as np
 import shapely
 from shapely.affinity import translate
 
-from geoexam.builders.model_assisted.fitting import Fit, describe, fit_labels
-from geoexam.builders.model_assisted.look_alikes import find_look_alikes
 from geoexam.builders.model_assisted.model import Tile
-from geoexam.builders.model_assisted.tiling import covered_by
 from geoexam.builders.objects import Objects
+from geoexam.builders.retired.object_tasks.fitting import Fit, describe, fit_labels
+from geoexam.builders.retired.object_tasks.look_alikes import find_look_alikes
+from geoexam.builders.retired.object_tasks.tiling import covered_by
 from geoexam.facts import Facts, Truth
 from geoexam.geo import ground
 from geoexam.records import MappedObject

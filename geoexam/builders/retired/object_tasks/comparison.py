@@ -1,10 +1,11 @@
 """Whether two boxed objects have the same colour, and which is larger."""
 
 from geoexam.builders.framing import Stream, boxed, over_objects, partners, shuffled, unfit
-from geoexam.builders.label_driven.attributes import colour_of
 from geoexam.builders.needs import IMAGERY, OBJECTS
 from geoexam.builders.objects import Objects
-from geoexam.builders.registry import CROSS_INSTANCE, task
+from geoexam.builders.registry import CROSS_INSTANCE
+from geoexam.builders.retired import retired
+from geoexam.builders.retired.object_tasks.attributes import colour_of
 from geoexam.builders.site import Site
 from geoexam.facts import Drop, Facts, Truth, confusable, require_outlines
 from geoexam.geo import colours
@@ -51,7 +52,7 @@ def _propose(site: Site) -> Stream:
     return over_objects(site, _by_size, _by_colour)
 
 
-@task(_propose, group=CROSS_INSTANCE, size=350, needs=[IMAGERY, OBJECTS])
+@retired(_propose, group=CROSS_INSTANCE, size=350, needs=[IMAGERY, OBJECTS])
 def attribute_comparison(facts: Facts) -> Truth:
     """Whether two objects have the same colour; which is larger."""
     pair = tuple(facts.boxed.values())

@@ -2,9 +2,10 @@
 
 from geoexam.builders.framing import Stream
 from geoexam.builders.label_driven.positions import quadrant_of
-from geoexam.builders.label_driven.referring import described, found
 from geoexam.builders.needs import IMAGERY, OBJECTS
-from geoexam.builders.registry import CROSS_INSTANCE, SINGLE_INSTANCE, task
+from geoexam.builders.registry import CROSS_INSTANCE, SINGLE_INSTANCE
+from geoexam.builders.retired import retired
+from geoexam.builders.retired.object_tasks.referring import described, found
 from geoexam.builders.site import Site
 from geoexam.facts import Drop, Facts, Truth, require_outlines
 
@@ -22,13 +23,13 @@ def _target(facts: Facts) -> Truth:
     return truth
 
 
-@task(_propose, group=SINGLE_INSTANCE, size=600, needs=[IMAGERY, OBJECTS], format="box")
+@retired(_propose, group=SINGLE_INSTANCE, size=600, needs=[IMAGERY, OBJECTS], format="box")
 def visual_grounding(facts: Facts) -> Truth:
     """The box of a described object."""
     return _target(facts)
 
 
-@task(_propose, group=CROSS_INSTANCE, size=500, needs=[IMAGERY, OBJECTS], format="mask")
+@retired(_propose, group=CROSS_INSTANCE, size=500, needs=[IMAGERY, OBJECTS], format="mask")
 def referring_expression_segmentation(facts: Facts) -> Truth:
     """The mask of a described object."""
     truth = _target(facts)

@@ -9,7 +9,8 @@ from geoexam.builders.framing import Stream, over_objects, partners, shuffled, u
 from geoexam.builders.needs import COMPLETE_OBJECTS, IMAGERY
 from geoexam.builders.objects import Objects
 from geoexam.builders.proposals import Proposal, photograph
-from geoexam.builders.registry import SINGLE_INSTANCE, task
+from geoexam.builders.registry import SINGLE_INSTANCE
+from geoexam.builders.retired import retired
 from geoexam.builders.site import Site
 from geoexam.facts import Drop, Facts, Truth
 from geoexam.records import Mark
@@ -108,7 +109,7 @@ def _propose(site: Site) -> Stream:
     return over_objects(site, _in_outlines, _in_whole_chips)
 
 
-@task(_propose, group=SINGLE_INSTANCE, size=500, needs=[IMAGERY, COMPLETE_OBJECTS])
+@retired(_propose, group=SINGLE_INSTANCE, size=500, needs=[IMAGERY, COMPLETE_OBJECTS])
 def object_counting(facts: Facts) -> Truth:
     """How many objects of a class."""
     area = facts.region or facts.frame

@@ -6,12 +6,13 @@ from random import Random
 
 from geoexam.builders.framing import Stream, shuffled, window_around
 from geoexam.builders.label_driven.positions import ninth_of
-from geoexam.builders.label_driven.presence import empty_windows
-from geoexam.builders.label_driven.referring import ask_about, described, found, referent
 from geoexam.builders.needs import COMPLETE_OBJECTS, IMAGERY, OBJECTS
 from geoexam.builders.objects import Objects
 from geoexam.builders.proposals import interleave
-from geoexam.builders.registry import SINGLE_INSTANCE, task
+from geoexam.builders.registry import SINGLE_INSTANCE
+from geoexam.builders.retired import retired
+from geoexam.builders.retired.object_tasks.presence import empty_windows
+from geoexam.builders.retired.object_tasks.referring import ask_about, described, found, referent
 from geoexam.builders.site import Site
 from geoexam.facts import Drop, Facts, Truth
 from geoexam.geo import colours
@@ -24,7 +25,7 @@ def _propose(site: Site) -> Stream:
     return described(site, _SPOTS, outlined=False)
 
 
-@task(_propose, group=SINGLE_INSTANCE, size=500, needs=[IMAGERY, OBJECTS])
+@retired(_propose, group=SINGLE_INSTANCE, size=500, needs=[IMAGERY, OBJECTS])
 def object_localization(facts: Facts) -> Truth:
     """Which ninth of the image holds a described object."""
     return found(facts, ninth_of)
@@ -63,7 +64,7 @@ def _propose_with_absence(site: Site) -> Stream:
                 yield replace(one, must_offer=ABSENT)
 
 
-@task(_propose_with_absence, group=SINGLE_INSTANCE, size=500, needs=[IMAGERY, COMPLETE_OBJECTS])
+@retired(_propose_with_absence, group=SINGLE_INSTANCE, size=500, needs=[IMAGERY, COMPLETE_OBJECTS])
 def hallucination_detection(facts: Facts) -> Truth:
     """Where a described object is, when it may not be there."""
     return Truth(ABSENT, searched=facts.frame) if referent(facts) is None else found(facts, ninth_of)

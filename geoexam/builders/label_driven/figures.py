@@ -1,0 +1,10 @@
+"""Measured values, as stems and options give them."""
+
+
+def rounded(value: float) -> float:
+    """To two significant figures, which is all that the eye can check."""
+    return float(f"{value:.2g}")
+
+
+def figure(value: float) -> str:
+    return f"{rounded(value):,.10g}"
