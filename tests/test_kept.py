@@ -244,12 +244,12 @@ def test_a_reviewed_refill_stays_when_its_set_would_now_take_another_spare(exam,
     api.reopen(exam.workspace, [rejected.id])
     record(exam.root, [rejected], "reject")
     (refill,) = accept_all(exam.root)
-    task, bounds = TASKS[refill.task], refill.provenance.chips[0].bounds
+    task, bounds = retired.RULES[refill.task, 1], refill.provenance.chips[0].bounds
 
     def propose(site):
         return (one for one in task.propose(site) if isinstance(one, api.Drop) or one.windows[0].bounds != bounds)
 
-    monkeypatch.setitem(TASKS, task.name, replace(task, propose=propose))
+    monkeypatch.setitem(retired.RULES, (task.name, 1), replace(task, propose=propose))
     (exam.root / "builders" / "upgrade.py").write_text(f"# {exam.root}")
     assert exam.build().kept == len(exam.questions)
     assert exam.release().keys() == keys([*exam.questions, refill]).keys() - {rejected.id}
@@ -358,10 +358,12 @@ def test_a_check_of_the_owners_applies_to_kept_questions(exam):
 @pytest.mark.heavy
 def test_a_retired_rule_answers_the_questions_that_were_built_by_it(exam, monkeypatch):
     exam.release()
-    old = TASKS["object_counting"]
+    old = retired.RULES["object_counting", 1]
     with_other_builders(monkeypatch, exam.root)
-    monkeypatch.setitem(TASKS, old.name, replace(TASKS[old.name], version=2, compute=lambda facts: api.Truth("many")))
-    monkeypatch.setitem(retired.RULES, (old.name, 1), old)
+    newer = replace(retired.RULES[old.name, 1], version=2, compute=lambda facts: api.Truth("many"))
+    monkeypatch.setitem(TASKS, old.name, newer)
+    settings = exam.root / "geoexam.toml"
+    settings.write_text(settings.read_text().replace("object_edition = 1", "object_edition = 2"))
     exam.build()
     assert keys(exam.release().values()) == keys(exam.questions)
 

@@ -36,8 +36,7 @@ def segmenter(monkeypatch):
 
 
 def make(folder, labels=ROOFS, images=2, sets=2, sam="", **options):
-    settings = f"[build]\nobject_edition = 1\nsets_per_task = {sets}\n"
-    settings += f'[sam]\nweights = "my weights"\nmax_images = {images}\n{sam}'
+    settings = f'[build]\nsets_per_task = {sets}\n[sam]\nweights = "my weights"\nmax_images = {images}\n{sam}'
     workspace = town.empty_workspace(folder, settings)
     (workspace.root / "my weights").mkdir()
     (workspace.root / "my weights" / "config.json").write_text("{}")

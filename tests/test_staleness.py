@@ -9,6 +9,7 @@ from geoexam import init_workspace, open_workspace
 from geoexam.builders import fingerprints
 from geoexam.builders.candidates import built_batches
 from geoexam.builders.catalogue import load_catalogue
+from geoexam.builders.retired import first_object_tasks
 from geoexam.settings import defaults_of_format_1
 
 FORMS = {
@@ -31,7 +32,8 @@ def codes():
     for cached in (fingerprints._fingerprint, fingerprints._common):
         cached.cache_clear()
     catalogue = load_catalogue(None)
-    return {name: catalogue.code_of(catalogue.tasks[name], fingerprints.RUNNERS[form]) for name, form in FORMS.items()}
+    tasks = catalogue.tasks | first_object_tasks()
+    return {name: catalogue.code_of(tasks[name], fingerprints.RUNNERS[form]) for name, form in FORMS.items()}
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from shapely.geometry import shape
 from geoexam import Drop, Facts, open_release
 from geoexam.builders import TASKS
 from geoexam.builders.label_driven.positions import ninth_of, sector_of
+from geoexam.builders.retired import first_object_tasks
 from geoexam.builders.stored_questions import open_facts
 from geoexam.geo import ground
 from geoexam.geo.chips import Cutout
@@ -93,7 +94,8 @@ def cases(town):
 @given(pick=st.integers(0, 99), turns=st.integers(0, 3), mirror=st.booleans())
 def test_answers_turn_with_the_chip(cases, name, pick, turns, mirror):
     facts = cases[name][pick % len(cases[name])]
-    before, after = TASKS[name].answer(facts), TASKS[name].answer(transformed(facts, turns, mirror))
+    task = (TASKS | first_object_tasks())[name]
+    before, after = task.answer(facts), task.answer(transformed(facts, turns, mirror))
     if before.label in ARROWS:
         assert ARROWS[after.label] == tuple(moved(ARROWS[before.label], turns, mirror))
     elif before.label in AXES:

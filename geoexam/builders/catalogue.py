@@ -9,7 +9,7 @@ from pathlib import Path
 from geoexam.builders.amending import amended
 from geoexam.builders.fingerprints import RUNNERS, fingerprint
 from geoexam.builders.registry import TASKS, Task
-from geoexam.builders.retired import FIRST_OBJECT_TASKS, RULES
+from geoexam.builders.retired import RULES, first_object_tasks
 from geoexam.errors import unknown
 from geoexam.facts import Drop, Facts, Truth
 from geoexam.io.extensions import load_installed, python_files, run_file
@@ -59,7 +59,7 @@ def load_catalogue(workspace_root: Path | None) -> Catalogue:
     """The tasks of the workspace's edition, and its own. With None, today's, and no workspace's code is run."""
     catalogue = answering_catalogue(workspace_root)
     if workspace_root and open_workspace(workspace_root).settings.build.object_edition == 1:
-        return Catalogue(catalogue.tasks | FIRST_OBJECT_TASKS, catalogue.checks)
+        return Catalogue(catalogue.tasks | first_object_tasks(), catalogue.checks)
     return catalogue
 
 
@@ -78,7 +78,7 @@ def _load(files: tuple[Path, ...], contents: str) -> Catalogue:
     try:
         for file in files:
             run_file(file, contents)
-        return Catalogue(FIRST_OBJECT_TASKS | TASKS, tuple(CHECKS))
+        return Catalogue(first_object_tasks() | TASKS, tuple(CHECKS))
     finally:  # One workspace's tasks must not appear in another's.
         TASKS.clear()
         TASKS.update(tasks)

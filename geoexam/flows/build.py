@@ -7,7 +7,7 @@ from geoexam.builders.candidates import CandidateCounts, mark_built
 from geoexam.builders.catalogue import load_catalogue
 from geoexam.builders.model_assisted.assisting import fallback_reason, has_assisted_form
 from geoexam.builders.registry import Task
-from geoexam.builders.retired import FIRST_OBJECT_TASKS
+from geoexam.builders.retired import OBJECT_TASKS
 from geoexam.cities import find_city, list_cities
 from geoexam.cities.listing import fix_splits
 from geoexam.cities.new_city import check_position
@@ -130,7 +130,7 @@ def _tasks(workspace: Workspace, names: Sequence[str]) -> list[Task]:
     tasks = catalogue.pick(names)
     for task in tasks:  # A broken file of wording is named before any work starts.
         load_wording(workspace.root, task.wording, task.stems)
-        is_reworded = task.name in FIRST_OBJECT_TASKS and task.wording != task.name
+        is_reworded = task.name in OBJECT_TASKS and task.wording != task.name
         if is_reworded and (unused := file_called(workspace.root / "prompts", f"{task.name}.toml")):
             log.warning(
                 "%s words no new question: %s is now made of programs, which prompts/%s.toml words. Give your "

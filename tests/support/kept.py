@@ -6,13 +6,15 @@ import geoexam as api
 from geoexam.builders import TASKS
 from geoexam.builders.answering_again import Examiner
 from geoexam.builders.candidates import built_batches
+from geoexam.builders.retired import RULES
 from geoexam.release.finding import locator
 
 
 def with_other_builders(monkeypatch, root):
     """As after an upgrade: no task proposes what it did, and the writer is asked nothing."""
-    for name, task in TASKS.items():
-        monkeypatch.setitem(TASKS, name, replace(task, propose=lambda site: (), families=()))
+    for listed in (TASKS, RULES):
+        for name, task in listed.items():
+            monkeypatch.setitem(listed, name, replace(task, propose=lambda site: (), families=()))
     monkeypatch.setattr("geoexam.builders.gpt_collaboration.writing.Writing.writes", lambda *_: False)
     (root / "builders").mkdir(exist_ok=True)
     (root / "builders" / "upgrade.py").write_text(f"# {root}")  # Tasks are listed anew for a new file.

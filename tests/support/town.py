@@ -95,11 +95,19 @@ def add_town(workspace, files, name="town", origin=ORIGIN, seed=1, labels=True):
         geoexam.add_labels(workspace, name, outlines, described)
 
 
-def empty_workspace(folder, settings="[build]\nobject_edition = 1\nsets_per_task = 3\n"):
+def in_edition(settings, object_edition=1):
+    """The first object tasks are quick and give choices, boxes and masks, so tests that need any questions use them."""
+    if "object_edition" in settings:
+        return settings
+    before, _, after = settings.partition("[build]\n") if "[build]\n" in settings else ("", "", settings)
+    return f"{before}[build]\nobject_edition = {object_edition}\n{after}"
+
+
+def empty_workspace(folder, settings="[build]\nsets_per_task = 3\n", object_edition=1):
     """A workspace with no city, in `folder / "workspace"`."""
     (folder / "workspace").mkdir(parents=True)
     (folder / "workspace" / "cities.geojson").write_text('{"type": "FeatureCollection", "features": []}')
-    return geoexam.init_workspace(folder / "workspace", settings)
+    return geoexam.init_workspace(folder / "workspace", in_edition(settings or "", object_edition))
 
 
 def make_workspace(folder, **town):

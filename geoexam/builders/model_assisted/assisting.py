@@ -3,7 +3,6 @@
 from geoexam.builders import needs
 from geoexam.builders.model_assisted import backends
 from geoexam.builders.registry import Task
-from geoexam.builders.retired import is_first_object_task
 from geoexam.geo import bands
 from geoexam.records import CityInputs
 from geoexam.settings.sam import SamSettings
@@ -36,7 +35,8 @@ def fallback_reason(settings: SamSettings) -> str | None:
 
 
 def has_assisted_form(task: Task) -> bool:
-    return task.name in ASSISTED_TASKS and is_first_object_task(task)
+    """Only the retired object tasks have."""
+    return task.name in ASSISTED_TASKS and task.version == 1
 
 
 def assists(settings: SamSettings, task: Task, inputs: CityInputs) -> bool:

@@ -8,8 +8,8 @@ from geoexam.builders.registry import Answer, Propose, Task
 
 RULES: dict[tuple[str, int], Task] = {}
 """By name and version, tasks as they were released. When a task's `version` is raised, its old rule moves here."""
-FIRST_OBJECT_TASKS: dict[str, Task] = {}
-"""Those of them that `object_edition = 1` builds with."""
+OBJECT_TASKS: set[str] = set()
+"""The names of those whose version 1 `object_edition = 1` builds with."""
 
 
 def retired(
@@ -24,12 +24,12 @@ def retired(
 
     def register(answer: Answer) -> Answer:
         name = answer.__name__
-        rule = Task(name, answer, propose, group, size, tuple(needs), format, 1, (), False)
-        RULES[name, rule.version] = FIRST_OBJECT_TASKS[name] = rule
+        RULES[name, 1] = Task(name, answer, propose, group, size, tuple(needs), format, 1, (), False)
+        OBJECT_TASKS.add(name)
         return answer
 
     return register
 
 
-def is_first_object_task(task: Task) -> bool:
-    return FIRST_OBJECT_TASKS.get(task.name) is task
+def first_object_tasks() -> dict[str, Task]:
+    return {name: RULES[name, 1] for name in sorted(OBJECT_TASKS)}
