@@ -3,8 +3,9 @@
 Building and verifying both go through `Facts`, so an answer can rest on nothing that a release lacks.
 """
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -85,6 +86,24 @@ class Truth:
         return high < low * max(self.spacing, other.spacing)
 
 
+@dataclass(frozen=True)
+class Tint:
+    name: str
+    sure: np.ndarray
+    possible: np.ndarray | None
+    chip: int | None
+
+
+@dataclass
+class Workings:
+    """What a task's function said and tinted on its way to a truth."""
+
+    notes: list[str] = field(default_factory=list)
+    tints: list[Tint] = field(default_factory=list)
+    shades: list[tuple[str, np.ndarray, int | None]] = field(default_factory=list)
+    panel: int | None = None
+
+
 class Facts:
     """Geometry here is in source pixels of the first chip, x to the right and y down."""
 
@@ -102,6 +121,37 @@ class Facts:
         self.side = cutouts[0].side
         self.gsd_m = cutouts[0].chip.gsd_m
         self._displayed: dict[int, np.ndarray] = {}
+        self._workings: Workings | None = None
+
+    @contextmanager
+    def recording(self) -> Iterator[Workings]:
+        """Outside this, notes and tints are not kept, so that a build holds none of them."""
+        self._workings = Workings()
+        try:
+            yield self._workings
+        finally:
+            self._workings = None
+
+    @property
+    def is_recording(self) -> bool:
+        """For a note or tint that takes work which the answer does not."""
+        return self._workings is not None
+
+    def note(self, sentence: str, panel: int | None = None) -> None:
+        """Says what was measured, to whoever checks the key. `panel` is the one that is the answer, if one is."""
+        if self._workings:
+            self._workings.notes.append(sentence)
+            self._workings.panel = self._workings.panel if panel is None else panel
+
+    def tint(self, name: str, sure: np.ndarray, possible: np.ndarray | None = None, *, chip: int | None = None) -> None:
+        """Shows which source pixels were measured, on one chip or on all."""
+        if self._workings:
+            self._workings.tints.append(Tint(name, sure, possible, chip))
+
+    def shade(self, unit: str, values: np.ndarray, *, chip: int | None = None) -> None:
+        """Shows an amount at each source pixel."""
+        if self._workings:
+            self._workings.shades.append((unit, values, chip))
 
     @cached_property
     def frame(self) -> shapely.Polygon:

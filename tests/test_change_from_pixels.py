@@ -9,6 +9,7 @@ from geoexam.builders.label_driven.surface_change import BURNT, DRIED, FLOODED, 
 from geoexam.facts import Drop
 from geoexam.prompts import load_wording
 from tests.support import samples, town
+from tests.support.explanations import assert_explained
 from tests.support.landscape import BANDS, stage_of
 from tests.support.releases import assert_full_sets, key_text, questions_of
 from tests.support.series import add_date, place, site_of
@@ -112,6 +113,7 @@ def test_a_real_fire_and_a_real_mud_flow(shared, tmp_path):
     geoexam.build(workspace, tasks=tasks)
     release = geoexam.cut_release(workspace, "0.1.0", draft=True)
     assert geoexam.verify(release).problems == ()
+    assert_explained(release)
     assert_full_sets(questions := questions_of(release.folder))
     struck = {(one["task"], one["city"], key_text(one)) for one in questions if key_text(one) in KINDS}
     assert struck == {(task, *event) for task in tasks for event in (("corumba", BURNT), ("brumadinho", STRIPPED))}

@@ -15,6 +15,7 @@ from geoexam.geo.grids import Cells
 from geoexam.io import dates
 from tests.support import samples
 from tests.support import town as drawn
+from tests.support.explanations import assert_explained
 from tests.support.kept import assert_cut_again_as_stored, with_other_builders
 from tests.support.releases import assert_full_sets, key_text, questions_of
 from tests.support.reviews import waiting
@@ -35,6 +36,7 @@ def made(shared, tmp_path):
         assert_cut_again_as_stored(workspace.root)
         questions = questions_of(release.folder)
         assert_full_sets(questions)
+        assert_explained(release)
         assert {question["task"] for question in questions} == set(tasks)
         return questions, release.folder
 

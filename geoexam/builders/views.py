@@ -25,7 +25,7 @@ def render(facts: Facts, view: View) -> np.ndarray:
     if program := facts.evidence.program:
         return drawing.render(program.steps, facts.evidence.views, view, facts.cutouts)
     panels = [_panel(facts, panel, view.size_px) for panel in view.panels]
-    image = panels[0] if len(panels) == 1 else _grid(panels)
+    image = panels[0] if len(panels) == 1 else _grid(panels, view)
     scale = view.size_px / facts.side
     pen = ImageDraw.Draw(image)
     for mark in view.marks:
@@ -68,11 +68,18 @@ def _panel(facts: Facts, panel: Panel, size: int) -> Image.Image:
     return _flawed(image, panel.flaw, panel.seed) if panel.flaw else image
 
 
-def _grid(panels: list[Image.Image]) -> Image.Image:
-    step = panels[0].width + GUTTER_PX
-    grid = Image.new("RGB", (2 * step - GUTTER_PX, len(panels) // 2 * step - GUTTER_PX), "white")
-    for number, panel in enumerate(panels):
-        grid.paste(panel, (number % 2 * step, number // 2 * step))
+def panel_boxes(view: View) -> list[tuple[int, int, int, int]]:
+    """Left, top, right and bottom of each, in an image that no program drew."""
+    size, step = view.size_px, view.size_px + GUTTER_PX
+    corners = ((number % 2 * step, number // 2 * step) for number in range(len(view.panels)))
+    return [(left, top, left + size, top + size) for left, top in corners]
+
+
+def _grid(panels: list[Image.Image], view: View) -> Image.Image:
+    boxes = panel_boxes(view)
+    grid = Image.new("RGB", boxes[-1][2:], "white")
+    for box, panel in zip(boxes, panels, strict=True):
+        grid.paste(panel, box)
     return grid
 
 

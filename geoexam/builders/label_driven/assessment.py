@@ -15,6 +15,7 @@ from geoexam.builders.registry import ASSESSMENT, task
 from geoexam.builders.site import Site
 from geoexam.facts import Drop, Facts, Truth
 from geoexam.geo import bands, indices
+from geoexam.shapes import raster_mask
 from geoexam.sources.mosaic.windows import Mosaic, Window
 
 _SHARES = {
@@ -49,9 +50,14 @@ def _vegetation_truth(facts: Facts) -> Truth:
     sure, possible = (0.5, 0.3) if indices.is_calibrated(cutout) else (0.35, 0.15)
     # Brown heath and leaves in deep shade have a high index too, but do not look green.
     looks_green = facts.rgb[..., 1] >= np.maximum(facts.rgb[..., 0], 25)
-    surely, maybe = ((ndvi >= sure) & looks_green).mean(), (ndvi >= possible).mean()
+    masks = (ndvi >= sure) & looks_green, ndvi >= possible
+    surely, maybe = (mask.mean() for mask in masks)
+    facts.tint("vegetation", *masks)
+    facts.note(f"{surely:.0%} of the view is surely vegetation: it looks green, and its NDVI is {sure} or more.")
+    facts.note(f"Up to {maybe:.0%} may be, with an NDVI of {possible} or more.")
     for label, (low, high) in _SHARES.items():
         if low - 0.03 <= surely and maybe <= high + 0.03 and low <= (surely + maybe) / 2 <= high:
+            facts.note(f"The key stands for {low:.0%} to {high:.0%}.")
             return Truth(label, value=(low + high) / 2)
     raise Drop("between_options")
 
@@ -104,7 +110,15 @@ def _total(facts: Facts) -> float:
             raise Drop("grid_too_coarse")
         values = np.array([float(thing.tags["population"]) for thing in facts.things])
         shares = shapely.area(in_view) / shapely.area(facts.outlines)
+        if facts.is_recording:
+            crowding = values / (shapely.area(facts.outlines) * facts.gsd_m**2 / 10_000)
+            districts = np.array([raster_mask(outline, facts.side) for outline in in_view])
+            facts.shade("people a hectare", crowding[districts.argmax(axis=0)] * districts.any(axis=0))
     total = float((values * shares).sum())
+    parts = f"{np.count_nonzero(shares)} mapped {'cells' if facts.grids else 'districts'}"
+    facts.note(f"The view, {figure(facts.side * facts.gsd_m / 1000)} km wide, lies on {parts}.")
+    unit = "tonnes of CO2" if facts.evidence.variant == "co2" else "people"
+    facts.note(f"Each taken by its share in view, they hold {total:,.0f} {unit}.")
     # A cell's people may all live in its part outside the image, and one cell may be a power station.
     if total <= 0 or (values * shares)[shares > 0.5].sum() < 0.6 * total:
         raise Drop("mostly_in_cut_cells")
@@ -169,6 +183,7 @@ def _activity_truth(facts: Facts) -> Truth:
     if not _differ_in_light(left, right):
         raise Drop("between_options")
     brighter = int(right > left)
+    facts.note(f"The mean radiance at night is {left:.1f} on the left, and {right:.1f} on the right.", brighter)
     # Light spills far beyond its source, so the brighter place must also be the less green.
     if indices.has_indices(facts.cutouts[0]):
         green = [(indices.ndvi(cutout) > 0.5).mean() for cutout in facts.cutouts]

@@ -83,6 +83,8 @@ def _layout_truth(facts: Facts) -> Truth:
     layout = _layout(outlines, facts.frame)
     if layout is None:
         raise Drop("no_plain_caption")
+    halves = (f"{_coverage(outlines, _half(facts.frame, name)):.0%} of the {name} half" for name in _HALVES)
+    facts.note(f"Labelled {plural} cover {', '.join(halves)}.")
     if layout == "packed":
         require_outlines(*things)
     if things and np.median([thing.width for thing in things]) < facts.rules.min_object_px:
@@ -134,6 +136,8 @@ def _cover_truth(facts: Facts) -> Truth:
     composition = _composition(masks)
     if composition is None:
         raise Drop("no_plain_caption")
+    _, second, half = composition
+    facts.note(f"{_share_in(masks[second], half):.0%} of the {cover.NAMES[second]} lies in the {half} half.")
     for name in composition[:2]:
         cover.require_seen(facts.cutouts[0], name, masks[name])
     shares = {name: share for name, share in cover.ranked(masks) if name in cover.NAMES}

@@ -118,12 +118,15 @@ def change_detection(facts: Facts) -> Truth:
         raise Drop("no_single_change")
     old, new = facts.displayed(0), facts.displayed(1)
     moved = indices.colour_shift(old, new)
+    changes = _changed(before, after)
+    for kind, share in cover.ranked(changes)[:2]:
+        facts.note(f"{kind}: {share:.1%} of the view, by the land cover of the two dates.")
     if label == NO_CHANGE:
         if (moved > (60 if indices.likeness(old, new) >= 0.8 else 35)).mean() > 0.05:
             raise Drop("pixels_disagree_with_label")
         return Truth(label)
-    changes = _changed(before, after)
     mask = changes[label]
+    facts.tint(label.lower(), mask)
     if np.median(moved[mask]) < max(30, 2 * np.median(moved[~mask]) if not mask.all() else 0):
         raise Drop("pixels_disagree_with_label")
     for cutout, masks in zip(facts.cutouts, (before, after), strict=True):

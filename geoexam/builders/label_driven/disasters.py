@@ -105,6 +105,11 @@ def disaster_discrimination(facts: Facts) -> Truth:
     before, after = (cutout.chip.datetime for cutout in facts.cutouts)
     events = [one for one in facts.things if _lies_between(one.label_class, one.tags["date"], before, after)]
     signs = _damage(facts)
+    listed = ", ".join(dict.fromkeys(f"{one.label_class} on {one.tags['date']}" for one in events))
+    facts.note(f"Listed here between the two dates: {listed or 'no disaster'}.")
+    for kind, pixels in signs.items():
+        facts.note(f"{pixels.mean():.1%} of the view changed as {_NAMES[kind].lower()} would change it.")
+        facts.tint(f"signs of {_NAMES[kind].lower()}", pixels)
     kinds = {event.label_class for event in events if _struck(facts, event, signs)}
     noticed = {kind for kind, pixels in signs.items() if pixels.mean() > _QUIET}
     if len(kinds) == 1:

@@ -38,6 +38,7 @@ def _place_of(facts: Facts) -> City:
         raise Drop("data_set_is_no_place")
     if place is None or not ground.area_of(place.area).contains(ground.footprint(chip.bounds, chip.crs).centroid):
         raise Drop("outside_the_city")
+    facts.note(f"The view is {facts.side * facts.gsd_m / 1000:.3g} km wide, and its middle lies in {_name(place)}.")
     return place
 
 
@@ -92,6 +93,7 @@ def _landmark(facts: Facts) -> Thing:
         raise Drop("several_landmarks" if central else "landmark_has_no_name")
     if central[0].width < 2 * facts.rules.min_object_px:
         raise Drop("object_too_small")
+    facts.note(f"The labels name the landmark in the middle: {central[0].tags['name']}.")
     return central[0]
 
 

@@ -58,8 +58,13 @@ def image_quality(facts: Facts) -> Truth:
     flaws = [panel.flaw for panel in view.panels]
     if flaws == [None]:
         return _cloud(facts)
-    if not _MIN_SHARPNESS <= _sharpness(facts.rgb) * facts.side / view.size_px <= _MAX_GRAIN:
+    sharpness = _sharpness(facts.rgb) * facts.side / view.size_px
+    if not _MIN_SHARPNESS <= sharpness <= _MAX_GRAIN:
         raise Drop("source_not_crisp")
+    facts.note(f"The source is crisp: neighbouring pixels differ by {sharpness:.1f} display steps on average.")
+    for place, flaw in enumerate(flaws):
+        where = f"the {QUADRANTS[place].lower()} copy" if len(flaws) > 1 else "it"
+        facts.note(f"Added to {where}: {_FLAWS.get(flaw, 'nothing').lower()}.", None if flaw else place)
     return Truth(_FLAWS[flaws[0]] if len(flaws) == 1 else QUADRANTS[flaws.index(None)])
 
 
@@ -77,4 +82,6 @@ def _cloud(facts: Facts) -> Truth:
     whiteness = facts.rgb.min(axis=2)
     if np.median(whiteness[clouded]) < max(190, np.median(whiteness[~clouded]) + 60):
         raise Drop("cloud_not_evident")
+    facts.note(f"The quality band gives {clouded.mean():.0%} of the view as cloud, and those pixels are white.")
+    facts.tint("cloud", clouded)
     return Truth(_CLOUD, near=frozenset({_FLAWS["blur"]}), about_cloud=True)

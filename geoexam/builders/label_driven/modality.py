@@ -58,4 +58,8 @@ def image_modality(facts: Facts) -> Truth:
         raise Drop("modality_not_evident")
     if label == NIGHT and ((red < 60).mean() < 0.25 or red.max() < 150):  # Night is known by lights in the dark.
         raise Drop("modality_not_evident")
+    shown = facts.evidence.views[0].panels[0].bands
+    inks = "red, green and blue" if len(shown) > 1 else "grey"
+    facts.note(f"It shows the band{'s' * (len(shown) > 1)} {', '.join(shown)} as {inks}.")
+    facts.note(f"{(spread > 14).mean():.0%} of the view has colour, and {reddish:.0%} is red.")
     return Truth(label)

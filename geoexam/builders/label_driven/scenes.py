@@ -91,6 +91,12 @@ def _use_of(facts: Facts, area: shapely.Geometry) -> tuple[str, set[str]]:
     if len(dominant) != 1 or dominant[0] not in USES:
         raise Drop("no_dominant_class")
     (use,) = dominant
+    by_share = sorted(shares.items(), key=lambda one: -one[1])
+    listed = ", ".join(f"{share:.0%} {name.replace('_', ' ')}" for name, share in by_share if share >= 0.005)
+    facts.note(f"The mapped use of the {'view' if area is facts.frame else 'outlined place'} is {listed}.")
+    if facts.is_recording:
+        outlines = [thing.outline for thing in facts.things if land_use.use_of(thing.label_class) == use]
+        facts.tint(use.replace("_", " "), raster_mask(shapely.union_all(outlines), facts.side))
     if use in _COVER_UNDER:
         cover.require_seen(facts.cutouts[0], _COVER_UNDER[use], raster_mask(area, facts.side))
     noticeable = {other for other, share in shares.items() if share >= _NOTICEABLE and other in USES}

@@ -88,4 +88,8 @@ def time_property(facts: Facts) -> Truth:
     place = seasons.index(facts.evidence.asked["season"])
     if not _looks_like(facts.evidence.asked["season"], facts.cutouts, place):
         raise Drop("season_not_evident")
+    for number, cutout in enumerate(facts.cutouts if facts.is_recording else ()):
+        ndvi, snow = indices.ndvi(cutout), cutout.quality == quality.SNOW
+        when = f"{QUADRANTS[number]}: {str(cutout.chip.datetime)[:10]}, in {seasons[number]}"
+        facts.note(f"{when}; mean NDVI {ndvi.mean():.2f}, {snow.mean():.0%} snow.", place)
     return Truth(QUADRANTS[place])

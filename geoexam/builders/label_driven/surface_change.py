@@ -76,6 +76,13 @@ class Changes:
         also_true = {STRIPPED} if main == BURNT else set()
         return Truth(main, near=(told | doubted | also_true) - {main})
 
+    def show(self, facts: Facts) -> None:
+        for kind, change in sorted(self._changes.items(), key=lambda one: -_share(one[1].sure)):
+            possible = change.sure | change.possible | change.fringe
+            facts.note(f"{kind}: surely {_share(change.sure):.1%} of the view, possibly {_share(possible):.1%}.")
+            if possible.any():
+                facts.tint(kind.lower(), change.sure, possible)
+
 
 def _share(mask: np.ndarray) -> float:
     return np.count_nonzero(mask) / mask.size
@@ -124,7 +131,10 @@ def change_in(facts: Facts, kinds: Collection[str], none: str) -> Truth:
         (Surfaces(Whole(one.values, one.quality, one.chip.crs, one.chip.bounds), one.chip), np.s_[:, :])
         for one in facts.cutouts
     )
-    truth = Changes(before, after, kinds, none).truth()
+    changes = Changes(before, after, kinds, none)
+    truth = changes.truth()
+    if facts.is_recording:
+        changes.show(facts)
     old, new = facts.displayed(0), facts.displayed(1)
     # Building, for one, changes no surface that is measured.
     if truth.label == none and (

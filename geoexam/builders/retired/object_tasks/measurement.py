@@ -80,6 +80,7 @@ def _height(facts: Facts, thing: Thing) -> float:
         heights.append(float(middle))
     if not heights or max(heights) > 1.4 * min(heights):
         raise Drop("no_single_height")
+    facts.note(f"The labels give its height as {' and '.join(f'{one:.1f} m' for one in heights)}.")
     return heights[0]
 
 
