@@ -98,7 +98,7 @@ def test_the_release_names_no_path_of_this_machine(demo, demo_release):
 def test_the_demo_resumes(geoexam, demo):
     before = (demo / "releases" / "0.1.0" / "manifest.json").stat().st_mtime_ns
     again = geoexam("demo", demo)
-    assert "read mosaic" not in again.err and "Writing" not in again.err
+    assert "reading mosaics" not in again.err and "Writing" not in again.err
     assert (demo / "releases" / "0.1.0" / "manifest.json").stat().st_mtime_ns == before
 
 

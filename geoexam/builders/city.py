@@ -10,6 +10,7 @@ from geoexam.builders.kept import KeptSet, keep
 from geoexam.builders.programs.generate import generate_programs
 from geoexam.builders.retired.seeds import seeds_of_format_1
 from geoexam.builders.site import Site
+from geoexam.io import progress
 from geoexam.io.memory import return_freed_memory
 from geoexam.io.text import counted
 from geoexam.prompts import load_vocabulary
@@ -25,8 +26,9 @@ log = logging.getLogger(__name__)
 
 def read_missing(workspace: Workspace, city: City, plans: Sequence[MosaicPlan]) -> None:
     missing = [plan for plan in plans if not is_stored(workspace.store, plan)]
-    for done in store_mosaics(workspace.store, missing, locator(workspace)):
-        log.info("%s: read mosaic %d of %d", city.name, done, len(missing))
+    with progress.bar(f"{city.name}: reading mosaics", len(missing)) as reach:
+        for done in store_mosaics(workspace.store, missing, locator(workspace)):
+            reach(done)
 
 
 def open_site(workspace: Workspace, inputs: CityInputs, more: Sequence[MosaicPlan] = ()) -> Site:
@@ -54,7 +56,7 @@ def generate_city(workspace: Workspace, inputs: CityInputs, task_names: Sequence
         from geoexam.builders.retired.object_tasks.assistant import Assistant  # It brings in OpenCV.
 
         assistant = Assistant(site, batches.weights, workspace.settings.sam, workspace.store)
-    for task in missing:
+    for task in progress.each(f"{inputs.city.name}: tasks", missing):
         if task.format == "program":
             batch = generate_programs(
                 site, batches.recipe(task), workspace.store, workspace.settings.build.sets_per_level

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from geoexam.cli import building, cities, exports, leaderboard, leakage, releases, review, scoring, sources, upkeep
-from geoexam.cli.common import new_app
+from geoexam.cli.common import new_app, outlive_readers
 from geoexam.io.memory import collect_seldom
 
 app = new_app("Build traceable exams for vision-language models from satellite and aerial imagery.")
@@ -35,4 +35,5 @@ def _options(
 
 def main() -> None:
     collect_seldom()
+    outlive_readers()
     app(prog_name="geoexam")

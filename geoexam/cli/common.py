@@ -34,10 +34,12 @@ def command(function: Callable[P, None]) -> Callable[P, None]:
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
         from geoexam.errors import GeoexamError, naming_a_full_disk
+        from geoexam.io import progress
 
-        log, handler = logging.getLogger("geoexam"), logging.StreamHandler(sys.stderr)
+        log, has_terminal = logging.getLogger("geoexam"), bool(sys.stderr and sys.stderr.isatty())
+        handler = progress.Display() if has_terminal else logging.StreamHandler(sys.stderr)
         log.handlers, log.propagate = [handler], False
-        log.setLevel(logging.INFO)
+        log.setLevel(progress.STEP if has_terminal else logging.INFO)
         if isinstance(sys.stdout, io.TextIOWrapper):  # A console that lacks a letter must not end the command.
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
@@ -58,9 +60,26 @@ def command(function: Callable[P, None]) -> Callable[P, None]:
                 print(json.dumps({"error": message}))
             raise typer.Exit(getattr(error, "exit_code", 2 if is_bad_path else 1)) from None
         finally:
+            handler.close()
             log.handlers, log.propagate = [], True
 
     return run
+
+
+class _Pipe(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def outlive_readers() -> None:
+    """When a reader such as `head` leaves, the command still finishes its work, and exits as that went."""
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) and not stream.isatty():
+            pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+            setattr(sys, name, io.TextIOWrapper(pipe, stream.encoding, stream.errors, line_buffering=True))
 
 
 def _in_use(name: str, folder: object) -> AbstractContextManager[None]:

@@ -19,6 +19,7 @@ from geoexam.flows.locked import drift, read_lock, restore
 from geoexam.flows.outcomes import BuildResult, CityOutcome, CityRun, TaskOutcome
 from geoexam.flows.stages import fetch_city, generate_city
 from geoexam.geo import ground
+from geoexam.io import progress
 from geoexam.io.locks import in_use
 from geoexam.io.text import file_called
 from geoexam.prompts import load_wording
@@ -103,7 +104,7 @@ def _build(
         from geoexam.flows.orchestration import run_build
 
         return run_build(workspace, [city.id for city in pending], task_names, sum_up)
-    return sum_up({city.id: _run_inline(workspace, city, task_names) for city in pending})
+    return sum_up({city.id: _run_inline(workspace, city, task_names) for city in progress.each("Cities", pending)})
 
 
 def dry_run(

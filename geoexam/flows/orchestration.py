@@ -19,7 +19,7 @@ from geoexam.flows.recording import FlowFailed, failing_without_secrets, outcome
 from geoexam.flows.runners import Runners
 from geoexam.flows.schedule import Job, Started, run_in_order
 from geoexam.flows.temporary_server import stop_if_unused, temporary_server
-from geoexam.io import memory
+from geoexam.io import memory, progress
 from geoexam.sources.http import redact
 from geoexam.workspace import Workspace, open_workspace
 
@@ -67,7 +67,11 @@ def _build(folder: str, city_ids: list[str], task_names: list[str]) -> BuildResu
             if city_ids:
                 runners.start()
             workspace, start = open_workspace(folder), partial(_start, runners, folder)
-            result = sum_up(run_in_order(workspace, city_ids, task_names, runners.workers, start, runners.replace_pool))
+            with progress.bar("Cities", len(city_ids)) as reach:
+                runs = run_in_order(
+                    workspace, city_ids, task_names, runners.workers, start, runners.replace_pool, reach
+                )
+            result = sum_up(runs)
     finally:
         runners.record_crashes()
     for one in result.cities:

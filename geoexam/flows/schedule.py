@@ -43,6 +43,7 @@ def run_in_order(
     workers: int,
     start: Callable[[Job], Started],
     replace_pool: Callable[[], None],
+    reach: Callable[[int], None] = lambda cities_done: None,
 ) -> dict[str, CityRun]:
     """Fetches keep only just ahead, so that mosaics are used while in memory and a stopped build has whole cities.
 
@@ -54,7 +55,7 @@ def run_in_order(
     waiting = deque(islice(unfetched, workers))
     running: dict[Started, Job] = {}
     finished: SimpleQueue[Started] = SimpleQueue()
-    is_broken = False
+    is_broken, begun = False, set[str]()
 
     def has_room(job: Job) -> bool:
         is_shared = not (job.alone or any(other.alone for other in running.values()))
@@ -87,6 +88,8 @@ def run_in_order(
         except Exception as error:
             run = CityRun(error=run.error or jobs.describe(error))
         runs[job.city_id] = run
+        begun.add(job.city_id)
+        reach(len(begun - {one.city_id for one in (*waiting, *running.values())}))
         if job.inputs is None and not job.alone:
             waiting.extend(islice(unfetched, 1))
         if is_broken and not running:

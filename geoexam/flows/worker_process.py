@@ -22,13 +22,14 @@ def set_up(lifeline: Connection, gate: Connection, progress: Connection) -> None
     """The parent closes `gate` when tasks may start. `lifeline` closes when it gives up on them, or however it ends."""
     threading.Thread(target=_end_with, args=(lifeline,), daemon=True).start()
     from geoexam.io import memory
+    from geoexam.io.progress import STEP
 
     memory.share_one_heap()
     import geoexam.flows.jobs  # noqa: F401  Now, while the server starts.
 
     log = logging.getLogger("geoexam")
     log.handlers, log.propagate = [_ToParent(progress)], False
-    log.setLevel(logging.INFO)
+    log.setLevel(STEP)
     gc.freeze()
     memory.collect_seldom()
     gc.enable()

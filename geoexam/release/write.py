@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ from geoexam.builders.catalogue import Catalogue
 from geoexam.builders.stored_questions import by_shared_evidence, misnamed_raster, open_facts
 from geoexam.builders.views import image_name, png, render, render_mask
 from geoexam.errors import GeoexamError
+from geoexam.io import progress
 from geoexam.programs.evidence import PALETTE, Reading
 from geoexam.records import Question
 from geoexam.release.manifest import CARD, ERRATA, LOCK, MANIFEST, QUESTIONS, REPORT, Lock, Manifest, overlay_name
@@ -22,7 +22,6 @@ from geoexam.release.pages.report import Entry, entry_of, write_report
 from geoexam.settings.publishing import PUBLISHING, PublishingSettings
 from geoexam.store import PARTIAL, sha256_file, staged, to_json
 
-log = logging.getLogger(__name__)
 _AT_A_TIME = 1000
 _THREADS = 4
 
@@ -76,13 +75,14 @@ def _write_questions(
 ) -> Iterator[Entry]:
     """Yields each one's entry in the report."""
     questions = by_shared_evidence(questions)
-    for done in range(0, len(questions), _AT_A_TIME):
-        if done:
-            log.info("Written %s of %s", f"{done:,}", f"{len(questions):,}")
-        with ThreadPoolExecutor(_THREADS) as pool:  # Ended before anything is yielded, so none outlives a failure.
-            some = questions[done : done + _AT_A_TIME]
-            entries = list(pool.map(lambda question: _write_question(files, question, catalogue, locate), some))
-        yield from entries
+    with progress.bar("Writing questions", len(questions)) as reach:
+        for done in range(0, len(questions), _AT_A_TIME):
+            with ThreadPoolExecutor(_THREADS) as pool:  # Ended before anything is yielded, so none outlives a failure.
+                some, entries = questions[done : done + _AT_A_TIME], []
+                for entry in pool.map(lambda question: _write_question(files, question, catalogue, locate), some):
+                    entries.append(entry)
+                    reach(done + len(entries))
+            yield from entries
 
 
 def _write_question(files: _Files, question: Question, catalogue: Catalogue, locate: Callable[[str], Path]) -> Entry:

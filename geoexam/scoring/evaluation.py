@@ -1,7 +1,6 @@
 """Puts a benchmark's questions to a model, one a request, and saves its predictions."""
 
 import json
-import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,11 +11,11 @@ from typing import Any
 from geoexam.answers.items import Benchmark, Item, blind_prompt_of, image_size, prompt_of
 from geoexam.answers.replies import chosen
 from geoexam.errors import InputError
+from geoexam.io import progress
 from geoexam.models import Estimate, Model, Outage, Reply, Request, Stopped
 from geoexam.records import Record
 from geoexam.store import to_json, write_atomic
 
-log = logging.getLogger(__name__)
 _OUTAGES_IN_A_ROW = 8
 _TYPICAL_REPLY_TOKENS = 300
 
@@ -56,14 +55,13 @@ def evaluate(benchmark: Benchmark, items: Sequence[Item], model: Model, sitting:
     faults: Counter[str | None] = Counter()
     stopped, outages, in_a_row = None, 0, 0
     try:
-        for index, outcome in model.ask_each(_request(benchmark, item, sitting) for item in items):
+        outcomes = model.ask_each(_request(benchmark, item, sitting) for item in items)
+        for index, outcome in progress.each(f"Asking {model.endpoint.name}", outcomes, len(items)):
             item = items[index]
             if isinstance(outcome, Reply):
                 rows[item.id] = {"id": item.id, **_response(item, outcome, sitting), **run}
                 faults[outcome.fault()] += 1
                 in_a_row = 0
-                if faults.total() % 100 == 0:
-                    log.info("%d of %d answered", faults.total(), len(items))
                 continue
             rows[item.id] = {"id": item.id, "error": str(outcome), **run}
             stopped, outages, in_a_row = str(outcome), outages + 1, in_a_row + isinstance(outcome, Outage)

@@ -15,7 +15,7 @@ import tenacity
 import urllib3
 
 from geoexam.errors import SourceError
-from geoexam.io import limits
+from geoexam.io import limits, progress
 from geoexam.store import staged
 
 log = logging.getLogger(__name__)
@@ -109,13 +109,16 @@ def download(url: str, target: Path, *, retries: int = RETRIES, **options: Any) 
                 validator = None
                 raise HttpError(f"{redact(url)} sent another part of the file than was asked for.")
             is_plain = reply.headers.get("Content-Encoding", "identity") == "identity"
-            with scratch.open("ab" if held else "wb") as file:
+            promised = reply.headers.get("Content-Length", "")
+            size = held + int(promised) if is_plain and promised.isdecimal() else None
+            name = redact(url).rpartition("/")[2]
+            with scratch.open("ab" if held else "wb") as file, progress.bar(name, size, in_bytes=True) as reach:
                 validator = (reply.headers.get("ETag") or reply.headers.get("Last-Modified")) if is_plain else None
                 for chunk in reply.iter_content(1 << 16):
                     limits.DOWNLOAD.require(file.tell() + len(chunk), redact(url), SourceError)
                     file.write(chunk)
-            promised = reply.headers.get("Content-Length")
-            if is_plain and promised and scratch.stat().st_size != held + int(promised):
+                    reach(file.tell())
+            if size not in (None, scratch.stat().st_size):
                 raise HttpError(f"The download of {redact(url)} broke off. Run the command again.")
 
     with staged(target) as scratch:

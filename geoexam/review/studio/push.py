@@ -2,7 +2,6 @@
 
 import base64
 import io
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +9,7 @@ from functools import partial
 
 from PIL import Image
 
-from geoexam.io.text import counted
+from geoexam.io import progress
 from geoexam.records import Question, Record
 from geoexam.review.queue import Queue, make_queue
 from geoexam.review.studio import accounts
@@ -22,8 +21,6 @@ from geoexam.review.verdicts.mending import Mender
 from geoexam.review.verdicts.policy import is_doubtful
 from geoexam.store import write_atomic
 from geoexam.workspace import Workspace
-
-log = logging.getLogger(__name__)
 
 LANES = {"disputed": "1 Disputed", "doubtful": "2 Doubtful", "routine": "3 Routine"}
 """Projects serve their tasks in the order of arrival, so what is urgent has projects of its own."""
@@ -81,11 +78,12 @@ def send(studio: Studio, queue: Queue, is_wanted: Callable[[Question], bool] = l
             config, title = template("question.xml", format=format), f"{LANES[lane]}: {format.replace('_', ' ')}"
             projects[name] = studio.create(name, title, config, template("instruction.html"), most)
         studio.prepare(projects[name], most)
-    for name, questions in sorted(missing.items()):
-        log.info("Sending %s to %s", counted(len(questions), "question"), name)
-        for request in _requests(studio, questions, queue.mender):
-            studio.add(projects[name], request)
-    added = sum(map(len, missing.values()))
+    added = 0
+    with progress.bar("Sending questions", sum(map(len, missing.values()))) as reach:
+        for name, questions in sorted(missing.items()):
+            for request in _requests(studio, questions, queue.mender):
+                studio.add(projects[name], request)
+                reach(added := added + len(request))
     ids = {name: project.id for name, project in sorted(projects.items())}
     return Pushed(url=studio.url, added=added, already_there=len(wanted) - added, removed=removed, projects=ids)
 
