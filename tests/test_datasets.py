@@ -26,7 +26,7 @@ PALETTE = "#ff0000=Buildings,#00ff00=grass"
 
 @pytest.fixture
 def workspace(tmp_path):
-    return init_workspace(tmp_path / "exam", "[sam]\nassist = false\n[build]\nsets_per_task = 2")
+    return init_workspace(tmp_path / "exam", "[sam]\nassist = false\n[build]\nsets_per_task = 2\nobject_edition = 1")
 
 
 def added(workspace, layout, count=2, **options):
@@ -50,6 +50,7 @@ EXPECTED = {
     "masks": ({"2019", "2021"}, {BOTH}, "building", {"land_cover", "elevation"}),
     "voc": ({None}, {BOTH}, "building", set()),
     "coco": ({None}, {BOTH}, "building", set()),
+    "yolo": ({None}, {BOTH}, "building", set()),
     "dota": ({None}, {BOTH, PLACE}, "building", set()),
     "dior": ({None}, {BOTH}, "storage_tank", set()),
     "fair1m": ({None}, {BOTH}, "ship", set()),
@@ -85,7 +86,9 @@ def test_labels_lie_on_their_own_pixels_in_every_layout(workspace, layout):
             (objects,) = layers_on(dataset, scene, "objects")
             found = read_features(workspace.root, objects)
             assert {one.label_class for one in found} - {"destroyed_building"} == {roof_class}
-            assert all("outline" in one.tags for one in found) == (LAYOUTS[layout].form in ("dota", "xml", "coco"))
+            assert all("outline" in one.tags for one in found) == (
+                LAYOUTS[layout].form in ("dota", "xml", "coco", "yolo")
+            )
             placed = ground.project(shapely.union_all([one.geometry for one in found]), ground.LONLAT, scene.crs)
             labelled = affine_transform(placed, (~Affine(*scene.transform)).to_shapely())
             roofs = shapely.union_all(tile.roofs).intersection(shapely.box(0, 0, *green.shape))

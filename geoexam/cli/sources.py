@@ -63,6 +63,7 @@ def add_labels(
     city: CityName,
     label_class: Annotated[str | None, typer.Option("--class", help="What the labels mark, such as building.")] = None,
     class_column: Annotated[str | None, typer.Option(help="The column that holds each feature's class.")] = None,
+    population_column: Annotated[str | None, typer.Option(help="For a census: the column of people.")] = None,
     legend: Annotated[str | None, typer.Option(help="A raster's classes: 1=forest,2=water, or a file.")] = None,
     complete: Annotated[
         bool, typer.Option("--complete", help="No object is missing within the labels' extent.")
@@ -81,7 +82,16 @@ def add_labels(
     from geoexam.workspace import open_workspace
 
     options = labels.LabelOptions(
-        label_class, class_column, legend, complete, area, date=date, license=license, credit=credit, point_size_m=size
+        label_class,
+        class_column,
+        legend,
+        complete,
+        area,
+        date=date,
+        license=license,
+        credit=credit,
+        point_size_m=size,
+        population_column=population_column,
     )
     layer = labels.add_labels(open_workspace(folder), city, file, options)
     lines = [
@@ -101,7 +111,7 @@ def add_dataset(
     layout: Annotated[
         str,
         typer.Option(
-            help="masks, voc or coco; or a public set's: dota, dior, fair1m, loveda, potsdam, vaihingen, gid15, "
+            help="masks, voc, coco or yolo; or a public set's: dota, dior, fair1m, loveda, potsdam, vaihingen, gid15, "
             "xview2, second, miniucd, spacenet7."
         ),
     ],

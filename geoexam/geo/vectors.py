@@ -329,7 +329,7 @@ def _legacy_crs(document: dict[str, Any], path: Path) -> CRS:
 
 
 def _read_csv(path: Path) -> "GeoDataFrame":
-    rows = read_table(path, known=(*WKT, *LONGITUDE, *LATITUDE))
+    rows = read_table(path, known=(*WKT, *LONGITUDE, *LATITUDE), is_named_total=_last_has_a_position)
     wkt, lon, lat = (find_column(rows[0] if rows else (), names) for names in (WKT, LONGITUDE, LATITUDE))
     if rows and not (wkt or (lon and lat)):
         raise InputError(
@@ -339,6 +339,19 @@ def _read_csv(path: Path) -> "GeoDataFrame":
     return _frame(
         [{name: cell for name, cell in row.items() if name != wkt} for row in rows], geometries, ground.LONLAT
     )
+
+
+def _last_has_a_position(rows: list[Row]) -> bool:
+    """A spreadsheet's total has none, or else the sum or the number of the coordinates above it."""
+    try:
+        last = row_geometry(rows[-1])
+    except InputError:
+        return False
+    if last is None or "(" in rows[-1].get(find_column(rows[-1], WKT) or "", ""):
+        return last is not None
+    own, above = (shapely.get_coordinates(one) for one in (last, [row_geometry(row) for row in rows[:-1]]))
+    is_sum = np.allclose(own, above.sum(axis=0), 0, 0.51 if len(above) > 1 else 1e-9)  # It may be shown rounded.
+    return not (is_sum or (own == len(above)).all())
 
 
 def _frame(properties: list[dict[str, Any]], geometries: list[Any], crs: Any) -> "GeoDataFrame":

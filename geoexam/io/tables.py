@@ -51,13 +51,15 @@ def read_table(
     unnamed: Sequence[str] = (),
     is_value: Callable[[str], bool] = lambda _: False,
     text: str | None = None,
+    is_named_total: Callable[[list[Row]], bool] = lambda _: False,
 ) -> list[Row]:
     """The rows of a table, each with every column. Column names are in lower case, and cells are trimmed.
 
     The header is the first row that holds one of the `known` column names, or else the first full row. If that row
     holds a number, the table has no header: its columns take the `unnamed` names, and after those "3", "4" and so on.
     A row with a cell that `is_value` is never the header.
-    A row of units below the header and a last row called "Total" are left out.
+    A row of units below the header and a last row called "Total" are left out, unless the rows show that it
+    only `is_named_total`.
     A caller that has read the file gives its `text`, since a pipe can be read only once.
     """
     text = table_text(path) if text is None else text
@@ -74,8 +76,11 @@ def read_table(
     else:
         width = max(len(line.cells) for line in lines)
         names = [*unnamed, *(str(number) for number in range(len(unnamed) + 1, width + 1))]
-    if lines and _key(lines[-1].cells[0]) in _TOTALS:
-        lines.pop()
+    if lines and (label := _key(lines[-1].cells[0])) in _TOTALS:
+        rows = [_row(path, names, line) for line in lines[:-1]]
+        whole = [*rows, _row(path, names, lines[-1]._replace(cells=lines[-1].cells[: len(names)]))]
+        if label != "total" or not is_named_total(whole):
+            return rows
     return [_row(path, names, line) for line in lines]
 
 

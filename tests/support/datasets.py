@@ -110,6 +110,13 @@ def coco(folder, number, tile):
     save(path, content)
 
 
+def yolo(folder, number, tile):
+    save(folder / f"images/train/{number}.png", tile.pixels)
+    shares = (corners / tile.pixels.shape[1::-1] for corners in tile.corners)
+    save(folder / f"labels/train/{number}.txt", "\n".join(f"1 {' '.join(map(str, one.ravel()))}" for one in shares))
+    save(folder / "data.yaml", "names: [car, building]")
+
+
 def dota(folder, number, tile):
     save(folder / f"train/images/P{number:04}.png", tile.pixels)
     lines = [f"{' '.join(map(str, corners.ravel()))} building 0" for corners in tile.corners]

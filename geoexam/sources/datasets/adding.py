@@ -17,7 +17,7 @@ from geoexam.prompts import Vocabulary, load_vocabulary
 from geoexam.records import City, Scene
 from geoexam.sources.datasets.added import Dataset, dataset_of, index_file
 from geoexam.sources.datasets.converting import Converter
-from geoexam.sources.datasets.discovery import find_samples
+from geoexam.sources.datasets.discovery import find_samples, without_augmented
 from geoexam.sources.datasets.layouts import LAYOUTS, DatasetLayout
 from geoexam.sources.datasets.mask_files import MaskReader
 from geoexam.sources.datasets.options import DatasetOptions
@@ -44,6 +44,7 @@ def add_dataset(workspace: Workspace, path: str | Path, options: DatasetOptions)
         relative = home.relative_to(workspace.root).as_posix()
         converter = Converter(name, layout, options, vocabulary, masks, Path(scratch), relative)
         converter.left_out["without labels"] = unlabelled
+        places, converter.left_out["as further versions of an image"] = without_augmented(places)
         # A sample from all over the data set, which a higher limit only adds to.
         for number, samples in enumerate(sorted(places, key=lambda samples: digest(samples[0].place)), start=1):
             if len(converter.scenes) >= options.limit:
@@ -59,6 +60,7 @@ def add_dataset(workspace: Workspace, path: str | Path, options: DatasetOptions)
         for file in Path(scratch).glob("*/*"):
             (home / file.parent.name).mkdir(parents=True, exist_ok=True)
             move_into_place(file, home / file.parent.name / file.name)
+    _warn_of_assumptions(converter)
     dataset = Dataset(
         name=name, scenes=tuple(converter.scenes), layers=tuple(converter.layers), left_out=+converter.left_out
     )
@@ -67,6 +69,21 @@ def add_dataset(workspace: Workspace, path: str | Path, options: DatasetOptions)
         write_atomic(index_file(workspace, city_id), dataset.model_dump_json())
         save_cities(workspace, settled(workspace, [city]))
     return dataset
+
+
+def _warn_of_assumptions(converter: Converter) -> None:
+    if turned := converter.turned:
+        log.warning(
+            "Turned %s, such as %s, by the EXIF orientation. If the tool that drew the labels ignored that tag, "
+            "remove it, as with `exiftool -Orientation= FILE`, and add the data set again.",
+            *(counted(len(turned), "image"), turned[0].name),
+        )
+    if (bare := converter.bare) and converter.options.complete:
+        log.warning(
+            "With --complete, there is no object in %s, such as %s. Label Studio exports a task that nobody has "
+            "labelled in the same way: move any such image away, and add the data set again.",
+            *(counted(len(bare), "image"), bare[0].name),
+        )
 
 
 def _make_way(workspace: Workspace, city_id: str, dataset: Dataset) -> None:

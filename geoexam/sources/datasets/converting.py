@@ -17,7 +17,7 @@ from geoexam.io.text import slug
 from geoexam.prompts import Vocabulary
 from geoexam.records import Band, GeoJSON, Layer, Nominal, Scene
 from geoexam.sources.datasets.discovery import Sample
-from geoexam.sources.datasets.label_formats import READERS, Annotations
+from geoexam.sources.datasets.label_formats import READERS, Annotations, scaled
 from geoexam.sources.datasets.layouts import DatasetLayout
 from geoexam.sources.datasets.mask_files import MaskReader, patches
 from geoexam.sources.datasets.options import DatasetOptions
@@ -30,6 +30,7 @@ from geoexam.sources.datasets.pictures import (
     write_raster,
 )
 from geoexam.sources.datasets.placing import Placer
+from geoexam.sources.datasets.yolo import YoloReader
 from geoexam.sources.own.imagery import PROVIDER
 from geoexam.sources.own.label_files import vector_features
 from geoexam.sources.snapshots import Feature, snapshot
@@ -65,6 +66,10 @@ class Converter:
         self.scratch, self.home = scratch, home
         self.scenes: list[Scene] = []
         self.left_out: Counter[str] = Counter()
+        self.turned: list[Path] = []
+        self.bare: list[Path] = []
+        """Images with no object, in a form that does not tell them from those that nobody has labelled."""
+        self._yolo = YoloReader()
         self._layers: list[Layer] = []
         self._classes: set[str] = set()
         self._on_the_ground: list[tuple[shapely.Geometry, str | None]] = []
@@ -98,23 +103,31 @@ class Converter:
             self._add(image, shared, ("position",) if gsd_m else ("position", "scale"))
 
     def _read(self, sample: Sample, number: int, of: int) -> _Image:
-        picture = read_picture(sample.image, sample.nir, self.options.bands, self.layout.bands)
-        cover = None
-        if self.masks:
-            labels, cover = self.masks.read(
-                sample.labels, sample.label_part if self.layout.form == "merged_mask" else None
-            )
-        elif self.layout.form == "geojson":
+        labels, cover = self._labels(sample)
+        size = None if labels.is_as_shown else labels.size
+        picture = read_picture(sample.image, sample.nir, self.options.bands, self.layout.bands, size)
+        if self.layout.form == "geojson":
             labels = self._footprints(sample, picture)
-        else:
-            labels = READERS[self.layout.form](sample.labels, sample.label_part)
-        require_same_size(sample.labels, labels.size or picture.size, sample.image, picture.size)
+        if labels.size and not (labels.is_as_shown and picture.is_turned and labels.size[::-1] == picture.size):
+            require_same_size(sample.labels, labels.size, sample.image, picture.size)
+        labels.objects += scaled(labels.in_shares, *picture.size)
+        self.turned += [sample.image] * picture.is_turned
+        self.bare += [sample.image] * (self.layout.form in ("coco", "yolo") and not labels.objects)
         date = labels.date or (dates.parse(sample.when) if sample.when[:4].isdecimal() and sample.when[3:] else None)
         if date is None and self.options.dates:
             if len(self.options.dates) != of:
                 raise InputError(f"{sample.place} has {of} images, so --date needs {of} dates, with commas between.")
             date = dates.parse(self.options.dates[number])
         return _Image(sample, picture, labels, cover, date)
+
+    def _labels(self, sample: Sample) -> tuple[Annotations, np.ndarray | None]:
+        """Those that can be read without the image, and any land cover."""
+        if self.masks:
+            return self.masks.read(sample.labels, sample.label_part if self.layout.form == "merged_mask" else None)
+        if self.layout.form == "yolo":
+            return self._yolo.read(sample.labels, sample.folder), None
+        read = READERS.get(self.layout.form)
+        return read(sample.labels, sample.label_part) if read else Annotations(), None
 
     def _footprints(self, sample: Sample, picture: Picture) -> Annotations:
         if picture.position is None:

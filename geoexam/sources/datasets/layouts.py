@@ -8,7 +8,7 @@ from typing import Literal
 
 from geoexam.sources.datasets.palettes import Palette, colour
 
-LabelForm = Literal["mask", "merged_mask", "dota", "xml", "coco", "xview2", "geojson"]
+LabelForm = Literal["mask", "merged_mask", "dota", "xml", "coco", "yolo", "xview2", "geojson"]
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,20 @@ def _under(folders: str, ending: str) -> str:
     return rf"^(?P<group>.*)/({folders})/(?P<place>.+?){ending}"
 
 
-_IMAGES = _under("images?|imgs?|img_dir|JPEGImages", _PICTURE)
+_IMAGE_FOLDERS = "images?|imgs?|img_dir|JPEGImages"
+_IMAGES = _under(_IMAGE_FOLDERS, _PICTURE)
 _EXTRAS = {"dsm": _under("dsm", r"(_dsm)?\.tiff?"), "nir": _under("nir", f"(_nir)?{_PICTURE}")}
 
 
 def _general(example: str, labels: str, form: LabelForm, images: str = _IMAGES) -> DatasetLayout:
     return DatasetLayout(example, (images,), (labels,), form, dsm=_EXTRAS["dsm"], nir=_EXTRAS["nir"])
+
+
+def _with_text_files(example: str, folders: str, ending: str, form: LabelForm) -> DatasetLayout:
+    """Each image's file is in one of `folders`, or else beside it."""
+    outside = rf"^(?!.*/({_IMAGE_FOLDERS}|{folders}|dsm|nir)/)(?P<place>.+?)"
+    images, labels = (_IMAGES, outside + _PICTURE), (_under(folders, ending), _under(_IMAGE_FOLDERS, ending))
+    return DatasetLayout(example, images, (*labels, outside + ending), form, dsm=_EXTRAS["dsm"], nir=_EXTRAS["nir"])
 
 
 def _numbered(names: str) -> Palette:
@@ -95,7 +103,8 @@ LAYOUTS = {
     "masks": _general(
         "images/a.png and masks/a.png", _under("masks?|labels?|ann_dir", f"(_mask|_label)?{_LOSSLESS}"), "mask"
     ),
-    "voc": _general("JPEGImages/a.jpg and Annotations/a.xml", _under("annotations?|labels?", r"\.xml"), "xml"),
+    "voc": _with_text_files("JPEGImages/a.jpg and Annotations/a.xml", "annotations?|labels?", r"\.xml", "xml"),
+    "yolo": _with_text_files("images/a.jpg, labels/a.txt, and data.yaml or classes.txt", "labels?", r"\.txt", "yolo"),
     "coco": _general(
         "a COCO JSON file and the images that it names", r"\.json", "coco", rf"^(?!.*/(dsm|nir)/).*{_PICTURE}"
     ),

@@ -11,6 +11,7 @@ from shapely.geometry import shape
 from geoexam.errors import InputError
 from geoexam.prompts import Vocabulary
 from geoexam.sources.datasets.label_formats import Annotations
+from geoexam.sources.datasets.orientation import turn_of, turned
 from geoexam.sources.datasets.palettes import COLOUR, Palette, colour
 from geoexam.sources.own.label_files import patch_tags
 from geoexam.sources.own.legends import IGNORE_VALUES, is_class, is_unseen
@@ -68,8 +69,8 @@ class MaskReader:
             if band is not None:
                 if mask.count < 2:
                     raise InputError(f"{path} has one band, not one for each date. Check --layout.")
-                return mask.read(band + 1)
-            values = mask.read(mask.indexes[:3] if mask.count >= 3 else [1])
+                return turned(mask.read(band + 1), turn_of(mask))
+            values = turned(mask.read(mask.indexes[:3] if mask.count >= 3 else [1]), turn_of(mask))
             table = mask.colormap(1) if mask.colorinterp[0] == ColorInterp.palette else None
         if min(self._palette) < COLOUR:
             if (values != values[0]).any():

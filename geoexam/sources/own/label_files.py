@@ -2,7 +2,10 @@
 
 import logging
 import re
+from collections import Counter, defaultdict
 from contextlib import suppress
+from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +20,8 @@ from geoexam.geo.vectors import read_vector
 from geoexam.io.tables import decimal_mark, is_missing, parse_count, parse_number
 from geoexam.io.text import counted, field_name, one_line
 from geoexam.prompts import Vocabulary
+from geoexam.sources.own.label_themes import theme_named
+from geoexam.sources.own.unseen_labels import packed_tags, unseen
 from geoexam.sources.raster_files import crs_name
 from geoexam.sources.snapshots import Feature
 
@@ -25,34 +30,99 @@ _KEPT_TAGS = ("name", "height", "population", "type", "date")
 _PRESENT = ("yes", "true")
 """As in OpenStreetMap's `building=yes`, these say only that the feature is what the column is called."""
 _ABSENT = ("no", "false")
+_PACKED_TAGS = ("tags", "other_tags", "all_tags")
+_CLOSING_SHARE = 0.02
+"""Of a line's length, the gap between its ends that still counts as closed."""
+_LEFT_OUT = {
+    "hidden": "underground, covered, gone or not yet built",
+    "doubtful": "being built or in ruins. Labels are not complete there",
+    "open": "lines that do not close. Labels are not complete there",
+}
 _METRES = {"": 1, "m": 1, "metres": 1, "meters": 1, "ft": 0.3048, "feet": 0.3048}
 _HEIGHT_COLUMN = re.compile(rf"height_?[(\[]?({'|'.join(_METRES)})[)\]]?")
 
 
 def vector_features(path: Path, label_class: str | None, column: str | None, vocabulary: Vocabulary) -> list[Feature]:
     """Each feature's class is in `column`; where that is not given or is empty, it is `label_class`."""
+    return vector_labels(path, label_class, column, vocabulary)[0]
+
+
+def vector_labels(
+    path: Path, label_class: str | None, column: str | None, vocabulary: Vocabulary, people_column: str | None = None
+) -> tuple[list[Feature], list[shapely.Geometry]]:
+    """The features, and what was left out although the image may show it."""
     frame = read_vector(path, keep_empty=True)
     if (unplaced := shapely.is_missing(shapes := frame.geometry.to_numpy()) | shapely.is_empty(shapes)).any():
         log.warning("%s: %s left out for want of a geometry.", path, counted(int(unplaced.sum()), "feature"))
     columns = {name: field_name(name) for name in frame.columns if name != frame.geometry.name}
-    if column and len(frame) and field_name(column) not in columns.values():
-        raise unknown("column", column, columns.values(), f"{path} has: {', '.join(map(str, columns)) or 'none'}.")
+    for named in filter(None, (column, people_column)):
+        if len(frame) and field_name(named) not in columns.values():
+            raise unknown("column", named, columns.values(), f"{path} has: {', '.join(map(str, columns)) or 'none'}.")
+    if people_column:
+        others = {name: own for name, own in columns.items() if own != "population"}
+        columns = others | {name: "population" for name, own in columns.items() if own == field_name(people_column)}
     records = frame[list(columns)].to_dict("records") if columns else [{}] * len(frame)
     # Features of one file may spell a property in different cases.
     rows = [{columns[name]: value for name, value in record.items() if _text(value)} for record in records]
     decimal = decimal_mark(row["population"] for row in rows if isinstance(row.get("population"), str))
-    counts_people = vocabulary.canonical(label_class or "") == "population"
-    found = []
+    wanted = vocabulary.canonical(label_class or "")
+    found, left_out = [], defaultdict[str, list[shapely.Geometry]](list)
     for index in np.flatnonzero(~unplaced):
         row, where = rows[index], f"Feature {index + 1} of {path}"
         name = _class_of(row, column, label_class, vocabulary, where)
         if name is None:
             continue
+        if (theme_named(wanted) or theme_named(name)) in (None, "map", "landmarks"):
+            is_building = field_name(column) == "building" or vocabulary.counts_as(name, vocabulary["building"])
+            if why := unseen(_all_tags(records[index]), is_building, wanted):
+                left_out[why].append(shapes[index])
+                continue
         tags = {tag: _text(row[tag]) for tag in _KEPT_TAGS if tag in row} | _height(row)
-        if (counts_people or name == "population") and isinstance(row.get("population"), str):
+        if "population" in (wanted, name) and isinstance(row.get("population"), str):
             tags["population"] = str(parse_count(tags["population"], decimal, where))
         found += [Feature(name, part, tags) for part in _single(shapes[index])]
-    return found
+    if theme_named(wanted) != "map":
+        found, left_out["open"] = _with_lines_closed(found)
+    for reason, these in left_out.items():
+        if these:
+            log.warning("%s: %s left out as %s.", path, counted(len(these), "feature"), _LEFT_OUT[reason])
+    return found, left_out["doubtful"] + left_out["open"]
+
+
+def _all_tags(record: dict[str, object]) -> dict[str, str]:
+    packed = (packed_tags(cell) for name, cell in record.items() if field_name(name) in _PACKED_TAGS)
+    return {field_name(name): text for own in (*packed, record) for name, cell in own.items() if (text := _text(cell))}
+
+
+def _with_lines_closed(features: list[Feature]) -> tuple[list[Feature], list[shapely.Geometry]]:
+    """And the lines that do not close. A class that is mostly of those, as fences are, stays as it is."""
+    areas = [one.geometry if theme_named(one.label_class) == "map" else enclosed(one.geometry) for one in features]
+    lead = Counter[str]()
+    for feature, area in zip(features, areas, strict=True):
+        lead[feature.label_class] += -1 if area is None else 1
+    kept, unclosed = [], []
+    for feature, area in zip(features, areas, strict=True):
+        if area is feature.geometry or lead[feature.label_class] < 0:
+            kept.append(feature)
+        elif area is None:
+            unclosed.append(feature.geometry)
+        else:
+            kept.append(replace(feature, geometry=area))
+    return kept, unclosed
+
+
+def enclosed(geometry: shapely.Geometry) -> shapely.Geometry | None:
+    """Lines as the area that they outline, as from CAD or GPS, or None if one is open. Anything else as it is."""
+    if shapely.get_dimensions(geometry) != 1:
+        return geometry
+    rings = []
+    for line in shapely.get_parts(shapely.line_merge(geometry)):
+        corners = shapely.get_coordinates(line)
+        if len(corners) < 4 or np.linalg.norm(corners[0] - corners[-1]) > _CLOSING_SHARE * line.length:
+            return None
+        rings.append(shapely.make_valid(shapely.Polygon(corners), method="structure", keep_collapsed=False))
+    area = ground.polygons_of(reduce(shapely.symmetric_difference, rings, shapely.Polygon()))
+    return None if area.is_empty else area
 
 
 def _class_of(

@@ -84,5 +84,8 @@ def completed(feature: Feature, theme: Theme, date: str | None, where: str) -> F
 
 def _required(tags: dict[str, str], name: str, where: str) -> str:
     if name not in tags:
-        raise InputError(f"{where} has no {name}. Give the file a column called {name}, filled in for every feature.")
+        otherwise = ", or name the column that is with --population-column" * (name == "population")
+        raise InputError(
+            f"{where} has no {name}. Give the file a column called {name}, filled in for every feature{otherwise}."
+        )
     return tags[name]

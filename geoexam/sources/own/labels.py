@@ -4,7 +4,7 @@ import logging
 import math
 import os
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from geoexam.io.text import slug
 from geoexam.prompts import Vocabulary, load_vocabulary
 from geoexam.records import City, Layer, Theme
 from geoexam.sources.own.imagery import own_scenes
-from geoexam.sources.own.label_files import ground_under, raster_objects, vector_features
+from geoexam.sources.own.label_files import enclosed, ground_under, raster_objects, vector_labels
 from geoexam.sources.own.label_themes import UNITS, completed, theme_named, theme_of
 from geoexam.sources.own.layer_rivals import OTHER_FIXES, LayerComparer, dated_name, doubt_about, is_empty, removal_of
 from geoexam.sources.own.legends import IGNORE_VALUES, is_class, is_unseen, read_legend
@@ -32,6 +32,8 @@ from geoexam.store import PARTIAL, digest, move_into_place, write_atomic
 from geoexam.workspace import Workspace
 
 log = logging.getLogger(__name__)
+_UNSURE_MARGINS_DEG = 1e-5, 1e-4
+"""About 1 m around an outline, and 10 m around a point or a straight line."""
 _ORIGIN = ".origin"
 """Beside a layer's description, a hash of the path that it was added from. It is kept out of locks and exports."""
 
@@ -49,6 +51,8 @@ class LabelOptions:
     license: str = "unknown"
     credit: str = ""
     point_size_m: float | None = None
+    population_column: str | None = None
+    """Of a census, the column that holds each area's people. It implies the class `population`."""
 
 
 def add_labels(workspace: Workspace, city: str, path: str | Path, options: LabelOptions) -> Layer:
@@ -66,6 +70,8 @@ def add_labels(workspace: Workspace, city: str, path: str | Path, options: Label
 
 def read_labels(workspace: Workspace, city: City, path: Path, options: LabelOptions, copy: Path) -> Layer:
     """Writes a file's snapshot to `copy`, and describes it as it would lie among the city's own labels."""
+    if options.population_column and not options.label_class:
+        options = replace(options, label_class="population")
     _check(options)
     vocabulary = load_vocabulary(workspace.root)
     for earlier in own_layers(workspace, city.id):  # Their spelling of a class holds for later files.
@@ -84,6 +90,10 @@ def read_labels(workspace: Workspace, city: City, path: Path, options: LabelOpti
         complete = ground.polygons_of(declared.intersection(content.extent))
         if complete.is_empty:
             raise InputError(f"{path} says nothing of the ground in {options.area}. Correct --area.")
+    if complete and content.unsure:
+        gaps = shapely.convex_hull(ground.unwrap(np.array(content.unsure, object)))
+        gaps = shapely.buffer(gaps, np.where(shapely.area(gaps) > 0, *_UNSURE_MARGINS_DEG), quad_segs=1)
+        complete = ground.polygons_of(complete.difference(shapely.union_all(gaps))) or None
     folder = workspace.sources_of(city.id) / "labels"
     return Layer(
         name=path.name,
@@ -152,6 +162,8 @@ class _Content:
     labelled: shapely.Geometry
     """Where the labels themselves are."""
     fields: dict[str, Any]
+    unsure: tuple[shapely.Geometry, ...] = ()
+    """What was left out although the image may show it."""
 
 
 def described_layers(folder: Path) -> dict[Path, Layer]:
@@ -167,6 +179,8 @@ def described_layers(folder: Path) -> dict[Path, Layer]:
 def _check(options: LabelOptions) -> None:
     if not (slug(options.label_class or "") or options.class_column or options.legend):
         raise InputError("The labels have no class. Give --class NAME, --class-column COLUMN or --legend.")
+    if options.population_column and slug(options.label_class or "") != "population":
+        raise InputError(f"--population-column is for a census, not for {options.label_class}. Leave out one of them.")
     if options.area and not options.complete:
         raise InputError("--area says where the labels are complete. Add --complete, or leave --area out.")
     if options.point_size_m is not None and not 0 < options.point_size_m < math.inf:
@@ -174,7 +188,8 @@ def _check(options: LabelOptions) -> None:
 
 
 def _declared_area(path: Path) -> shapely.Geometry:
-    area = ground.polygons_of(shapely.union_all(ground.unwrap(read_vector(path).geometry.to_numpy())))
+    outlines = ground.unwrap(read_vector(path).geometry.to_numpy())
+    area = ground.polygons_of(shapely.union_all([enclosed(one) for one in outlines]))
     if area.is_empty:
         raise InputError(f"{path} holds no polygon. --area needs the outline of the ground that is fully labelled.")
     return area
@@ -185,18 +200,24 @@ def _from_vector(
 ) -> _Content:
     if options.legend:
         raise InputError(f"--legend is for rasters, and {path} is not one. Use --class or --class-column.")
-    features = vector_features(path, options.label_class, options.class_column, vocabulary)
+    features, unsure = vector_labels(
+        path, options.label_class, options.class_column, vocabulary, options.population_column
+    )
     if features:
         theme = theme_of(features, vocabulary.canonical(options.label_class or ""), vocabulary)
         features = [completed(one, theme, options.date, f"A feature of {path}") for one in features]
         labelled = shapely.GeometryCollection(list(ground.unwrap(np.array([item.geometry for item in features]))))
         hull = labelled.convex_hull
-        return _features_content(features, copy, hull if hull.area > 0 else hull.buffer(1e-7, 1), labelled, theme=theme)
-    if declared is None or not options.label_class:
+        content = _features_content(
+            features, copy, hull if hull.area > 0 else hull.buffer(1e-7, 1), labelled, theme=theme
+        )
+    elif declared is None or not options.label_class:
         raise InputError(
             f"{path} holds no features. To say that an area has none, give --class, --complete and --area."
         )
-    return _features_content([], copy, declared, declared, (vocabulary.canonical(options.label_class),))
+    else:
+        content = _features_content([], copy, declared, declared, (vocabulary.canonical(options.label_class),))
+    return replace(content, unsure=tuple(unsure))
 
 
 def _features_content(
@@ -213,6 +234,8 @@ def _features_content(
 
 
 def _from_raster(path: Path, options: LabelOptions, vocabulary: Vocabulary, copy: Path) -> _Content:
+    if options.population_column:
+        raise InputError(f"{path} is a raster and has no columns. Give --class population alone.")
     if options.class_column:
         raise InputError(f"{path} is a raster and has no columns. Give its classes with --legend.")
     with open_raster(path) as raster:
