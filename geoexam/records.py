@@ -239,6 +239,8 @@ class LabelSource(Record):
     license: str
     credit: str = ""
     complete_by: str | None = None
+    moved_m: tuple[float, float] | None = absent()
+    """East and north: how far the labels were moved to lie on their objects in this image."""
 
 
 class Prior(Record):

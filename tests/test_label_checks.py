@@ -7,9 +7,13 @@ import pytest
 import shapely
 from shapely.affinity import translate
 
+import geoexam as api
+from geoexam.builders.city import open_site
+from geoexam.flows.stages import fetch_city
+from geoexam.geo.label_shift import label_shift
 from geoexam.geo.visibility import is_visible
 from geoexam.shapes import BOX, OUTLINE_TAG, Thing, disc
-from tests.support import labelled
+from tests.support import labelled, town
 
 ROOF = shapely.box(40, 40, 70, 60)
 
@@ -63,3 +67,75 @@ def test_a_tree_must_be_green_where_there_is_colour_and_dark_where_there_is_none
 
     assert crown((50, 90, 50), (170, 150, 130)) and crown(60, 150)
     assert not crown((60, 60, 60), (170, 150, 130)) and not crown(230, 150)
+
+
+def shift_of(sample, things, **options):
+    return label_shift(sample.rgb, np.ones(sample.rgb.shape[:2], bool), things, **options)
+
+
+@pytest.mark.parametrize("metres", [3, 17, 40])
+def test_a_shift_is_measured_though_half_the_houses_are_hidden(atlanta, metres):
+    across, down = np.array([0.6, -0.8]) * metres / atlanta.gsd_m
+    found = shift_of(atlanta, [moved(thing, across, down) for thing in atlanta.things])
+    assert found.finding == "shifted"
+    assert np.hypot(found.across - across, found.down - down) * atlanta.gsd_m < 1.5
+
+
+def test_labels_that_no_one_move_would_mend_are_told_from_true_ones(shared, atlanta):
+    kampala = labelled.drone(shared / "samples", "kampala")
+    for sample in (atlanta, kampala):
+        things, step = sample.things, 10 / sample.gsd_m
+        assert shift_of(sample, things).finding == "in_place"
+        assert (
+            shift_of(sample, [moved(one, step * (n % 3 == 0), 0) for n, one in enumerate(things)]).finding == "uneven"
+        )
+        assert shift_of(replace(sample, rgb=sample.rgb[::-1].copy()), things).finding == "no_fit"
+    assert shift_of(kampala, [moved(one, 60, 0) for one in kampala.things[:2]]).finding == "unknown"
+
+
+def test_shifted_points_are_reported_but_never_taken_for_exact(shared):
+    for sample in labelled.trees(shared / "samples", "santa_monica_2020_*"):
+        assert shift_of(sample, sample.things, are_trees=True).finding == "in_place"
+        found = shift_of(sample, [moved(thing, 20, 20) for thing in sample.things], are_trees=True)
+        assert found.finding == "roughly_shifted"
+        assert np.hypot(found.across - 20, found.down - 20) < 4
+
+
+def town_with_labels(geoexam, folder, move, settings=""):
+    """`move` gives each house's label from its number and outline. Returns the notes of `add-labels` and the site."""
+    if not (folder / "workspace").exists():
+        town.add_town(town.empty_workspace(folder, settings, object_edition=2), folder, labels=False)
+    outlines = [town.lonlat(move(number, house.outline)) for number, house in enumerate(town.houses())]
+    file, root = town.write_geojson(folder / "houses.geojson", outlines), folder / "workspace"
+    added = geoexam(
+        "sources", "add-labels", file, "-C", root, "--city=town", "--class=building", "--complete", "--json"
+    )
+    workspace = api.open_workspace(root)
+    return added.json["notes"], open_site(workspace, fetch_city(workspace, api.list_cities(workspace)[0]))
+
+
+def test_shifted_labels_are_reported_in_metres_and_moved_back(geoexam, tmp_path):
+    (note,), site = town_with_labels(geoexam, tmp_path, lambda _, outline: translate(outline, 12, 12))
+    assert "17.0 m north-east" in note
+    (objects,) = site.objects
+    assert objects.sources[0].moved_m == pytest.approx((-12, -12), abs=0.2)
+    roofs = shapely.STRtree(objects.mosaic.to_pixels(np.array([town.lonlat(one.outline) for one in town.houses()])))
+    nearest = roofs.geometries[roofs.nearest(objects.outlines)]
+    assert len(nearest) == len(town.houses()) and shapely.hausdorff_distance(nearest, objects.outlines).max() < 0.6
+    for _ in range(2):  # The second has nothing to build.
+        assert f"Note: town: {note}" in geoexam("build", "-C", site.root, "--task", "image_modality").out
+
+
+def test_labels_of_which_some_are_shifted_are_left_out_until_they_are_corrected(geoexam, tmp_path):
+    (note,), site = town_with_labels(geoexam, tmp_path, lambda n, outline: translate(outline, 0, -11 * (n % 2)))
+    assert "11.0 m south" in note and "no question there rests on them" in note
+    assert not site.objects and site.unused_labels == {"labels_shifted": len(town.houses())}
+    notes, site = town_with_labels(geoexam, tmp_path, lambda _, outline: outline)
+    assert not notes and site.objects[0].sources[0].moved_m is None
+
+
+def test_with_alignment_off_a_shift_is_only_reported(geoexam, tmp_path):
+    settings = "[build]\nalign_labels = false\n"
+    (note,), site = town_with_labels(geoexam, tmp_path, lambda _, outline: translate(outline, -8, 0), settings)
+    assert "8.0 m west" in note and "align_labels = true" in note
+    assert site.objects[0].sources[0].moved_m is None

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 
+from geoexam.builders import alignment
 from geoexam.builders.candidates import CandidateCounts
 from geoexam.builders.generate import generate
 from geoexam.builders.gpt_collaboration.written_tasks import write
@@ -10,18 +11,21 @@ from geoexam.builders.kept import KeptSet, keep
 from geoexam.builders.programs.generate import generate_programs
 from geoexam.builders.retired.seeds import seeds_of_format_1
 from geoexam.builders.site import Site
-from geoexam.io import progress
+from geoexam.geo import ground
+from geoexam.io import dates, progress
 from geoexam.io.memory import return_freed_memory
 from geoexam.io.text import counted
 from geoexam.prompts import load_vocabulary
-from geoexam.records import City, CityInputs
-from geoexam.sources.inputs import locator
+from geoexam.records import City, CityInputs, Layer, Record
+from geoexam.sources.inputs import locator, own_inputs
 from geoexam.sources.mosaic.planning import MosaicPlan, plan_mosaics
 from geoexam.sources.mosaic.stored import is_stored, store_mosaics
 from geoexam.sources.mosaic.windows import Mosaic
+from geoexam.store import digest
 from geoexam.workspace import Workspace
 
 log = logging.getLogger(__name__)
+_FIRST_LOOK = 2
 
 
 def read_missing(workspace: Workspace, city: City, plans: Sequence[MosaicPlan]) -> None:
@@ -38,8 +42,38 @@ def open_site(workspace: Workspace, inputs: CityInputs, more: Sequence[MosaicPla
     places = {seed: place for place, seed in enumerate(seeds)}
     plans.sort(key=lambda plan: (places.get(plan.seed, len(places)), plan.seed))
     mosaics = [Mosaic(workspace.store, plan, seeds.get(plan.seed)) for plan in (*plans, *more)]
-    root, settings = workspace.root, workspace.settings
-    return Site(root, inputs, mosaics, load_vocabulary(root), settings.rules, settings.build.align_dates)
+    return _site(workspace, inputs, mosaics)
+
+
+def _site(workspace: Workspace, inputs: CityInputs, mosaics: Sequence[Mosaic]) -> Site:
+    root, rules, build = workspace.root, workspace.settings.rules, workspace.settings.build
+    return Site(root, inputs, mosaics, load_vocabulary(root), rules, build.align_dates, build.align_labels)
+
+
+class _Notes(Record):
+    notes: tuple[str, ...]
+
+
+def _notes_key(workspace: Workspace, inputs: CityInputs) -> str:
+    return digest(inputs, workspace.settings.rules, workspace.settings.build.align_labels)
+
+
+def notes_on_labels(workspace: Workspace, inputs: CityInputs) -> list[str]:
+    """What was found when the city was built, so that a build with nothing to do says it again."""
+    stored = workspace.store.get("notes", _notes_key(workspace, inputs), _Notes)
+    return [f"{inputs.city.name}: {note}" for note in stored.notes] if stored else []
+
+
+def notes_on_new_labels(workspace: Workspace, city: City, layer: Layer) -> list[str]:
+    """A first look, at the few mosaics of the user's own fine imagery that a new layer covers most of."""
+    own, extent = own_inputs(workspace, city), ground.area_of(layer.extent)
+    planned = plan_mosaics(own, workspace.settings.build.max_sheets) if layer.theme == "objects" else []
+    under = [(extent.intersection(ground.footprint(one.bounds, one.crs)).area, one) for one in planned]
+    under.sort(key=lambda pair: (dates.gap_days(layer.date, pair[1].datetime) or 0, -pair[0]))
+    plans = [plan for area, plan in under if area and plan.gsd_m <= alignment.COARSEST_M][:_FIRST_LOOK]
+    read_missing(workspace, city, plans)
+    mosaics = [Mosaic(workspace.store, plan) for plan in plans]
+    return _site(workspace, own.model_copy(update={"layers": (layer,)}), mosaics).notes_on_labels
 
 
 def generate_city(workspace: Workspace, inputs: CityInputs, task_names: Sequence[str]) -> list[str]:
@@ -51,6 +85,7 @@ def generate_city(workspace: Workspace, inputs: CityInputs, task_names: Sequence
     if not (missing or unwritten):
         return []
     site = open_site(workspace, inputs)
+    workspace.store.put("notes", _notes_key(workspace, inputs), _Notes(notes=tuple(site.notes_on_labels)))
     assistant = None
     if any(map(batches.is_assisted, missing)):
         from geoexam.builders.retired.object_tasks.assistant import Assistant  # It brings in OpenCV.

@@ -1,5 +1,6 @@
 """One city as its tasks see it: mosaics of pixels, with the labels that are near enough in date laid over them."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from copy import copy
@@ -10,6 +11,8 @@ from pathlib import Path
 import numpy as np
 import shapely
 
+from geoexam.builders import alignment
+from geoexam.builders.alignment import LayerFit
 from geoexam.builders.objects import Objects
 from geoexam.builders.overlays import RasterOverlay, VectorOverlay, cells_under
 from geoexam.geo import bands, ground
@@ -36,8 +39,10 @@ class Site:
         vocabulary: Vocabulary,
         rules: Rules,
         aligns_dates: bool = True,
+        aligns_labels: bool = True,
     ) -> None:
-        self.aligns_dates = aligns_dates
+        self.aligns_dates, self.aligns_labels = aligns_dates, aligns_labels
+        self._alignments: dict[tuple[int, str], LayerFit] = {}
         self.root, self.city, self.layers = root, inputs.city, inputs.layers
         self.mosaics, self.vocabulary, self.rules = mosaics, vocabulary, rules
         self.canvases = mosaics  # Their name in 0.1.0, which users' proposers read.
@@ -138,6 +143,27 @@ class Site:
         """How many objects, on how many mosaics, could not be used at all, by reason."""
         return self._laid_over[1]
 
+    def alignment(self, layer: Layer, mosaic: Mosaic) -> LayerFit:
+        if (key := (id(layer), mosaic.key)) not in self._alignments:
+            features = self.features_on(layer, mosaic.footprint)
+            self._alignments[key] = alignment.measure(layer, features, mosaic, self.vocabulary, self.rules)
+        return self._alignments[key]
+
+    def _is_off_beside(self, found: LayerFit) -> bool:
+        """Whether labels that are too few to be judged on a fine mosaic are off on another of that day."""
+        plan = found.mosaic.plan
+        if found.finding != "unknown" or plan.gsd_m > alignment.COARSEST_M:
+            return False
+        alike = (one for one in self.photographs if (one.plan.datetime or "")[:10] == found.day)
+        under = (one for one in alike if found.layer in self.layers_on(one, "objects"))
+        return any(self.alignment(found.layer, one).is_off for one in under)
+
+    @property
+    def notes_on_labels(self) -> list[str]:
+        """What the user should know of the layers of objects that lie off their images."""
+        self._laid_over  # noqa: B018  Each layer is measured as it is laid over a mosaic.
+        return alignment.notes_on(list(self._alignments.values()), self.aligns_labels)
+
     @cached_property
     def _laid_over(self) -> tuple[list[Objects], Counter[str]]:
         found: list[Objects] = []
@@ -169,24 +195,33 @@ class Site:
         is_denial = any(vocabulary.denies(kind.name, one) for one in beside)
         return not (kind.cover or theme_named(kind.name) or has_wider or is_denial)
 
-    def _of_kind(self, layer: Layer, kind: LabelClass, mosaic: Mosaic) -> list[Feature]:
-        around = mosaic.footprint.buffer(64 * mosaic.plan.gsd_m / 50_000, quad_segs=1)
+    def _of_kind(self, layer: Layer, kind: LabelClass, mosaic: Mosaic, move: LayerFit | None = None) -> list[Feature]:
+        margin_m = 64 * mosaic.plan.gsd_m + (math.hypot(move.east_m, move.north_m) if move else 0)
+        around = mosaic.footprint.buffer(margin_m / 50_000, quad_segs=1)
         names = {name for name in layer.classes if self.vocabulary.counts_as(name, kind)}
-        return [feature for feature in self.features_on(layer, around) if feature.label_class in names]
+        found = [feature for feature in self.features_on(layer, around) if feature.label_class in names]
+        return move.moved_features(found) if move else found
 
     def _objects(
         self, mosaic: Mosaic, kind: LabelClass, layers: list[Layer], by_grid: dict[object, Objects | str]
     ) -> Objects | str:
         """The dates of one grid share their geometry."""
-        sources = [label_source(layer, mosaic.plan.datetime) for layer in layers]
-        key = mosaic.plan.grid, kind.name, *map(id, layers)
+        measured = [self.alignment(layer, mosaic) for layer in layers]
+        placed = measured if self.aligns_labels else [LayerFit(layer, mosaic, "unknown") for layer in layers]
+        if refusals := [alignment.REFUSED[one.finding] for one in placed if one.finding in alignment.REFUSED]:
+            return refusals[0]
+        if self.aligns_labels and any(map(self._is_off_beside, placed)):
+            return "labels_shifted"
+        sources = [label_source(one.layer, mosaic.plan.datetime, one.move_m) for one in placed]
+        key = mosaic.plan.grid, kind.name, *((id(one.layer), one.move_m) for one in placed)
         if key not in by_grid:
-            by_grid[key] = self._laid_on(mosaic, kind, layers)
+            by_grid[key] = self._laid_on(mosaic, kind, placed)
         return laid if isinstance(laid := by_grid[key], str) else laid.on(mosaic, sources)
 
-    def _laid_on(self, mosaic: Mosaic, kind: LabelClass, layers: list[Layer]) -> Objects | str:
+    def _laid_on(self, mosaic: Mosaic, kind: LabelClass, placed: list[LayerFit]) -> Objects | str:
         features: dict[str, tuple[Feature, float | None]] = {}
-        by_layer = without_repeats([self._of_kind(layer, kind, mosaic) for layer in layers])
+        layers = [one.layer for one in placed]
+        by_layer = without_repeats([self._of_kind(one.layer, kind, mosaic, one) for one in placed])
         for layer, own in zip(layers, by_layer, strict=True):
             geometries = np.array([feature.geometry for feature in own], object)
             points = (shapely.get_type_id(geometries) == shapely.GeometryType.POINT).tolist()
@@ -198,6 +233,8 @@ class Site:
                 features[feature.id] = feature, size
         declared = self._complete_area(layers)
         complete = ground.polygons_of(declared.intersection(mosaic.footprint.buffer(1e-3, quad_segs=1)))
+        for one in (one for one in placed if one.move_m):  # It may have been drawn on the labels or on the image.
+            complete = ground.polygons_of(complete.intersection(ground.unwrap(one.moved(complete))))
         densified = None if complete.is_empty else shapely.segmentize(complete, 0.005)
         return Objects(mosaic, kind, list(features.values()), (), densified, self.rules)
 
@@ -222,7 +259,7 @@ def _is_stacked(mosaic: Mosaic) -> bool:
     )
 
 
-def label_source(layer: Layer, imagery_date: str | None) -> LabelSource:
+def label_source(layer: Layer, imagery_date: str | None, moved_m: tuple[float, float] | None = None) -> LabelSource:
     return LabelSource(
         name=layer.name,
         digest=layer.digest,
@@ -231,4 +268,5 @@ def label_source(layer: Layer, imagery_date: str | None) -> LabelSource:
         license=layer.license,
         credit=layer.credit,
         complete_by=layer.complete_by,
+        moved_m=moved_m,
     )

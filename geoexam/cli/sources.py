@@ -77,6 +77,8 @@ def add_labels(
     as_json: AsJson = False,
 ) -> None:
     """Take a snapshot of a label file."""
+    from geoexam.builders.city import notes_on_new_labels
+    from geoexam.cities import find_city
     from geoexam.geo import ground
     from geoexam.sources.own import labels
     from geoexam.workspace import open_workspace
@@ -93,7 +95,8 @@ def add_labels(
         point_size_m=size,
         population_column=population_column,
     )
-    layer = labels.add_labels(open_workspace(folder), city, file, options)
+    workspace = open_workspace(folder)
+    layer = labels.add_labels(workspace, city, file, options)
     lines = [
         f"Added {layer.name} to {city}: {', '.join(layer.classes) or layer.theme}; date {layer.date or 'unrecorded'}."
     ]
@@ -101,7 +104,9 @@ def add_labels(
         lines.append(f"Taken as complete over {ground.area_km2(ground.area_of(layer.complete)):.3g} km².")
     elif layer.theme == "objects":
         lines.append("Not declared complete, so nothing is counted or called absent. See --complete.")
-    show({"layer": layer}, as_json, *lines, next_step("build", folder))
+    notes = notes_on_new_labels(workspace, find_city(workspace, city), layer)
+    lines += [f"Note: {note}" for note in notes]
+    show({"layer": layer, "notes": notes}, as_json, *lines, next_step("build", folder))
 
 
 @app.command("add-dataset")

@@ -3,8 +3,9 @@
 import logging
 from collections.abc import Callable, Sequence
 
-from geoexam.builders.candidates import CandidateCounts, mark_built
+from geoexam.builders.candidates import CandidateCounts, built_city, mark_built
 from geoexam.builders.catalogue import load_catalogue
+from geoexam.builders.city import notes_on_labels
 from geoexam.builders.model_assisted.assisting import fallback_reason, has_assisted_form
 from geoexam.builders.registry import Task
 from geoexam.builders.retired import OBJECT_TASKS
@@ -96,7 +97,9 @@ def _build(
         for city_id, run in runs.items():
             failure = run.error or "its settings or sources changed during the build"
             outcomes[city_id] = _outcome(workspace, run, chosen) or CityOutcome(city=city_id, error=failure)
-        return BuildResult(cities=tuple(outcomes[city.id] for city, _ in places), notes=tuple(notes))
+        built = (built_city(workspace, city.id) for city, _ in places if not outcomes[city.id].error)
+        on_labels = [note for one in built if one for note in notes_on_labels(workspace, one.inputs)]
+        return BuildResult(cities=tuple(outcomes[city.id] for city, _ in places), notes=(*notes, *on_labels))
 
     task_names, has_news = [task.name for task in chosen], refresh or any(one.error for one in outcomes.values())
     if uses_prefect(workspace) and (pending or (has_news and is_recorded(workspace))):

@@ -20,6 +20,7 @@ class BuildSettings(Record):
     sets_per_level: int = Field(4, ge=1)
     max_sheets: int = Field(12, ge=1)
     align_dates: bool = True
+    align_labels: bool = True
     object_edition: Keyword[Literal[1, 2]] = 2
 
     @field_validator("sets_in_city")

@@ -100,7 +100,8 @@ def in_edition(settings, object_edition=1):
     if "object_edition" in settings:
         return settings
     before, _, after = settings.partition("[build]\n") if "[build]\n" in settings else ("", "", settings)
-    return f"{before}[build]\nobject_edition = {object_edition}\n{after}"
+    as_given = "align_labels = false\n" * (object_edition == 1)  # Many of those tests lay labels on plain grass.
+    return f"{before}[build]\nobject_edition = {object_edition}\n{as_given}{after}"
 
 
 def empty_workspace(folder, settings="[build]\nsets_per_task = 3\n", object_edition=1):
