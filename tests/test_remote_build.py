@@ -16,10 +16,10 @@ from geoexam.sources.labels import overpass
 from tests.support.catalogue import SECRET, TILE, Catalogue, Tile
 from tests.support.label_providers import serve_labels, settings_for
 from tests.support.server import Reply
-from tests.support.town import add_town, empty_workspace
+from tests.support.town import add_town, empty_workspace, in_edition
 
 NO_LABELS = "[labels]\nenabled = false\n"
-BUILD = '[benchmark]\ndev_share = 0\n[build]\nsets_per_task = 2\n[run]\nengine = "inline"\n'
+BUILD = in_edition('[benchmark]\ndev_share = 0\n[build]\nsets_per_task = 2\n[run]\nengine = "inline"\n')
 TASK = ("--task", "image_quality")
 TILES = {"first": replace(TILE, side_m=5700), "second": replace(TILE, left=531_000, side_m=5700)}
 
