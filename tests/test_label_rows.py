@@ -39,6 +39,8 @@ def add(workspace, tmp_path):
     [
         ("building", {"building": "yes", "location": "underground"}, "hidden"),
         ("building", {"Building": "yes", "LAYER": -1}, "hidden"),
+        ("building", {"layer": "−1.0"}, "hidden"),
+        ("building", {"underground": 1}, "doubtful"),
         ("building", {"building": "no"}, "hidden"),
         ("building", {"building": "proposed"}, "hidden"),
         ("building", {"demolished:building": "yes"}, "hidden"),

@@ -35,7 +35,7 @@ _CLOSING_SHARE = 0.02
 """Of a line's length, the gap between its ends that still counts as closed."""
 _LEFT_OUT = {
     "hidden": "underground, covered, gone or not yet built",
-    "doubtful": "being built or in ruins. Labels are not complete there",
+    "doubtful": "being built, in ruins or perhaps underground. Labels are not complete there",
     "open": "lines that do not close. Labels are not complete there",
 }
 _METRES = {"": 1, "m": 1, "metres": 1, "meters": 1, "ft": 0.3048, "feet": 0.3048}
