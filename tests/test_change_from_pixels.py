@@ -1,7 +1,10 @@
 """`change_detection` and `disaster_discrimination` with no labels."""
 
+import re
+
 import numpy as np
 import pytest
+from PIL import Image
 
 import geoexam
 from geoexam.builders.label_driven import change, disasters
@@ -12,6 +15,7 @@ from tests.support import samples, town
 from tests.support.explanations import assert_explained
 from tests.support.landscape import BANDS, stage_of
 from tests.support.releases import assert_full_sets, key_text, questions_of
+from tests.support.report import look_at, pixels, tinted
 from tests.support.series import add_date, place, site_of
 
 ROLES = (*BANDS, "swir22")
@@ -28,6 +32,7 @@ SPECTRA = np.array(
     np.uint16,
 )
 KINDS = (BURNT, FLOODED, DRIED, STRIPPED, GROWN)
+TASKS = ("change_detection", "disaster_discrimination")
 PATCH = np.s_[5:50, 30:80]
 
 
@@ -102,21 +107,37 @@ def test_the_wording_of_the_labelled_forms_has_the_hash_that_0_1_0_gave_it(tmp_p
     assert all("pixels" in one.as_named_by("pixels").stems for one in found)
 
 
-@pytest.mark.heavy
-def test_a_real_fire_and_a_real_mud_flow(shared, tmp_path):
-    workspace = town.empty_workspace(tmp_path, "")
+@pytest.fixture(scope="module")
+def release(shared, tmp_path_factory):
+    workspace = town.empty_workspace(tmp_path_factory.mktemp("struck"), "")
     for city, folder in (("corumba", "corumba-fire-landsat8"), ("brumadinho", "brumadinho-landsat8")):
         paths = sorted((shared / "samples" / folder).glob("*.tif"))
         geoexam.add_city(workspace, city, samples.bounds_of(*paths))
         geoexam.add_imagery(workspace, city, paths)
-    tasks = ("change_detection", "disaster_discrimination")
-    geoexam.build(workspace, tasks=tasks)
-    release = geoexam.cut_release(workspace, "0.1.0", draft=True)
+    geoexam.build(workspace, tasks=TASKS)
+    return geoexam.cut_release(workspace, "0.1.0", draft=True)
+
+
+@pytest.mark.heavy
+def test_the_report_shows_what_changed_and_flips_between_the_halves(page, release):
+    burnt = next(one for one in questions_of(release.folder) if key_text(one) == BURNT)
+    look_at(page, release, burnt["id"])
+    said = page.locator("#question .explanation li").first.inner_text()
+    sure, possible = map(float, re.fullmatch(f"{BURNT}: surely (.+)% of the view, possibly (.+)%.", said).groups())
+    page.get_by_role("dialog").get_by_role("button", name="Right").click()
+    assert 12 <= sure <= 100 * tinted(page).mean() <= possible + 10
+    whole, shown = Image.open(release.path(burnt["images"][0])), pixels(page.locator("#question .picture"))
+    right = whole.crop((whole.width - whole.height, 0, *whole.size)).resize(shown.shape[1::-1])
+    assert np.abs(shown - np.asarray(right)).mean() < 6
+
+
+@pytest.mark.heavy
+def test_a_real_fire_and_a_real_mud_flow(release):
     assert geoexam.verify(release).problems == ()
     assert_explained(release)
     assert_full_sets(questions := questions_of(release.folder))
     struck = {(one["task"], one["city"], key_text(one)) for one in questions if key_text(one) in KINDS}
-    assert struck == {(task, *event) for task in tasks for event in (("corumba", BURNT), ("brumadinho", STRIPPED))}
+    assert struck == {(task, *event) for task in TASKS for event in (("corumba", BURNT), ("brumadinho", STRIPPED))}
     for one in (one for one in questions if one["city"] == "brumadinho"):
         left, bottom, right, top = one["provenance"]["chips"][0]["bounds"]
         on_the_mud = left < 592_000 < right and bottom < -2_226_750 < top

@@ -133,9 +133,8 @@ def test_from_the_guide_to_errata(geoexam, guide, server, browser, tmp_path, mon
     assert re.search(rf"reviewer-1, \S+: accept; own answer: {key}", traced) and "reviewer-3" in traced
     assert MARKUP in traced and "example.invalid" not in traced
     page = browser.new_page(viewport={"width": 1300, "height": 2000})
-    page.goto((folder / "releases" / "1.0.0" / "report.html").as_uri())
-    page.fill("#find", id)
-    assert MARKUP in page.inner_text("#sets") and not page.locator("#sets b").count()
+    page.goto((folder / "releases" / "1.0.0" / "report.html").as_uri() + f"#{id}")
+    assert MARKUP in page.inner_text("#question dl") and not page.locator("#question dl b").count()
     page.screenshot(path=tmp_path / "report.png", full_page=True)
     page.close()
 

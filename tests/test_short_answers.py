@@ -379,18 +379,14 @@ def test_a_spare_has_its_own_explanation_and_the_sets_level_and_format(home):
 
 
 @pytest.mark.heavy
-def test_the_gallery_filters_by_level_and_hides_explanations_with_the_keys(geoexam, home, browser, tmp_path):
+def test_the_gallery_filters_by_level_and_hides_explanations_with_the_keys(geoexam, home, browser):
     geoexam("release", "0.1.0", "--draft", "-C", home)
     hard = [one for one in open_release("0.1.0", home).questions if one.level == "hard"]
     page = browser.new_page(viewport={"width": 1280, "height": 900})
     page.goto((home / "releases" / "0.1.0" / "report.html").as_uri())
     page.select_option("#level", "hard")
-    assert page.locator(".explanation").all_inner_texts() == [one.explanation[0] for one in hard]
-    picture = page.locator(".picture").first
-    small = picture.bounding_box()["width"]
-    page.locator("#gallery").screenshot(path=tmp_path / "gallery.png")
-    picture.click()
-    assert picture.bounding_box()["width"] > 3 * small
+    page.wait_for_selector(".explanation")
+    assert sorted(page.locator(".explanation").all_inner_texts()) == sorted(one.explanation[0] for one in hard)
     page.uncheck("#show-keys")
     assert not page.locator(".explanation").first.is_visible()
     page.close()

@@ -39,6 +39,7 @@ _VIOLET, _RED, _PALE = range(len(programs.PALETTE), len(PALETTE))
 _USUAL = {"water": _WATER, "vegetation": _GREEN, "forest": _GREEN, "built up": _RED}
 _RAMP = (_PALE, _ORANGE, _RED)
 _IN_PROGRAMS = ("the key's marks, or what a later date adds", "water", "vegetation", "all else that is measured")
+_WRITTEN = "A language model wrote this key; it is not computed."
 _MOST_CLASSES, _MOST_DESCRIBED = 4, 2
 
 
@@ -75,19 +76,30 @@ class Explanation:
 
 def explain(question: Question, facts: Facts, catalogue: Catalogue) -> Explanation:
     """Of a candidate or a released question, whose `facts` come from `open_facts`."""
-    evidence = facts.evidence
-    if written := evidence.written:
-        said = ("A language model wrote this key; it is not computed.", written.reasoning, *written.measured)
-        return Explanation((*filter(None, said), *_corrections(facts)), (None,) * len(evidence.views))
-    if evidence.program:
-        return _of_program(question, facts)
+    if facts.evidence.written or facts.evidence.program:
+        return explain_truth(question, facts, None)
     if (task := catalogue.answering(question.provenance.builder)) is None:
         raise Drop("task_removed")
     with facts.recording() as workings:
         truth = amended(facts, task.answer(facts))
         if not (workings.tints or workings.shades):
             _note_grids(facts)
-    steps = (*_of_objects(facts, truth), *workings.notes, *(truth.explanation or ()), *_corrections(facts))
+    return explain_truth(question, facts, truth, workings)
+
+
+def explain_truth(
+    question: Question, facts: Facts, truth: Truth | None, workings: Workings | None = None
+) -> Explanation:
+    """For a caller that has run the task already."""
+    evidence, workings = facts.evidence, workings or Workings()
+    if evidence.program:
+        return _of_program(question, facts)
+    if (written := evidence.written) or truth is None:
+        said = (_WRITTEN, written.reasoning, *written.measured) if written else ()
+        said += question.explanation or ()
+        return Explanation((*filter(None, said), *_corrections(facts)), (None,) * len(evidence.views))
+    steps = (*(question.explanation or truth.explanation or _of_objects(facts, truth)), *workings.notes)
+    steps += _corrections(facts)
     tints, on_ground = _coded(workings), _outlines(question, facts, truth)
     overlays = tuple(_overlay(facts, view, on_ground, tints, workings.panel) for view in evidence.views)
     drawn = {kind for one in overlays if one for kind in one.outlines}
@@ -96,9 +108,9 @@ def explain(question: Question, facts: Facts, catalogue: Catalogue) -> Explanati
     return Explanation(steps or (f"Its evidence gives: {truth.label}.",), overlays, tuple(legend), truth)
 
 
-def _corrections(facts: Facts) -> list[str]:
+def _corrections(facts: Facts) -> tuple[str, ...]:
     keys = (one for one in facts.evidence.corrections if one.of == "key")
-    return [f"Reviewers corrected the key from {one.was} to {one.now}." for one in keys]
+    return tuple(f"Reviewers corrected the key from {one.was} to {one.now}." for one in keys)
 
 
 def _of_program(question: Question, facts: Facts) -> Explanation:
@@ -201,8 +213,6 @@ def _of_objects(facts: Facts, truth: Truth) -> Iterator[str]:
     if len(subjects) > _MOST_DESCRIBED or (truth.searched and len(subjects) > 1):
         yield f"Those that are outlined cover {', '.join(_area(facts, one) for one in subjects)}."
         return
-    for name, thing in zip(names, subjects, strict=True):
-        yield f"{name[0].upper()}{name[1:]} {_described(facts, thing)}."
     if len(subjects) == 2:
         (x, y), (to_x, to_y) = (one.centre for one in subjects)
         ratio = subjects[1].outline.area / max(subjects[0].outline.area, 1e-9)
@@ -210,6 +220,8 @@ def _of_objects(facts: Facts, truth: Truth) -> Iterator[str]:
             f"From {names[0]}, {names[1]} lies {_length(facts, np.hypot(to_x - x, to_y - y))} away, at "
             f"{direction_deg(to_x - x, to_y - y):.0f}° anticlockwise from the right. It is {ratio:.2f} times as large."
         )
+    for name, thing in zip(names, subjects, strict=True):
+        yield f"{name[0].upper()}{name[1:]} {_described(facts, thing)}."
 
 
 def _of_search(facts: Facts, truth: Truth, area: shapely.Geometry) -> Iterator[str]:

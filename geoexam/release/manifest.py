@@ -10,7 +10,7 @@ from geoexam.records import City, CityInputs, Funnel, KeySource, Level, Question
 from geoexam.review.verdicts.figures import ReviewFigures
 
 MANIFEST, QUESTIONS, LOCK, CARD, REPORT = "manifest.json", "questions.json", "geoexam.lock", "README.md", "report.html"
-ERRATA = "errata.json"
+ERRATA, REPORT_PARTS, AUDIT_PAGE = "errata.json", "report", "report/blind-audit.html"
 
 Phrasings = dict[str, tuple[str, ...]]
 """Those of one version of a wording file, by variant."""

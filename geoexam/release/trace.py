@@ -4,12 +4,15 @@ import base64
 from pathlib import Path
 
 from geoexam.builders.catalogue import Catalogue, load_catalogue
+from geoexam.builders.explaining import PALETTE, Explanation, explain
 from geoexam.builders.stored_questions import open_facts
+from geoexam.builders.views import png
 from geoexam.errors import DamagedRelease, InputError
 from geoexam.records import KeySource, Layer, Question, Record, Scene
 from geoexam.release.folder import Release, versions_in
 from geoexam.release.manifest import MANIFEST
-from geoexam.release.pages.report import entry_of, trace_page
+from geoexam.release.pages.entries import DETAIL, Entry, entry_of, tints_of, with_pictures
+from geoexam.release.pages.report import trace_page
 from geoexam.release.verify import fault_in
 from geoexam.store import write_atomic
 
@@ -56,25 +59,27 @@ def trace(release: Release, question_id: str, catalogue: Catalogue | None = None
 def write_trace_page(release: Release, question_id: str, target: Path, catalogue: Catalogue | None = None) -> Path:
     """A page of the question and its siblings that holds its own pictures, so that it can be sent to someone."""
     question, catalogue = _find(release, question_id), catalogue or load_catalogue(None)
-    entries = []
-    for one in sorted(_set_of(release, question), key=lambda one: one is not question):
-        fault = fault_in(release, one, catalogue)
-        try:
-            facts = open_facts(one, release.path)
-            entry = entry_of(one, facts, None if fault else catalogue.truth_of(one.provenance.builder, facts))
-        except Exception as error:  # Evidence that was edited can break any step of drawing it.
-            raise DamagedRelease(f"{one.id} cannot be shown: {fault or error}") from error
-        entry["images"] = [_inline(release, name) for name in one.images]
-        entry |= {"tint": _inline(release, entry["tint"])} if "tint" in entry else {}
-        entry["priors"] = [prior | {"image": _inline(release, prior["image"])} for prior in entry.get("priors", ())]
-        entry["provenance"].append(("Checked", fault or CHECKED[one.provenance.evidence.key_source]))
-        entries.append(entry)
-    write_atomic(target, trace_page(release.manifest, entries))
+    siblings = sorted(_set_of(release, question), key=lambda one: one is not question)
+    write_atomic(target, trace_page(release.manifest, [_entry(release, one, catalogue) for one in siblings]))
     return target
 
 
-def _inline(release: Release, name: str) -> str:
-    return f"data:image/png;base64,{base64.b64encode(release.path(name).read_bytes()).decode()}"
+def _entry(release: Release, question: Question, catalogue: Catalogue) -> Entry:
+    fault = fault_in(release, question, catalogue)
+    try:
+        facts = open_facts(question, release.path)
+        explanation = Explanation((), ()) if fault else explain(question, facts, catalogue)
+        entry = entry_of(question, facts, explanation)
+    except Exception as error:  # Evidence that was edited can break any step of drawing it.
+        raise DamagedRelease(f"{question.id} cannot be shown: {fault or error}") from error
+    entry[DETAIL]["trace"].insert(0, ("Checked", fault or CHECKED[question.provenance.evidence.key_source]))
+    tints = {name: png(codes, PALETTE) for name, codes in tints_of(question, explanation).items()}
+
+    def inline(name: str) -> str:
+        content = tints.get(name) or release.path(name).read_bytes()
+        return f"data:image/png;base64,{base64.b64encode(content).decode()}"
+
+    return with_pictures(entry, inline)
 
 
 def latest_with(question_id: str, folder: Path) -> Release:

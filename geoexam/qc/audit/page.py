@@ -65,6 +65,11 @@ def _head(path: Path) -> bytes:
 
 
 def write_page(result: Audit, name: str, target: Path) -> None:
+    write_atomic(target, audit_page(result, name))
+
+
+def audit_page(result: Audit, name: str, report: str | None = None) -> bytes:
+    """`report` is the address of the report that it belongs to."""
     faults = defaultdict(list)
     for fault in result.lint:
         faults[fault.kind].append(fault)
@@ -75,9 +80,10 @@ def write_page(result: Audit, name: str, target: Path) -> None:
         audit=result,
         name=name,
         mark=_MARK,
+        report=report,
         tasks=sorted(result.tasks, key=lambda task: (not task.flagged, task.task)),
         faults=faults,
         faults_shown=_FAULTS_SHOWN,
         solvers={solver: text for solver, text in SOLVERS.items() if solver in used},
     )
-    write_atomic(target, page.encode(errors="replace"))
+    return page.encode(errors="replace")

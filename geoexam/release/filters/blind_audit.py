@@ -9,10 +9,11 @@ from geoexam.builders.stored_questions import open_facts
 from geoexam.errors import GeoexamError
 from geoexam.io.text import counted
 from geoexam.qc.audit import Pruning, audit_and_prune
+from geoexam.qc.audit.page import audit_page
 from geoexam.records import Question
 from geoexam.release.filters.base import EditionedFilter
 from geoexam.release.filters.rebuilt import original_of
-from geoexam.release.manifest import Gate
+from geoexam.release.manifest import AUDIT_PAGE, REPORT, Gate
 
 
 class BlindAudit(EditionedFilter):
@@ -60,6 +61,10 @@ class BlindAudit(EditionedFilter):
             not_checked=("What a language model can answer from its knowledge of the world.", *unsolved),
         )
         return self.with_edition(gate, released)
+
+    def files(self) -> Mapping[str, bytes]:
+        name = f"{self.cut.workspace.settings.benchmark.name} {self.cut.version}"
+        return {AUDIT_PAGE: audit_page(self._verdict.after, name, f"../{REPORT}")}
 
 
 def mask_bounds_from(catalogue: Catalogue, locate: Callable[[str], Path]) -> Callable[[Question], Box]:

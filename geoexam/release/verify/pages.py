@@ -7,11 +7,16 @@ import html
 import json
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
+from geoexam.errors import DamagedRelease
+from geoexam.io import limits
 from geoexam.records import Question
 from geoexam.release.folder import Release
 from geoexam.release.manifest import CARD, MANIFEST, QUESTIONS, REPORT, Manifest
+from geoexam.release.pages.entries import DETAIL
+from geoexam.release.pages.report import PART_CALL, part_name
 from geoexam.release.verify.result import Problem
 from geoexam.settings.publishing import PUBLISHING
 
@@ -48,10 +53,14 @@ def report_problems(release: Release, questions: Sequence[Question]) -> Iterator
     ]
     yield from _unsaid(REPORT, html.unescape(re.sub("<[^<>]*>", " ", page[:start])), manifest, own)
     unseen = {one.id: one for one in questions}
+    details = lru_cache(maxsize=1)(partial(_details, release))
     for entry in _entries(page, start + len(_ENTRIES)) if start >= 0 else ():
         question = unseen.pop(entry["id"], None)
         if question is None or not _shows(entry, question):
             yield Problem(message=f"{REPORT} shows questions otherwise than {QUESTIONS}, such as {entry['id']}")
+            return
+        if DETAIL in entry and not _explains(details(entry[DETAIL]).get(question.id), question):
+            yield Problem(message=f"{part_name(entry[DETAIL])} explains {question.id} otherwise than {QUESTIONS}")
             return
     if unseen:
         yield Problem(message=f"{REPORT} lacks questions, such as {next(iter(unseen))}")
@@ -71,6 +80,20 @@ def _shows(entry: dict[str, Any], question: Question) -> bool:
     is_text = question.format in ("single_choice", "short_answer")  # Each version may show other keys in its own way.
     has_key = not is_text or _words(entry["key"]).startswith(_words(str(question.answer)))
     return has_key and all(entry[name] == stated[name] for name in _SHOWN)
+
+
+def _details(release: Release, part: int) -> dict[str, Any]:
+    name = part_name(part)
+    script = release.path(name).read_bytes().removeprefix(PART_CALL.encode()).rstrip().removesuffix(b")")
+    return dict(limits.parse_json(script, name, DamagedRelease))
+
+
+def _explains(detail: dict[str, Any] | None, question: Question) -> bool:
+    """Only a program's explanation is stored. Any other is worded by the version that wrote the report."""
+    if detail is None or not set(question.explanation or ()) <= set(detail["steps"]):
+        return False
+    key = question.model_dump(mode="json", include={"answer"})["answer"]
+    return question.format not in ("box", "mask") or detail[question.format] == key
 
 
 def _unsaid(name: str, text: str, manifest: Manifest, own: Sequence[str]) -> Iterator[Problem]:

@@ -1,100 +1,114 @@
-// Text goes into the page only as text nodes, never as markup.
-const PAGE_SIZE = 15;
-const FILTERS = ["task", "city", "split", "level"];
-const byId = (id) => document.getElementById(id);
-const valueOf = (id) => (byId(id) ? byId(id).value.trim() : "");
-const counted = (number, noun) => number.toLocaleString("en") + " " + noun + (number === 1 ? "" : "s");
-
-const sets = new Map();
-for (const entry of JSON.parse(byId("entries").textContent)) {
-  const id = entry.siblings || entry.id;
-  sets.set(id, [...(sets.get(id) || []), entry]);
-}
+// The address says all that the page shows: `#ID`, `#task=T&level=L`, `#keys=hidden`, or those together.
+const PAGE_SIZE = 4;
+const form = byId("filters");
+const FIELDS = [...form.querySelectorAll("select")].map((select) => select.name);
+const FILTERS = [...FIELDS, ...(byId("find") ? ["find"] : [])];
+const SWITCHES = ["keys", "evidence"];
+let state = {};
 let matching = [];
 
-function element(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
+function stateOf(hash) {
+  const given = new URLSearchParams(hash.slice(1));
+  const id = [...given.keys()].find((name) => !given.get(name) && !byId(name) && !SWITCHES.includes(name));
+  const filters = FILTERS.map((name) => [name, given.get(name) ?? ""]);
+  return { id, ...Object.fromEntries([...filters, ...SWITCHES.map((name) => [name, given.get(name) !== "hidden"])]) };
 }
 
-function overlay(entry) {
-  const namespace = "http://www.w3.org/2000/svg";
-  const svg = document.createElementNS(namespace, "svg");
-  svg.setAttribute("viewBox", "0 0 " + entry.side + " " + entry.side);
-  for (const [kind, outline] of Object.entries(entry.overlay)) {
-    if (!outline) continue;
-    const path = svg.appendChild(document.createElementNS(namespace, "path"));
-    path.setAttribute("class", kind);
-    path.setAttribute("d", outline);
-  }
-  return svg;
+function addressOf(shown) {
+  const filters = FILTERS.filter((name) => shown[name]).map((name) => [name, shown[name]]);
+  const hidden = SWITCHES.filter((name) => shown[name] === false).map((name) => [name, "hidden"]);
+  return `#${[shown.id, `${new URLSearchParams([...filters, ...hidden])}`].filter(Boolean).join("&")}`;
 }
 
-function sibling(entry) {
-  const sought = valueOf("traced") || valueOf("find").toLowerCase();
-  const found = sought.length > 3 && entry.id.startsWith(sought);
-  const over = (place) =>
-    entry.tints?.[place] ? element("img", { src: entry.tints[place], alt: "", className: "tint" }) : overlay(entry);
-  const pictures = entry.images.map((src, place) =>
-    element("div", { className: "picture" }, element("img", { src, alt: "Image of question " + entry.id }), over(place)));
-  const lines = entry.provenance.flatMap(([heading, line]) => [element("dt", {}, heading), element("dd", {}, line)]);
-  const priors = (entry.priors || []).map((prior) => element("figure", {},
-    element("div", { className: "picture" }, element("img", { src: prior.image, alt: prior.caption, loading: "lazy" })),
-    element("figcaption", {}, (prior.withheld ? "Withheld. " : "For the writer only. ") + prior.caption)));
-  const details = element("details", { open: found }, element("summary", {}, entry.id),
-    element("div", { className: "views" }, ...priors), element("dl", {}, ...lines));
-  const steps = (entry.explanation || []).map((step) => element("li", {}, step));
-  const explanation = steps.length ? [element("ol", { className: "explanation" }, ...steps)] : [];
-  const caption = element("figcaption", {}, element("div", { className: "answer" }, entry.key), ...explanation, details);
-  const shown = pictures.length > 1 ? [element("div", { className: "views" }, ...pictures)] : pictures;
-  const kind = entry.siblings ? "question" : "question alone";
-  return element("figure", { className: found ? kind + " found" : kind }, ...shown, caption);
+function go(changes, replaces = false) {
+  const next = { ...state, ...changes };
+  history[replaces ? "replaceState" : "pushState"](null, "", addressOf(next));
+  show(next);
 }
 
 function row(members) {
   const [first] = members;
-  const cities = [...new Set(members.map((entry) => entry.city))].join(", ");
-  const options = first.options.map((text, place) => element("li", {}, String.fromCharCode(65 + place) + ". " + text));
-  return element("article", { className: "set" },
-    element("div", { className: "quiet" }, [first.task, cities, first.split, first.level].filter(Boolean).join(" · ")),
-    element("h3", {}, first.question),
-    element("ul", { className: "options" }, ...options),
-    element("div", { className: "siblings" }, ...members.map(sibling)));
+  return element("article", { className: "set" }, labels(members, state.keys),
+    element("p", { className: "stem" }, first.question), options(first),
+    element("div", { className: first.panels?.length === 2 ? "cards wide" : "cards" }, ...members.map(card)));
 }
 
-function showMore() {
+function showMore(count = PAGE_SIZE) {
   const shown = byId("sets").childElementCount;
-  byId("sets").append(...matching.slice(shown, shown + PAGE_SIZE).map(row));
-  byId("more").hidden = shown + PAGE_SIZE >= matching.length;
+  byId("sets").append(...matching.slice(shown, shown + count).map(row));
+  byId("more").hidden = shown + count >= matching.length;
 }
 
+// Whole sets match, so that a filter does not say which sibling is of a place.
 function filter() {
-  const sought = valueOf("find").toLowerCase();
-  const fits = (entry) =>
-    FILTERS.every((field) => !valueOf(field) || entry[field] === valueOf(field)) &&
-    (entry.id.startsWith(sought) || entry.question.toLowerCase().includes(sought));
-  // In order of their ids, which mixes the tasks.
-  matching = [...sets.keys()].sort().map((id) => sets.get(id)).filter((members) => members.some(fits));
-  byId("matching").textContent = counted(matching.flat().length, "question") + " in " + counted(matching.length, "set");
-  byId("sets").replaceChildren();
-  showMore();
+  const [sought, chosen] = [(state.find ?? "").trim().toLowerCase(), FIELDS.filter((name) => state[name])];
+  const says = (entry) => entry.id.startsWith(sought) || entry.question.toLowerCase().includes(sought);
+  const fits = (members) => chosen.every((name) => members.some((entry) => entry[name] === state[name])) && members.some(says);
+  matching = [...sets.values()].filter(fits);
+  byId("matching").textContent = `${counted(matching.flat().length, "question")} in ${counted(matching.length, "set")}`;
 }
 
-byId("filters").addEventListener("submit", (event) => event.preventDefault());
-byId("filters").addEventListener("input", (event) => {
-  document.body.classList.toggle("hide-evidence", !byId("show-evidence").checked);
-  document.body.classList.toggle("hide-keys", !byId("show-keys").checked);
-  if (event.target.type !== "checkbox") filter();
-});
-// A wide view cannot be judged at the size of a card.
-byId("sets").addEventListener("click", (event) => event.target.closest(".picture")?.classList.toggle("enlarged"));
-byId("more").addEventListener("click", showMore);
-byId("map")?.addEventListener("click", (event) => {
-  if (!event.target.dataset.id) return;
-  for (const field of FILTERS.filter(byId)) byId(field).value = "";
-  byId("find").value = event.target.dataset.id;
-  filter();
+function show(next) {
+  const last = state;
+  const changed = (names) => names.some((name) => next[name] !== last[name]);
+  state = next;
+  for (const name of FILTERS) if (form[name].value !== state[name]) form[name].value = state[name];
+  for (const name of SWITCHES) document.body.classList.toggle(`hide-${name}`, !(form[name].checked = state[name]));
+  if (changed([...FILTERS, "keys"])) {
+    const count = changed(FILTERS) ? PAGE_SIZE : Math.max(PAGE_SIZE, byId("sets").childElementCount);
+    filter();
+    byId("sets").replaceChildren();
+    showMore(count);
+  }
+  const examples = byId("examples");
+  if (changed(["keys"])) examples?.replaceChildren(...examples.dataset.ids.split(" ").flatMap(entriesNamed).map(example));
+  if (changed(["id", "keys"])) showNamed(state.id);
+  const isFiltered = FILTERS.some((name) => state[name]);
+  if (changed(FILTERS) && (isFiltered || "keys" in last) && !form.contains(document.activeElement)) byId("gallery").scrollIntoView();
+}
+
+function showNamed(id) {
+  const named = id ? entriesNamed(id) : [];
+  if (named.length === 1) return showQuestion(named[0]);
+  byId("question").close();
+  byId("question").replaceChildren();
+  if (!id) return;
+  byId("matching").textContent = `${named.length ? counted(named.length, "id") + " start" : "No id starts"} with ${id}.`;
   byId("gallery").scrollIntoView();
-});
-filter();
+}
+
+// Once hidden, keys stay so until their box is ticked, whatever address Back or a link leads to.
+function follow() {
+  const next = stateOf(location.hash);
+  if (state.keys === false && next.keys) go({ ...next, keys: false }, true);
+  else show(next);
+}
+
+form.onsubmit = (event) => {
+  event.preventDefault();
+  const named = entriesNamed(state.find.trim());
+  if (named.length === 1) go({ id: named[0].id });
+};
+form.oninput = ({ target: { name, type, checked, value } }) => {
+  if (type === "checkbox") return go({ [name]: checked }, true);
+  go({ [name]: value, id: undefined }, type === "search" && state.find !== "");
+  if (form.getBoundingClientRect().top < 1) byId("gallery").scrollIntoView();
+};
+document.onclick = (event) => {
+  const [link, chip] = [event.target.closest('a[href^="#"]'), event.target.closest(".chip")];
+  if (chip && state.keys) go({ id: chip.dataset.id });
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  const [section, { id, keys, evidence, ...filters }] = [byId(link.hash.slice(1)), stateOf(link.hash)];
+  if (section) section.scrollIntoView();
+  else if (id) go({ id }, Boolean(state.id));
+  else {
+    go({ ...filters, id });
+    byId("gallery").scrollIntoView();
+  }
+};
+byId("question").onclose = () => byId("question").open || entriesNamed(state.id ?? "-").length !== 1 || go({ id: undefined });
+byId("more").onclick = () => showMore(2 * PAGE_SIZE);
+addEventListener("hashchange", follow);
+follow();
+if (document.body.dataset.traced && !state.id) go({ id: document.body.dataset.traced }, true);
