@@ -29,6 +29,10 @@ class SourceError(GeoexamError):
     """Imagery or labels could not be read. Never to be taken as "nothing there"."""
 
 
+class UnreadableError(SourceError):
+    """A file is damaged, or is not what its address promised."""
+
+
 class DiskFull(GeoexamError):
     """A write met a full disk, a quota or a limit on the size of files."""
 

@@ -126,6 +126,8 @@ class CityInputs(Record):
     city: City
     scenes: tuple[Scene, ...] = ()
     layers: tuple[Layer, ...] = ()
+    missing: tuple[str, ...] | None = absent()
+    """The sources that failed, so that some or all of what they give is lacking."""
 
 
 class Stretch(Record):

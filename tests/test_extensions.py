@@ -113,7 +113,7 @@ def test_a_source_that_cannot_be_loaded_is_named(tmp_path, code, name, fault):
         ("o.tif", "r.geojson", "r.geojson misses town"),
     ],
 )
-def test_a_source_that_fails_fails_its_city_with_the_cause(tmp_path, image, roofs, fault):
+def test_a_source_that_fails_is_named_with_the_cause(tmp_path, image, roofs, fault):
     drawn.write_raster(tmp_path / "o.tif", values := drawn.pixels()[:3, :128, :128])
     drawn.write_raster(tmp_path / "pan.tif", values[:1])
     drawn.write_geojson(tmp_path / "r.geojson", [drawn.lonlat(drawn.extent((600_000, 5_003_000)))])
@@ -124,5 +124,5 @@ def test_a_source_that_fails_fails_its_city_with_the_cause(tmp_path, image, roof
         )
         workspace = workspace_with(tmp_path, code, ["photos"], ["roofs"])
         api.add_city(workspace, "town", drawn.lonlat(drawn.extent()).bounds)
-        error = api.build(workspace, tasks=["image_quality"]).cities[0].error
+        error = api.build(workspace, tasks=["image_quality"]).cities[0].trouble
     assert fault in error and "secret" not in error

@@ -19,6 +19,7 @@ from tests.support.guides import Guide
 from tests.support.releases import assert_full_sets, key_text, manifest_of, questions_of
 from tests.support.reviews import accept_all
 from tests.support.server import Server
+from tests.support.stand_ins import StandIns
 
 SMALL = "[build]\nsets_per_task = 1\nmax_sheets = 1\n"
 
@@ -60,9 +61,23 @@ def providers(geoexam, tmp_path):
 
 
 @pytest.mark.heavy
-def test_the_readme(guide, providers, tmp_path):
-    guide("README.md", settings=providers("Lagos")).follow("Your first exam")
-    assert list(manifest_of(tmp_path / "exam" / "releases" / "0.1.0")["counts"]["cities"]) == ["lagos"]
+def test_the_readme(guide, shared, tmp_path):
+    """Each command is as on the page. The settings have loopback addresses, and fewer sets for a task."""
+    with Catalogue(tmp_path / "served") as catalogue:
+        (lagos,) = (one for one in api.list_cities(api.init_workspace(tmp_path / "listed")) if one.id == "lagos")
+        providers = StandIns(catalogue, shared, lagos)
+        for add in (providers.add_sentinel2, providers.add_landsat, providers.add_sentinel1, providers.add_upload):
+            add("2023-07-20")
+        providers.serve_labels()
+        _, forecast, *_ = guide("README.md", settings=SMALL + providers.settings()).follow("Your first exam")
+    assert "searched" in forecast and not catalogue.asked("/labels/odiac")
+    assert all(one.headers["User-Agent"].endswith("builder)") for one in catalogue.log)
+    release = api.open_release(tmp_path / "exam" / "releases" / "0.1.0")
+    (inputs,) = release.lock.cities
+    assert len(inputs.scenes) == 4 and {"objects", "land_cover", "population", "disasters"} <= {
+        one.theme for one in inputs.layers
+    }
+    assert list(release.manifest.counts.cities) == ["lagos"] and release.manifest.counts.levels
     assert list((tmp_path / "exam-choice").rglob("*.png"))
 
 

@@ -1,10 +1,15 @@
 import logging
 import socket
+from importlib.metadata import version
 
 import pytest
 
-from geoexam.errors import SourceError
-from geoexam.sources import http
+from geoexam.errors import InputError, SourceError
+from geoexam.release.export.rebuild.settings import portable
+from geoexam.settings.imagery import ImagerySettings
+from geoexam.sources import http, labels, stac_search
+from geoexam.workspace import init_workspace, open_workspace
+from tests.support.label_providers import TOWN, city_at, settings_for
 from tests.support.server import Reply, Server
 
 
@@ -18,6 +23,8 @@ def server(tmp_path):
 def waits(monkeypatch):
     waited = []
     monkeypatch.setattr(http.time, "sleep", waited.append)
+    monkeypatch.setattr(http, "_given_up", {})
+    monkeypatch.setattr(http, "_user_agent", http.USER_AGENT)
     return waited
 
 
@@ -25,13 +32,35 @@ def test_a_request_names_itself_and_waits_as_told(server, waits):
     server.script("/a", Reply(status=429, headers={"Retry-After": 7}), Reply(status=503), {"ok": True})
     assert http.get_json(f"{server.url}/a") == {"ok": True}
     assert waits == [7, 2]
-    assert server.log[0].headers["User-Agent"].startswith("geoexam/")
+    assert server.log[0].headers["User-Agent"] == f"geoexam/{version('geoexam')} (remote-sensing benchmark builder)"
+
+
+def test_providers_are_told_the_users_contact(server, tmp_path):
+    settings = f'[run]\ncontact = "me@example.org"\n{settings_for(server, ["ems"])}'
+    with pytest.raises(SourceError):
+        labels.fetch_events(init_workspace(tmp_path / "a", settings), city_at(TOWN))
+    assert server.log[0].headers["User-Agent"].endswith(" builder; me@example.org)")
+    assert "run" not in portable(open_workspace(tmp_path / "a").settings)
+    with pytest.raises(InputError, match="email or web address"):
+        init_workspace(tmp_path / "b", '[run]\ncontact = "Zoë\\nX: y"')
+
+
+def test_a_token_is_waited_for_two_minutes_and_once_only(server, waits):
+    settings = ImagerySettings(planetary_computer_tokens=f"{server.url}/sas/v1", planetary_computer_storage="127.0.0.1")
+    token, busy = {"msft:expiry": "2100-01-01T00:00:00Z", "token": "sig=a"}, Reply(b"", 429, {"Retry-After": 1})
+    server.script("/sas/*", *[busy] * 7, token, busy)
+    assert stac_search.sign(settings, f"{server.url}/first/a.tif").endswith("?sig=a") and 120 <= sum(waits) < 130
+    for container, most in (("second", 127), ("third", 1)):
+        waits.clear()
+        with pytest.raises(SourceError, match="429"):
+            stac_search.sign(settings, f"{server.url}/{container}/a.tif")
+        assert sum(waits) == most
 
 
 @pytest.mark.parametrize(
     ("reply", "requests"),
     [
-        (Reply(status=500), 4),
+        (Reply(status=500), 6),
         (Reply(status=404), 1),
         (Reply(status=429, headers={"Retry-After": 86400}), 1),
         ("<p>", 1),

@@ -15,11 +15,12 @@ from geoexam.errors import InputError, SourceError
 from geoexam.geo import ground, quality
 from geoexam.records import City, CityInputs
 from geoexam.settings.imagery import ImagerySettings
+from geoexam.settings.labels import LabelSettings
 from geoexam.sources import http, stac_search
 from geoexam.sources.imagery import choose_scenes, patches, sentinel_hub
 from geoexam.sources.imagery.expected import expected_scenes
 from geoexam.sources.imagery.providers import source_named
-from geoexam.sources.inputs import locator
+from geoexam.sources.inputs import gather_again, locator
 from geoexam.sources.mosaic.planning import plan_mosaics
 from geoexam.sources.snapshots import Feature
 from geoexam.store import digest
@@ -510,6 +511,22 @@ def test_sentinel_hubs_refusals_say_what_to_do(hub, tmp_path, monkeypatch):
     monkeypatch.setenv("SH_CLIENT_SECRET", "")
     with pytest.raises(InputError, match="SH_CLIENT_SECRET"):
         choose_scenes(home, CITY)
+
+
+def test_while_sentinel_hub_is_down_the_other_sources_serve(hub, tmp_path):
+    hub.add_landsat("2023-07-20")
+    home, routes = data_space(hub, tmp_path), dict(hub.routes)
+    home = replace(home, settings=home.settings.model_copy(update={"labels": LabelSettings(enabled=False)}))
+    for path, reply in product(
+        ("token", "api/v1/catalog/1.0.0/search", "api/v1/process"),
+        (Reply("no", 400), Reply("no", 504), "<html>", Reply(b"x" * 99, cut_at=9)),
+    ):
+        hub.routes = routes | {f"/hub/{path}": reply}
+        inputs = gather_again(home, CITY, False, None)
+        assert [one.sensor for one in inputs.scenes] == ["landsat-8"], (path, reply)
+        assert inputs.missing == ("sentinel_hub sentinel-2-l2a",)
+    hub.routes = routes
+    assert len(gather_again(home, CITY, False, None).scenes) == 2
 
 
 def test_sentinel_hub_says_how_to_install_its_extra(workspace, monkeypatch):

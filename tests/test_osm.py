@@ -158,7 +158,7 @@ def test_queries_are_for_the_imagerys_year_and_south_first(server, using):
     layers = labels.fetch_layers(using("osm"), city_at(TOWN), scenes)
     dated = {layer.name.removeprefix("OpenStreetMap "): layer.date for layer in layers}
     assert (dated["map"], dated["lakes"], dated["small objects"]) == (fake.OSM_DAY, "2023-12-31", "2018-12-31")
-    (small,) = (request.form["data"] for request in server.log if 'way["building"](' in request.form["data"])
+    (small,) = (request.form["data"] for request in server.log if 'way.all["building"]' in request.form["data"])
     assert '[date:"2018-12-31T23:59:59Z"]' in small
     assert "(45.0000000,10.0000000,45.0200000,10.0200000)" in small
 
@@ -168,10 +168,11 @@ def test_queries_read_little_more_than_is_wanted(server, using):
     patches = [(10.0, 45.0, 10.001, 45.001), (10.039, 45.029, 10.04, 45.03)]
     labels.fetch_layers(using("osm"), city_at(TOWN), [scene_of(patch, gsd=0.05) for patch in patches])
     queries = [request.form["data"] for request in server.log]
-    boxes = [box for text in queries for box in re.findall(r'way\["building"\]\((.*)\)', text)]
+    (small,) = (text for text in queries if 'way.all["building"]' in text)
+    boxes = re.findall(r"way\((.*)\)", small)
     assert sorted(tuple(map(float, box.split(","))) for box in boxes) == [(s, w, n, e) for w, s, e, n in patches]
     assert not any('"="' in text for text in queries), "an exact tag is looked up in the whole planet"
-    assert sum(text.count('way["wikidata"]') for text in queries) == 1
+    assert sorted(len(re.findall(r"\([\d.,]+\);", text)) for text in queries) == [2, 2, 4], "ways and relations, once"
 
 
 def test_one_request_at_a_time_and_a_pause_after_429(server, using, monkeypatch):
@@ -230,15 +231,36 @@ def serve_geofabrik(server):
     server.routes["/labels/geofabrik.json"] = {"features": entries}
 
 
-def test_a_query_that_is_too_large_turns_to_the_extract_and_another_remark_does_not(server, using, caplog):
+DUPLICATE = "<p>runtime error: Dispatcher_Client::request_read_and_idx::duplicate_query</p>"
+
+
+@pytest.mark.parametrize(
+    ("reply", "tries", "cause"),
+    [
+        (Reply(status=504), 2, "504"),
+        (Reply(status=429), 2, "429"),
+        (Reply(status=406), 1, "406"),
+        (DUPLICATE, 1, "duplicate_query"),
+        ({"elements": [], "remark": 'runtime error: Query timed out in "query" at line 4'}, 1, "timed out"),
+    ],
+)
+def test_auto_turns_to_the_extract_whatever_overpass_refuses_with(server, using, caplog, reply, tries, cause):
     serve_geofabrik(server)
-    workspace, city = using("osm"), city_at(CENTRE)
-    server.routes[OVERPASS] = {"elements": [], "remark": "runtime error: open64: 2 No such file or directory"}
-    with pytest.raises(SourceError, match="open64"):
-        labels.fetch_layers(workspace, city, [])
-    server.routes[OVERPASS] = {"elements": [], "remark": 'runtime error: Query timed out in "query" at line 4'}
-    assert features_of(workspace, labels.fetch_layers(workspace, city, []), "land_use")
-    assert "timed out" in caplog.text
+    workspace, server.routes[OVERPASS] = using("osm"), reply
+    assert features_of(workspace, labels.fetch_layers(workspace, city_at(CENTRE), []), "land_use")
+    assert cause in caplog.text
+    assert set(Counter(request.body for request in server.asked(OVERPASS)).values()) == {tries}
+
+
+def test_a_refresh_does_not_trade_a_past_years_map_for_todays_extract(server, using):
+    serve_geofabrik(server)
+    fake.Town(server, CENTRE).serve_osm()
+    workspace, city, scenes = using("osm"), city_at(CENTRE), [scene_of(CENTRE)]
+    before = labels.fetch_layers(workspace, city, scenes)
+    server.routes[OVERPASS] = Reply(status=504)
+    after = labels.fetch_layers(workspace, city, scenes, asking := labels.Asking(before, refresh=True))
+    assert [old.theme for old, new in zip(before, after, strict=True) if old != new] == ["map"]
+    assert [one.held for one in asking.outages] == ["all"]
 
 
 def test_a_spent_allowance_turns_to_the_smallest_extract(server, using):
@@ -249,7 +271,7 @@ def test_a_spent_allowance_turns_to_the_smallest_extract(server, using):
     assert features_of(workspace, fetch(workspace, CENTRE), "objects")
     asked = Counter(request.path.removeprefix("/labels/") for request in server.log)
     assert asked == {"overpass": 1, "geofabrik.json": 1, "helsinki-latest.osm.pbf": 1}
-    with pytest.raises(SourceError, match="No extract"):
+    with pytest.raises(SourceError, match=r"allowance.*Geofabrik failed too: No extract"):
         fetch(workspace, TOWN)  # Only a continent holds it.
     with pytest.raises(SourceError, match="allowance"):
         fetch(using("osm", name="strict", osm=f"{allowance}\n{source('overpass')}"), CENTRE)

@@ -51,7 +51,7 @@ class CandidateStore:
         settings = workspace.settings
         self._build = settings.build.of_city(inputs.city.id)
         self._shared = digest(
-            inputs.model_dump(mode="json", exclude={"city": {"reason"}}),
+            inputs.model_dump(mode="json", exclude={"city": {"reason"}, "missing": True}),
             self.vocabulary,
             settings.rules,
             self._build,

@@ -12,7 +12,7 @@ from geoexam.cli.common import HERE, AsJson, Command, Folder, command, next_step
 
 if TYPE_CHECKING:
     from geoexam.flows.dry_run import Plan
-    from geoexam.flows.outcomes import BuildResult
+    from geoexam.flows.outcomes import BuildResult, FailedSource
     from geoexam.review.verdicts.figures import ReviewCosts
 
 Target = Annotated[Path | None, typer.Argument(metavar="[DIR]", help="The folder to make it in.")]
@@ -119,11 +119,12 @@ def build(
     ask = _ask if sys.stdin and sys.stdin.isatty() else None
     result = flow.build(workspace, city or (), names, locked=locked, refresh=refresh, yes=yes, ask=ask)
     major, minor, *_ = version_key(["0.0.0", *versions_in(workspace.releases)][-1])
-    chosen = [word for one in result.failed for word in ("--city", one)] + ["--task", ",".join(names)] * bool(names)
+    unfinished = [*result.failed, *result.incomplete]
+    chosen = [word for one in unfinished for word in ("--city", one)] + ["--task", ",".join(names)] * bool(names)
     again = shlex.join(["build", *["--locked"] * locked, *["--refresh"] * refresh, *chosen])
-    words = again if result.failed else f"release {major}.{minor + 1}.0 --draft" if result.questions else "tasks"
+    words = again if unfinished else f"release {major}.{minor + 1}.0 --draft" if result.questions else "tasks"
     show(result, as_json, *_summary(result), next_step(words, folder))
-    if result.failed:
+    if unfinished:
         raise typer.Exit(1)
 
 
@@ -189,7 +190,13 @@ def _summary(result: "BuildResult") -> list[str]:
         *([_not_fetched(result.not_fetched)] if result.not_fetched else []),
         *(f"Note: {note}" for note in result.notes),
         *(f"Failed: {city.city}: {city.error}" for city in result.cities if city.error),
+        *(line for city in result.cities for one in city.failed_sources for line in _source_lines(city.city, one)),
     ]
+
+
+def _source_lines(city: str, failed: "FailedSource") -> list[str]:
+    skipped = f" Skipped: {', '.join(failed.skipped)}." if failed.skipped else ""
+    return [f"Incomplete: {city}: {failed.source} failed. {failed.cost}{skipped}", f"  {failed.error}"]
 
 
 def _review_lines(costs: "ReviewCosts") -> list[str]:

@@ -12,13 +12,14 @@ from geoexam.builders.retired import OBJECT_TASKS
 from geoexam.cities import find_city, list_cities
 from geoexam.cities.listing import fix_splits
 from geoexam.cities.new_city import check_position
-from geoexam.errors import InputError, SourceError
+from geoexam.errors import InputError
 from geoexam.flows.dry_run import Plan, make_plan
 from geoexam.flows.engine import is_recorded, prepare_for_prefect, uses_prefect
 from geoexam.flows.jobs import describe
 from geoexam.flows.locked import drift, read_lock, restore
+from geoexam.flows.outage_costs import with_outages
 from geoexam.flows.outcomes import BuildResult, CityOutcome, CityRun, TaskOutcome
-from geoexam.flows.stages import fetch_city, generate_city
+from geoexam.flows.stages import fetch_city, generate_city, last_built
 from geoexam.geo import ground
 from geoexam.io import progress
 from geoexam.io.locks import in_use
@@ -29,8 +30,8 @@ from geoexam.records import City, CityInputs
 from geoexam.release.finding import Keeping
 from geoexam.release.review_costs import review_costs
 from geoexam.review.verdicts.ledger import read_ledger
-from geoexam.sources.inputs import asks_providers, gather, gathered, own_inputs, pin, unpinned
-from geoexam.sources.own.conflicts import ConflictingSources, doubts_in
+from geoexam.sources.inputs import asks_providers, gather_again, gathered, outages, own_inputs, pin, unpinned
+from geoexam.sources.own.conflicts import doubts_in
 from geoexam.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,7 @@ def build(
     yes: bool = False,
     ask: Callable[[str], bool] | None = None,
 ) -> BuildResult:
-    """Builds the named cities and tasks, or all. A city that fails is reported, and leaves the others built.
+    """Builds the named cities and tasks, or all. A city or a source that fails is reported, and the rest is built.
 
     To fetch more than `FEW_CITIES` that were not named takes `yes`, or a true answer from `ask`.
     """
@@ -71,16 +72,19 @@ def build(
 def _build(
     workspace: Workspace, places: list[tuple[City, CityInputs | None]], chosen: list[Task], refresh: bool
 ) -> BuildResult:
-    outcomes, notes = {}, []
+    outcomes, notes, has_asked = {}, [], False
     for city, locked_inputs in places:
         try:
             if locked_inputs:
                 notes += drift(workspace, locked_inputs)
                 restore(workspace, locked_inputs)
-            elif refresh:
-                gather(workspace, city, refresh=True)
-        except (SourceError, ConflictingSources) as error:
-            outcomes[city.id] = CityOutcome(city=city.id, error=str(error))
+            elif refresh or outages(workspace, city):
+                has_asked = True
+                gather_again(workspace, city, refresh, last_built(workspace, city))
+        except InputError:
+            raise
+        except Exception as error:  # One city's failure leaves the others built.
+            outcomes[city.id] = CityOutcome(city=city.id, error=describe(error))
             continue
         pin(workspace, city, locked_inputs)
         notes += [] if locked_inputs else doubts_in(workspace, own_inputs(workspace, city))
@@ -99,9 +103,13 @@ def _build(
             outcomes[city_id] = _outcome(workspace, run, chosen) or CityOutcome(city=city_id, error=failure)
         built = (built_city(workspace, city.id) for city, _ in places if not outcomes[city.id].error)
         on_labels = [note for one in built if one for note in notes_on_labels(workspace, one.inputs)]
-        return BuildResult(cities=tuple(outcomes[city.id] for city, _ in places), notes=(*notes, *on_labels))
+        cities = (
+            outcomes[city.id] if lock else with_outages(workspace, city, outcomes[city.id]) for city, lock in places
+        )
+        return BuildResult(cities=tuple(cities), notes=(*notes, *on_labels))
 
-    task_names, has_news = [task.name for task in chosen], refresh or any(one.error for one in outcomes.values())
+    task_names = [task.name for task in chosen]
+    has_news = has_asked or any(one.error for one in outcomes.values())
     if uses_prefect(workspace) and (pending or (has_news and is_recorded(workspace))):
         prepare_for_prefect()
         from geoexam.flows.orchestration import run_build

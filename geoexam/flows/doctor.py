@@ -8,7 +8,7 @@ from geoexam import models
 from geoexam.flows.jobs import describe
 from geoexam.records import Record
 from geoexam.review.studio import client
-from geoexam.sources import imagery, labels
+from geoexam.sources import http, imagery, labels
 from geoexam.workspace import Workspace
 
 Probe = Callable[[], str]
@@ -33,7 +33,7 @@ class Diagnosis(Record):
 
 def examine(workspace: Workspace) -> list[Diagnosis]:
     probes = [(kind, name, probe) for kind, listed in PROBES.items() for name, probe in listed(workspace).items()]
-    with ThreadPoolExecutor(8) as pool:
+    with http.hurried(), ThreadPoolExecutor(8) as pool:
         return list(pool.map(lambda one: _try(*one), probes))
 
 

@@ -14,6 +14,7 @@ from geoexam.geo import bands
 from geoexam.io.text import counted
 from geoexam.models import Estimate
 from geoexam.records import City, CityInputs, Record
+from geoexam.sources import http
 from geoexam.sources.inputs import own_inputs
 from geoexam.sources.mosaic.planning import MosaicPlan, plan_mosaics
 from geoexam.sources.mosaic.stored import is_stored
@@ -97,7 +98,8 @@ def make_plan(
 def _unfetched(workspace: Workspace, city: City, search: bool) -> tuple[Basis, CityInputs, dict[str, int]]:
     if search:
         try:
-            return "searched", *expected_inputs(workspace, city, search=True)
+            with http.hurried():
+                return "searched", *expected_inputs(workspace, city, search=True)
         except SourceError as error:
             log.warning("%s: %s The figures are those of a typical city.", city.name, error)
     return "typical", *expected_inputs(workspace, city)

@@ -49,9 +49,10 @@ def restore(workspace: Workspace, inputs: CityInputs) -> None:
         return
     from geoexam.sources import labels
 
+    asking = labels.Asking()  # A provider that none of them is from may be down.
     offered = [
-        labels.fetch_events(workspace, inputs.city),
-        *labels.fetch_layers(workspace, inputs.city, list(inputs.scenes)),
+        labels.fetch_events(workspace, inputs.city, asking),
+        *labels.fetch_layers(workspace, inputs.city, list(inputs.scenes), asking),
     ]
     names = {layer.name for layer in offered if layer}
     faults = [
@@ -59,6 +60,9 @@ def restore(workspace: Workspace, inputs: CityInputs) -> None:
         for layer in absent
         if not is_held(workspace, layer)
     ]
+    if faults and asking.outages:
+        failures = (f"{one.source}: {one.error.partition(' To do without')[0]}" for one in asking.outages)
+        raise SourceError(f"The lock needs labels that could not be fetched. {' '.join(failures)}")
     if faults:
         raise SourceError(
             f"At the provider, {', '.join(faults)}. Copy each from the workspace that made the release, "

@@ -75,9 +75,9 @@ def _build(folder: str, city_ids: list[str], task_names: list[str]) -> BuildResu
     finally:
         runners.record_crashes()
     for one in result.cities:
-        city(one.city, one.error and redact(one.error), return_state=True)
+        city(one.city, one.trouble and redact(one.trouble), return_state=True)
     publish_funnel("geoexam-build", result.funnels())
-    if result.failed:
+    if result.failures():
         raise FlowFailed(result.failures(), result)
     return result
 

@@ -23,10 +23,24 @@ class TaskOutcome(Record):
     skipped: str | None = None
 
 
+class FailedSource(Record):
+    source: str
+    error: str
+    cost: str
+    skipped: tuple[str, ...] = ()
+    """The tasks that wait for it."""
+
+
 class CityOutcome(Record):
     city: str
     tasks: dict[str, TaskOutcome] = {}
     error: str | None = None
+    failed_sources: tuple[FailedSource, ...] = ()
+    """The city is built without them, and the next build asks them again."""
+
+    @property
+    def trouble(self) -> str | None:
+        return self.error or "; ".join(f"{one.source}: {one.error}" for one in self.failed_sources) or None
 
 
 class BuildResult(Record):
@@ -47,6 +61,12 @@ class BuildResult(Record):
     def failed(self) -> list[str]:
         return [city.city for city in self.cities if city.error]
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def incomplete(self) -> list[str]:
+        """The cities that are built, though a source failed."""
+        return [city.city for city in self.cities if city.failed_sources]
+
     def by_task(self) -> dict[str, list[TaskOutcome]]:
         outcomes = defaultdict(list)
         for city in self.cities:
@@ -59,5 +79,5 @@ class BuildResult(Record):
         return {name: sum((one.funnel for one in outcomes), Funnel()) for name, outcomes in self.by_task().items()}
 
     def failures(self) -> str:
-        """Each failed city with its cause, or an empty text."""
-        return "; ".join(f"{city.city}: {city.error}" for city in self.cities if city.error)
+        """Each failed or incomplete city with its cause, or an empty text."""
+        return "; ".join(f"{city.city}: {city.trouble}" for city in self.cities if city.trouble)

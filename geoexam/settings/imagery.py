@@ -28,8 +28,13 @@ def _web_address(text: str) -> str:
 Address = Annotated[str, AfterValidator(_web_address)]
 CityId = Annotated[str, AfterValidator(slug)]
 Year = Annotated[int, Field(ge=2013, le=2100)]
-_AS_FORMAT_1 = {"landsat_years": False, "swir": False}
+_LATER_SOURCES = ("swissimage", "linz", "maxar")
+_AS_FORMAT_1 = dict.fromkeys(("landsat_years", "swir", *_LATER_SOURCES), False)
 """The settings that format 1 lacked, with the values that do what it did."""
+_OF_CHOOSING = {
+    *("year", "earlier_years", "landsat_years", "swir", "seasons", "cloudy", "max_events"),
+    *("clear_share", "max_cloud_share", "max_tries", "fine_sheets", "exclude"),
+}
 
 
 class CatalogueSettings(Record):
@@ -93,6 +98,9 @@ class ImagerySettings(Record):
     sentinel1: bool = True
     naip: bool = True
     openaerialmap: bool = True
+    swissimage: bool = True
+    linz: bool = True
+    maxar: bool = False
     beside_own: bool | Several[CityId] = False
 
     year: Year = 2023
@@ -115,6 +123,11 @@ class ImagerySettings(Record):
     earth_search: Address = "https://earth-search.aws.element84.com/v1"
     earth_search_collection: str = "sentinel-2-l2a"
     openaerialmap_url: Address = "https://api.imagery.hotosm.org/stac"
+    swissimage_url: Address = "https://data.geo.admin.ch/api/stac/v0.9"
+    linz_url: Address = (
+        "https://nz-imagery.s3-ap-southeast-2.amazonaws.com/auckland/auckland_2024_0.075m/rgb/2193/collection.json"
+    )
+    maxar_url: Address = "https://api.imagery.hotosm.org/stac"
     sentinel_hub: SentinelHubSettings = SentinelHubSettings()
     catalogues: Several[CatalogueSettings] = ()
     sources: AddedSources = ()
@@ -136,8 +149,15 @@ class ImagerySettings(Record):
     @property
     def hashed(self) -> dict[str, Any]:
         """What a city's stored choice of scenes is found by. One that format 1 made is found under the same hash."""
-        values = self.model_dump(mode="json")
+        values = self.model_dump(
+            mode="json", exclude={f"{one}_url" for one in _LATER_SOURCES if not getattr(self, one)}
+        )
         return {name: value for name, value in values.items() if (name, value) not in _AS_FORMAT_1.items()}
+
+    @property
+    def of_choosing(self) -> dict[str, Any]:
+        """How any source's scenes are chosen, as against which sources are asked, and where."""
+        return self.model_dump(mode="json", include=_OF_CHOOSING)
 
     def for_city(self, city_id: str) -> Self:
         """Only what bears on one city, so that naming another in a list leaves this one's inputs as they are."""

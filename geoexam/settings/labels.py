@@ -68,6 +68,7 @@ class PopulationSettings(Provider):
 
 
 class Co2Settings(Provider):
+    enabled: bool = False
     year: int = Field(2023, ge=2000, le=2099)
     url: Annotated[str, _address("year", "yymm")] = (
         "https://db.cger.nies.go.jp/nies_data/10.17595/20170411.001/odiac2024/1km_tiff/"

@@ -13,6 +13,14 @@ class RunSettings(Record):
     engine: Keyword[Literal["prefect", "inline"]] = "prefect"
     workers: int = Field(2, ge=1, le=256)
     dask_scheduler: str = ""
+    contact: str = ""
+
+    @field_validator("contact")
+    @classmethod
+    def _fits_a_header(cls, contact: str) -> str:
+        if not (contact.isascii() and contact.isprintable()) or set(contact) & set("()\\"):
+            raise ValueError("give an email or web address, in ASCII and without brackets")
+        return contact.strip()
 
     @field_validator("dask_scheduler")
     @classmethod

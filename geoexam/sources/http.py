@@ -4,11 +4,13 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import requests
 import tenacity
@@ -21,14 +23,21 @@ from geoexam.store import staged
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-USER_AGENT = f"geoexam/{version('geoexam')} (remote-sensing benchmark builder) python-requests/{requests.__version__}"
+USER_AGENT = f"geoexam/{version('geoexam')} (remote-sensing benchmark builder)"
 CONNECT_TIMEOUT_S = 5
 READ_TIMEOUT_S = 60
-RETRIES = 3
+RETRIES = 5
+"""Half a minute of waiting."""
+PATIENT_RETRIES = 7
+"""Two minutes."""
 BACKOFF_S = 1.0
 """The first wait, which doubles with each retry."""
 MAX_WAIT_S = 120
 """A provider that asks for a longer wait has failed for this run."""
+_SLOW_TRIES = 3
+"""Where the tries themselves time out, this many are enough once `MAX_WAIT_S` has passed."""
+_GIVEN_UP_S = 600
+"""For this long after a service has used up all its retries, it gets one, or every city would wait for it anew."""
 
 _TRANSIENT = {None, 408, 429, 500, 502, 503, 504}
 _QUERY = re.compile(r"\?[^\s'\"<>)]*=[^\s'\"<>)]*")
@@ -36,6 +45,8 @@ _USER = re.compile(r"(?<=://)[^/\s@]+@")
 _TOKEN = re.compile(r"(?i)\b(sig=|token=|secret=|key=|bearer )[^\s&'\"<>]+")
 _local = threading.local()
 _refused_queries: set[str] = set()
+_given_up: dict[str, float] = {}
+_user_agent, _is_hurried = USER_AGENT, False
 
 
 class HttpError(SourceError):
@@ -68,11 +79,37 @@ for _name in (
     logging.getLogger(_name).addFilter(_redacted)
 
 
+def introduce(contact: str) -> None:
+    """Tells providers from now on how to reach the user."""
+    global _user_agent
+    _user_agent = f"{USER_AGENT[:-1]}; {contact})" if contact else USER_AGENT
+
+
+@contextmanager
+def hurried() -> Iterator[None]:
+    """One retry for each request of any thread, where the user is waiting for a quick look."""
+    global _is_hurried
+    was_hurried, _is_hurried = _is_hurried, True
+    try:
+        yield
+    finally:
+        _is_hurried = was_hurried
+
+
 def request(
-    method: str, url: str, *, retries: int = RETRIES, accept: Collection[int] = (), **options: Any
+    method: str,
+    url: str,
+    *,
+    retries: int = RETRIES,
+    accept: Collection[int] = (),
+    passing: Collection[int] = (),
+    **options: Any,
 ) -> requests.Response:
-    """A whole reply whose status is 2xx or in `accept`. `options` are those of `requests`; `timeout` is in seconds."""
-    return _retrying(lambda: _send(method, url, accept, options), url, retries)
+    """A whole reply whose status is 2xx or in `accept`. `passing` are more statuses that are worth another try.
+
+    `options` are those of `requests`; `timeout` is in seconds.
+    """
+    return _retrying(lambda: _send(method, url, accept, options), url, retries, passing)
 
 
 def take_refusal(query: str) -> bool:
@@ -129,7 +166,7 @@ def download(url: str, target: Path, *, retries: int = RETRIES, **options: Any) 
 def _send(method: str, url: str, accept: Collection[int], options: dict[str, Any]) -> requests.Response:
     if not hasattr(_local, "session"):
         _local.session = requests.Session()
-        _local.session.headers["User-Agent"] = USER_AGENT
+    _local.session.headers["User-Agent"] = _user_agent
     timeout = (CONNECT_TIMEOUT_S, options.get("timeout", READ_TIMEOUT_S))
     own = options.get("hooks", {}).values()
     hooks = {"response": [partial(_within_limit, is_streamed=options.get("stream", False)), *own]}
@@ -156,7 +193,10 @@ def _within_limit(reply: requests.Response, is_streamed: bool, **_: Any) -> None
         raise
 
 
-def _retrying(attempt: Callable[[], T], url: str, retries: int) -> T:
+def _retrying(attempt: Callable[[], T], url: str, retries: int, passing: Collection[int] = ()) -> T:
+    parts = urlsplit(url)
+    service = "/".join([parts.netloc, *parts.path.split("/")[1:3]])
+
     def described() -> T:
         try:
             return attempt()
@@ -164,18 +204,27 @@ def _retrying(attempt: Callable[[], T], url: str, retries: int) -> T:
             raise _described(cause, url) from None
 
     def is_over(state: tenacity.RetryCallState) -> bool:
+        tries, now = state.attempt_number, time.monotonic()
         # Without a network, each further try would only make the user wait.
-        allowed = min(retries, 1) if isinstance(_error(state), UnreachableError) else retries
-        return state.attempt_number > allowed or state.upcoming_sleep > MAX_WAIT_S
+        is_offline = isinstance(_error(state), UnreachableError) and retries < PATIENT_RETRIES
+        if is_offline or _is_hurried or now < _given_up.get(service, now):
+            return tries > min(retries, 1) or state.upcoming_sleep > MAX_WAIT_S
+        is_slow = tries >= _SLOW_TRIES and (state.seconds_since_start or 0) > MAX_WAIT_S
+        if (is_spent := tries > retries or is_slow) and retries >= RETRIES:
+            _given_up[service] = now + _GIVEN_UP_S
+        return is_spent or state.upcoming_sleep > MAX_WAIT_S
 
-    return tenacity.Retrying(
-        retry=tenacity.retry_if_exception(lambda error: isinstance(error, HttpError) and error.status in _TRANSIENT),
+    statuses = {*_TRANSIENT, *passing}
+    result = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(lambda error: isinstance(error, HttpError) and error.status in statuses),
         wait=_wait_s,
         stop=is_over,
         before_sleep=_announce,
         sleep=time.sleep,
         reraise=True,
     )(described)
+    _given_up.pop(service, None)
+    return result
 
 
 def _error(state: tenacity.RetryCallState) -> Any:
@@ -183,8 +232,8 @@ def _error(state: tenacity.RetryCallState) -> Any:
 
 
 def _wait_s(state: tenacity.RetryCallState) -> float:
-    asked: float | None = _error(state).wait_s
-    return tenacity.wait_exponential(BACKOFF_S)(state) if asked is None else asked
+    asked: float = _error(state).wait_s or 0
+    return max(asked, tenacity.wait_exponential(BACKOFF_S)(state))
 
 
 def _announce(state: tenacity.RetryCallState) -> None:

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from geoexam.errors import SourceError
-from geoexam.records import City, CityInputs, Layer, Record, Scene
+from geoexam.records import City, CityInputs, Layer, Record, Scene, absent
 from geoexam.sources.datasets.added import dataset_of
 from geoexam.sources.mosaic.scene_files import Locate
+from geoexam.sources.outages import SourceOutage
 from geoexam.sources.own.conflicts import ConflictingSources, conflict_in
 from geoexam.sources.own.imagery import PROVIDER as OWN
 from geoexam.sources.own.imagery import own_scenes
@@ -25,20 +26,36 @@ _VERSION = 1
 class _Fetched(Record):
     scenes: tuple[Scene, ...] = ()
     layers: tuple[Layer, ...] = ()
+    outages: tuple[SourceOutage, ...] | None = absent()
 
 
-def gather(workspace: Workspace, city: City, refresh: bool = False) -> CityInputs:
-    """Asks providers only if the store has no answer for this city and these settings, or to `refresh` it."""
+def gather(workspace: Workspace, city: City, refresh: bool = False, built: CityInputs | None = None) -> CityInputs:
+    """Asks providers only if the store has no answer for this city and these settings, or to `refresh` it.
+
+    A source that fails is noted in `outages`, and what it gave to `built`, the city as it was last built, stands in.
+    """
     if not refresh and (known := gathered(workspace, city)):
         return known
+    return gather_again(workspace, city, refresh, built)
+
+
+def gather_again(workspace: Workspace, city: City, refresh: bool, built: CityInputs | None) -> CityInputs:
+    """Asks the sources that have not answered yet, or all to `refresh` them."""
     own = own_inputs(workspace, city)
     if conflict := conflict_in(workspace, own):
         raise ConflictingSources(conflict)
     if not asks_providers(workspace, own):
         return own
-    fetched = _fetch(workspace, own, refresh)
+    fetched = _fetch(workspace, own, refresh, built if built and built.city.area == city.area else None)
     workspace.store.put("inputs", _key(workspace, own), fetched)
     return _joined(own, fetched)
+
+
+def outages(workspace: Workspace, city: City) -> tuple[SourceOutage, ...]:
+    """The sources that failed when the city's providers were last asked."""
+    own = own_inputs(workspace, city)
+    fetched = workspace.store.get("inputs", _key(workspace, own), _Fetched) if asks_providers(workspace, own) else None
+    return (fetched.outages if fetched else None) or ()
 
 
 def gathered(workspace: Workspace, city: City) -> CityInputs | None:
@@ -110,34 +127,50 @@ def locator(workspace: Workspace) -> Locate:
     return locate
 
 
-def _fetch(workspace: Workspace, own: CityInputs, refresh: bool) -> _Fetched:
-    from geoexam.sources import imagery, labels
+def _fetch(workspace: Workspace, own: CityInputs, refresh: bool, built: CityInputs | None) -> _Fetched:
+    from geoexam.sources import labels
+    from geoexam.sources.imagery.fetching import SceneFetcher
 
-    city, settings = own.city, workspace.settings.imagery.for_city(own.city.id)
+    city, store = own.city, workspace.store
+    last = store.get("inputs", _key(workspace, own), _Fetched) or _Fetched()
+    earlier, failed = built or last, {one.source for one in last.outages or () if one.held != "all"}
+    of_providers = (layer for layer in earlier.layers if layer.path.startswith("data/snapshots/"))
+    asking = labels.Asking([layer for layer in of_providers if is_held(workspace, layer)], refresh)
+    events = labels.fetch_events(workspace, city, asking)
+    fetcher = SceneFetcher(workspace, city, earlier.scenes, refresh)
+    # Version 0.1.0 stored one choice for all sources.
+    settings = workspace.settings.imagery.for_city(city.id)
+    old_key = digest("scenes", _VERSION, city.area, settings.hashed, events and events.digest)
+    if not refresh and (chosen := store.get("inputs", old_key, _Fetched)):
+        scenes = list(chosen.scenes)
+    else:
+        # A list of disasters that is back adds dates, and must displace none that questions now rest on.
+        features = read_features(workspace.root, events) if events else []
+        scenes = fetcher.fetch(features, lambda source: () if refresh or source in failed else last.scenes)
+    if not scenes and not own.scenes:
+        raise _without_imagery(city, settings.year, fetcher.errors)
     if refresh:
-        labels.forget_events(workspace, city)
-    events = labels.fetch_events(workspace, city)
-    features = read_features(workspace.root, events) if events else []
-    # Kept apart, so that neither a failure of the labels nor a change of their settings chooses the scenes again.
-    key = digest("scenes", _VERSION, city.area, settings.hashed, events and events.digest)
-    chosen = None if refresh else workspace.store.get("inputs", key, _Fetched)
-    if chosen is None:
-        chosen = _Fetched(scenes=tuple(imagery.choose_scenes(workspace, city, features)))
-        if not chosen.scenes and not own.scenes:
-            raise SourceError(
-                f"No provider has clear imagery of {city.name} in {settings.year}. Change year or max_cloud_share "
-                "under [imagery], or add your own with `geoexam sources add-imagery`."
-            )
-        workspace.store.put("inputs", key, chosen)
-    scenes = [*own.scenes, *chosen.scenes]
-    if refresh:
-        labels.forget_layers(workspace, city, scenes)
-    layers = labels.fetch_layers(workspace, city, scenes)
-    return _Fetched(scenes=chosen.scenes, layers=(events, *layers) if events else tuple(layers))
+        store.path("inputs", f"{old_key}.json").unlink(missing_ok=True)
+    layers = labels.fetch_layers(workspace, city, [*own.scenes, *scenes], asking)
+    layers = [events, *layers] if events else layers
+    return _Fetched(scenes=tuple(scenes), layers=tuple(layers), outages=(*fetcher.outages, *asking.outages) or None)
+
+
+def _without_imagery(city: City, year: int, errors: dict[str, SourceError]) -> SourceError:
+    if not errors:
+        return SourceError(
+            f"No provider has clear imagery of {city.name} in {year}. Change year or max_cloud_share "
+            "under [imagery], or add your own with `geoexam sources add-imagery`."
+        )
+    first = next(iter(errors.values()))  # Its kind tells whether another try is worth while.
+    first.args = ("\n  ".join(["No source gave imagery.", *(f"{name}: {error}" for name, error in errors.items())]),)
+    return first
 
 
 def _joined(own: CityInputs, fetched: _Fetched) -> CityInputs:
-    return CityInputs(city=own.city, scenes=own.scenes + fetched.scenes, layers=own.layers + fetched.layers)
+    missing = tuple(one.source for one in fetched.outages or () if one.held != "all")
+    scenes, layers = own.scenes + fetched.scenes, own.layers + fetched.layers
+    return CityInputs(city=own.city, scenes=scenes, layers=layers, missing=missing or None)
 
 
 def _key(workspace: Workspace, own: CityInputs) -> str:

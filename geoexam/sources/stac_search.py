@@ -30,6 +30,8 @@ Period = tuple[date, date]
 """The first and last day, in UTC."""
 Where = Mapping[str, Mapping[str, Any]]
 """Conditions on properties, as in STAC's query extension: `{"eo:cloud_cover": {"lt": 20}}`."""
+LinksOf = Callable[[Item], Sequence[Item]]
+"""Of a file of a static catalogue, the links that are worth following."""
 
 PAGE_SIZES = (100, 25, 5)
 """An oversized reply fails as a bare 500, or times out, so such a search starts again with smaller pages."""
@@ -50,13 +52,14 @@ def search(
     period: Period | None = None,
     where: Where | None = None,
     ids: Sequence[str] = (),
+    links_of: LinksOf = lambda document: document["links"],
 ) -> list[Item]:
     """The items, by id, that share ground with `area` (see `ground.area_of`). Their hrefs are absolute and unsigned."""
     wanted = _Wanted(collection, area, period, where or {}, tuple(ids))
     try:
         root = _read(url)
         endpoint = _search_link(root)
-        items = _from_api(url, root, endpoint, wanted) if endpoint else _from_files(url, root, wanted)
+        items = _from_api(url, root, endpoint, wanted) if endpoint else _from_files(url, root, wanted, links_of)
         found = {item["id"]: item for item in items if wanted.matches(item)}
     except (LookupError, TypeError, ValueError, AttributeError, shapely.errors.ShapelyError) as error:
         raise SourceError(
@@ -115,7 +118,8 @@ def sign(settings: ImagerySettings, href: str) -> str:
         held = _tokens.get(url)
         if held is None or held.ttl() < _TOKEN_MARGIN_S or http.take_refusal(held.token):
             key = Settings.get().subscription_key
-            reply = http.get_json(url, headers={"Ocp-Apim-Subscription-Key": key} if key else {})
+            headers = {"Ocp-Apim-Subscription-Key": key} if key else {}
+            reply = http.get_json(url, headers=headers, retries=http.PATIENT_RETRIES)
             try:
                 _tokens[url] = SASToken(**reply)
             except (TypeError, ValueError):
@@ -160,9 +164,9 @@ class _Wanted:
 class _Transport(StacApiIO):
     """Sends pystac-client's requests through `http`."""
 
-    def __init__(self) -> None:
+    def __init__(self, retries: int = 1) -> None:
         super().__init__()
-        self.pages = 0
+        self.pages, self.retries = 0, retries
 
     def request(
         self, href: str, method: str | None = None, headers: dict[str, str] | None = None, parameters: Any = None
@@ -170,7 +174,7 @@ class _Transport(StacApiIO):
         self.pages += 1
         limits.SEARCH_PAGES.require(self.pages, http.redact(href), SourceError)
         sent = {"json": parameters} if method == "POST" else {"params": parameters}
-        page = http.json_of(http.request(method or "GET", href, headers=headers, retries=1, **sent))
+        page = http.json_of(http.request(method or "GET", href, headers=headers, retries=self.retries, **sent))
         if not isinstance(page.get("features"), list):  # The client would take this for the last page.
             raise SourceError(f"{http.redact(href)} answered a search without a list of items.")
         return json.dumps(page)
@@ -190,7 +194,7 @@ def _from_api(url: str, root: Item, endpoint: Item, wanted: _Wanted) -> list[Ite
         found = ItemSearch(
             urljoin(url, endpoint["href"]),
             method=endpoint.get("method", "GET"),
-            stac_io=_Transport(),
+            stac_io=_Transport(http.RETRIES if limit == PAGE_SIZES[-1] else 1),
             limit=limit,
             collections=[wanted.collection] if wanted.collection else None,
             ids=wanted.ids or None,
@@ -210,22 +214,22 @@ def _from_api(url: str, root: Item, endpoint: Item, wanted: _Wanted) -> list[Ite
     raise AssertionError("the last page size returns or raises")
 
 
-def _from_files(url: str, root: Item, wanted: _Wanted) -> Iterator[Item]:
-    """Walks a static catalogue, leaving out collections that lie elsewhere."""
-    seen, level = {url}, [(url, root, None)]
+def _from_files(url: str, root: Item, wanted: _Wanted, links_of: LinksOf) -> Iterator[Item]:
+    """Walks a static catalogue, leaving out collections that lie elsewhere. Items inherit their parents' terms."""
+    seen, level = {url}, [(url, root, dict[str, Any]())]
     with ThreadPoolExecutor(8) as pool:
         while level:
             ahead = {}
-            for address, document, licence in level:
+            for address, document, terms in level:
                 if document.get("type") == "Feature":
-                    if licence and "license" not in document["properties"]:
-                        document["properties"]["license"] = licence
+                    document["properties"] = terms | document["properties"]
                     yield _absolute(document, address)
                 elif wanted.may_be_in(document):
-                    for link in document["links"]:
+                    own = {name: document[name] for name in ("license", "providers") if document.get(name)}
+                    for link in links_of(document):
                         if link["rel"] in ("child", "item") and (target := urljoin(address, link["href"])) not in seen:
                             _require_own(url, address, target)
-                            ahead[target] = document.get("license", licence)
+                            ahead[target] = terms | own
             seen |= set(ahead)
             limits.CATALOGUE_FILES.require(len(seen), http.redact(url), SourceError)
             level = list(zip(ahead, pool.map(_read, ahead), ahead.values(), strict=True))

@@ -80,7 +80,7 @@ class Catalogue(Server):
         search = {"rel": "search", "href": f"{self.stac}/search", "method": "POST"}
         root = {"stac_version": "1.0.0", "links": [search]}
         self.routes |= {
-            **dict.fromkeys(("/stac", "/uploads"), root),
+            **dict.fromkeys(("/stac", "/uploads", "/swiss"), root),
             "/stac/search": self.search,
             "/token/*": self._token,
             "/blobs/*": self._guard,
@@ -90,7 +90,9 @@ class Catalogue(Server):
         """The [imagery] table, with every address on loopback."""
         values = {
             **dict.fromkeys(("planetary_computer", "earth_search"), self.stac),
-            "openaerialmap_url": f"{self.url}/uploads",
+            **dict.fromkeys(("openaerialmap_url", "maxar_url"), f"{self.url}/uploads"),
+            "swissimage_url": f"{self.url}/swiss",
+            "linz_url": f"{self.url}/linz/collection.json",
             "planetary_computer_tokens": f"{self.url}/token",
             "planetary_computer_storage": "127.0.0.1",
             "sentinel_hub.url": f"{self.url}/hub",
@@ -140,7 +142,47 @@ class Catalogue(Server):
         assets = {"visual": self.asset(item_id, "visual", values, tile, 0.5, "uint8", None, container="open")}
         return self.add("openaerialmap", item_id, day, tile, assets, gsd=0.5, **properties)
 
-    def asset(self, item_id, key, values, tile, gsd, dtype="uint16", nodata=0, container="blobs"):
+    def add_swissimage(self, year, tile, values=None):
+        """As swisstopo's API lists a tile: dated 1 January, with two files, and no word of their bands or grids."""
+        item_id = f"swissimage-dop10_{year}_{tile.left}-{tile.top}"
+        assets = {}
+        for gsd in (2, 0.1):
+            picture = np.stack([tile.texture(gsd) * 90] * 3) if values is None or gsd == 2 else values
+            asset = self.asset(item_id, key := f"{item_id}_{gsd}_2056", picture, tile, gsd, "uint8", None, "open")
+            assets[f"{key}.tif"] = {"href": asset["href"], "type": COG, "proj:epsg": 2056, "eo:gsd": gsd}
+        item = self.add("ch.swisstopo.swissimage-dop10", item_id, f"{year}-01-01", tile, assets)
+        item["properties"] = {"datetime": f"{year}-01-01T00:00:00Z"}
+        return item
+
+    def add_linz(self, tiles, names=(), values=None, gsd=0.5):
+        """A survey as LINZ lays it out. Of the `names` that it lists, only `tiles`, by name, are there."""
+        for name, tile in tiles.items():
+            picture = np.stack([tile.texture(gsd) * level for level in (80, 100, 60)]) if values is None else values
+            picture = [*picture, np.full(picture[0].shape, 255)]
+            self.asset("tiles", name, picture, tile, gsd, "uint8", None, "linz", compress="webp", quality=100)
+            period = {"start_datetime": "2024-01-31T11:00:00Z", "end_datetime": "2024-05-10T12:00:00Z"}
+            self.routes[f"/linz/{name}.json"] = {
+                **{"type": "Feature", "id": name, "collection": "01SURVEY", "properties": {"datetime": None, **period}},
+                "links": [{"rel": "self", "href": f"./{name}.json"}],
+                "assets": {"visual": {"href": f"./tiles/{name}.tif", "type": COG}},
+                "geometry": ground.to_geojson(tile.outline()),
+            }
+        self.routes["/linz/collection.json"] = {
+            **{"type": "Collection", "stac_version": "1.0.0", "license": "CC-BY-4.0", "linz:region": "auckland"},
+            "providers": [{"name": "Auckland Council", "roles": ["licensor"]}, {"name": "LINZ", "roles": ["host"]}],
+            "extent": {"spatial": {"bbox": [[174.2, -37.3, 175.6, -36]]}},
+            "links": [{"rel": "item", "href": f"./{name}.json"} for name in {*names, *tiles}],
+        }
+
+    def add_maxar(self, day, tile, clouds=0, values=None):
+        item_id, gsd = f"maxar-{day}-{tile.left}", 0.30517578125
+        values = np.stack([tile.texture(gsd) * 90] * 3) if values is None else values
+        visual = self.asset(item_id, "visual", values, tile, gsd, "uint8", None, "open")
+        assets = {"ms_analytic": {"href": f"{self.url}/absent.tif", "type": COG}, "visual": visual}
+        told = {"platform": "WV02", "gsd": 0.58, "tile:clouds_percent": clouds}
+        return self.add("maxar-opendata", item_id, day, tile, assets, **told)
+
+    def asset(self, item_id, key, values, tile, gsd, dtype="uint16", nodata=0, container="blobs", **options):
         """Writes a COG. Files in the container `blobs` need a token."""
         path, values = self.folder / container / item_id / f"{key}.tif", np.array(values, ndmin=3).astype(dtype)
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -156,9 +198,9 @@ class Catalogue(Server):
             tile.transform(gsd),
             dtype,
             nodata,
-            compress="none",
             overviews="none",
             blocksize=128,
+            **{"compress": "none"} | options,
         ) as cog:
             cog.write(values)
         href = f"{self.url}/{path.relative_to(self.folder).as_posix()}"

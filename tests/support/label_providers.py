@@ -27,7 +27,8 @@ from tests.support.server import Reply, Server
 TOWN = (10.0, 45.0, 10.04, 45.03)
 OSM_DAY = "2025-03-04"
 PEOPLE_PER_CELL, CARBON_PER_MONTH, RADIANCE = 7.0, 3.0, 20.0
-_STATEMENT = re.compile(r"(way|rel)(\.named)?((?:\[[^]]+\])+)(?:\([-\d.,]+\))?;")
+_UNION = re.compile(r"^\($(.*?)^\)(?:->\.(\w+))?;$", re.MULTILINE | re.DOTALL)
+_STATEMENT = re.compile(r"(way|rel)(?:\.(\w+))?((?:\[[^]]+\])*)(?:\([-\d.,]+\))?;")
 
 
 def serve_labels(server, bounds):
@@ -186,18 +187,16 @@ def overpass(elements):
     def route(request):
         if not request.headers["User-Agent"].startswith("geoexam/"):
             return Reply("Not Acceptable", 406)
-        first, _, last = request.form["data"].rpartition("->.named;")
-        named, statements = _STATEMENT.findall(first), _STATEMENT.findall(last)
-
-        def is_chosen(entry, statements):
-            return any(
-                entry["type"].startswith(kind)
-                and (not from_named or is_chosen(entry, named))
-                and selects(filters, entry["tags"])
-                for kind, from_named, filters in statements
-            )
-
-        found = [entry for entry in elements if is_chosen(entry, statements)]
+        sets, found = {"": elements}, []
+        for statements, name in _UNION.findall(request.form["data"]):
+            picks = [_STATEMENT.fullmatch(line).groups("") for line in statements.strip().splitlines()]
+            chosen = {
+                id(entry)
+                for kind, source, filters in picks
+                for entry in sets[source]
+                if entry["type"].startswith(kind) and selects(filters, entry["tags"])
+            }
+            sets[name or "_"] = found = [entry for entry in elements if id(entry) in chosen]
         return {"version": 0.6, "osm3s": {"timestamp_osm_base": f"{OSM_DAY}T10:00:00Z"}, "elements": found}
 
     return route

@@ -6,6 +6,7 @@ from geoexam.release.filters.disputes import Disputes
 from geoexam.release.filters.leakage import Leakage
 from geoexam.release.filters.levels import Levels
 from geoexam.release.filters.licences import Licences
+from geoexam.release.filters.outages import Outages
 from geoexam.release.filters.patch import Patch
 from geoexam.release.filters.rebuilt import Rebuilt
 from geoexam.release.filters.review import Review
@@ -15,6 +16,7 @@ FILTERS: tuple[type[Filter], ...] = (
     Levels,
     Rebuilt,
     Licences,
+    Outages,
     Patch,
     Review,
     Disputes,

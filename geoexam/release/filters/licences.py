@@ -17,7 +17,7 @@ Terms = Literal["open", "non_commercial", "unrecognised"]
 _VERSION = r"(-?v?\d+(-\d+)?)?(-igo)?"
 _OPEN = re.compile(
     rf"(cc0|cc-by(-sa)?|odbl|odc-by|pddl|cdla-(permissive|sharing)|ogl-uk|etalab|mit|apache){_VERSION}"
-    r"|(licenseref-)?public-domain|copernicus|licenseref-copernicus-(dem|ems)"
+    r"|(licenseref-)?public-domain|copernicus|licenseref-(copernicus-(dem|ems)|swisstopo)"
 )
 _NON_COMMERCIAL = re.compile(rf"cc-by-nc(-sa)?{_VERSION}")
 

@@ -7,6 +7,7 @@ from geoexam.builders.catalogue import Catalogue
 from geoexam.qc.audit import audit_and_prune
 from geoexam.qc.leakage import rules
 from geoexam.records import Question
+from geoexam.release.filters import outages
 from geoexam.release.filters.blind_audit import BlindAudit, mask_bounds_from
 from geoexam.release.filters.licences import terms_by_licence
 from geoexam.release.folder import Release
@@ -36,12 +37,13 @@ def gate_remarks(release: Release, questions: Sequence[Question]) -> Iterator[Re
     for name, gate in gates.items():
         if gate.passed is False or (gate.passed is None and name in _NEVER_LEFT_UNDONE):
             yield Problem(message=f"the gate {name} has not been passed")
-        if name not in (*_IN_EVERY_RELEASE, _WITHHELD):
+        if name not in (*_IN_EVERY_RELEASE, _WITHHELD, outages.GATE):
             yield Caveat(message=f"The gate {name} cannot be run again from the release.")
         yield from _of_the_excused(name, gate, release, questions)
     if _WITHHELD in gates and not (predictions and predictions in _numbers(gates[_WITHHELD].detail)):
         yield Problem(message=f"the gate {_WITHHELD} is not of the release's {predictions} predictions")
     yield from _commercial_use(release, questions)
+    yield from _missing_sources(release)
     if "leakage" in gates:
         yield from _leakage(gates["leakage"], release.manifest.draft, questions)
 
@@ -55,6 +57,15 @@ def _of_the_excused(name: str, gate: Gate, release: Release, questions: Sequence
         yield Problem(message=f"the gate {name} excuses questions without a warning, or some that the release lacks")
     if not (release.manifest.previous or "rebuild" in release.manifest.gates):
         yield Problem(message=f"the gate {name} excuses questions of an earlier release, but this one follows none")
+
+
+def _missing_sources(release: Release) -> Iterator[Remark]:
+    gate = release.manifest.gates.get(outages.GATE)
+    for source in outages.missing_in(release.lock.cities):
+        if not (gate and source in gate.detail):
+            yield Problem(message=f"{MANIFEST} does not say that {source} had failed, as the lock does")
+    if gate:
+        yield Caveat(message=gate.detail)
 
 
 def _commercial_use(release: Release, questions: Sequence[Question]) -> Iterator[Problem]:

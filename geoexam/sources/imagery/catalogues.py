@@ -3,19 +3,20 @@
 import os
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path
+from functools import partial
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import shapely
 
 from geoexam.errors import SourceError
-from geoexam.geo import bands
+from geoexam.geo import bands, ground
 from geoexam.io import dates
 from geoexam.io.paths import inside
 from geoexam.records import Band, Scene
 from geoexam.settings.imagery import CatalogueSettings
 from geoexam.sources import http, stac_search
-from geoexam.sources.imagery import sentinel2
+from geoexam.sources.imagery import sentinel2, topo50
 from geoexam.sources.imagery.source import ImagerySource, is_geotiff, is_signed, web_address
 from geoexam.sources.stac_items import band_at, bands_of, grid_of, scene_with
 from geoexam.sources.stac_search import Item, Period
@@ -36,7 +37,30 @@ class StacCatalogue(ImagerySource):
         if period is None and self.described.dates:
             ends = self.described.dates.split("/")
             period = dates.span(ends[0])[0], dates.span(ends[-1])[1]
-        return super().find(area, period)
+        links_of = partial(self._links_near, area)
+        return stac_search.search(self.url, self.collection, area, period, self.where, links_of=links_of)
+
+    def find_ids(self, area: shapely.Geometry, ids: Sequence[str]) -> list[Item]:
+        def links_of(document: Item) -> list[Item]:
+            tiles = _tiles_of(document)
+            return [link for link in document["links"] if link["href"] not in tiles or _stem(link) in ids]
+
+        return stac_search.search(self.url, self.collection, area, ids=ids, links_of=links_of)
+
+    @property
+    def identity(self) -> object:
+        return self.described.model_dump(exclude={"cities"})
+
+    def _links_near(self, area: shapely.Geometry, document: Item) -> list[Item]:
+        """Of a survey's thousands of tiles, only those that could be chosen: the nearest to the city's centre."""
+        if not (tiles := _tiles_of(document)):
+            return list(document["links"])
+        placed = ground.project(area, ground.LONLAT, topo50.CRS)
+        usable = (link for link in document["links"] if _stem(link) not in self.settings.exclude)
+        within = [link for link in usable if placed.intersects(tiles.get(link["href"]))]
+        centre, most = placed.centroid, self.settings.fine_sheets + self.settings.max_tries
+        nearest = sorted(within, key=lambda link: (tiles[link["href"]].distance(centre), link["href"]))[:most]
+        return nearest + [link for link in document["links"] if link["href"] not in tiles]
 
     def locate(self, href: str) -> str:
         if self.is_local and "://" not in href:
@@ -119,3 +143,33 @@ class StacCatalogue(ImagerySource):
         offset = sentinel2.OFFSET if sentinel2.has_offset(item) and not is_removed else 0
         known = sentinel2.calibrated({role: band.href for role, band in found.items()}, offset)
         return {role: known[role].model_copy(update={"index": band.index}) for role, band in found.items()}
+
+
+class OpenSurvey(StacCatalogue):
+    """A built-in catalogue of true-colour tiles, whose address is the setting `{provider}_url`."""
+
+    terms: dict[str, str] = {}
+    """More of `CatalogueSettings`."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        url = getattr(workspace.settings.imagery, f"{self.provider}_url")
+        described = {"name": self.provider, "url": url, "collection": self.collection, "bands": bands.TRUE_COLOUR}
+        super().__init__(workspace, CatalogueSettings.model_validate(described | self.terms))
+
+    def find(self, area: shapely.Geometry, period: Period | None) -> list[Item]:
+        if not (items := super().find(area, period)) and self.collection:
+            stac_search.probe(self.url, self.collection)  # A server that lacks the collection finds nothing too.
+        return items
+
+    def _scene(self, item: Item, area: shapely.Geometry, roles: Sequence[str]) -> Scene | None:
+        return super()._scene({**item, "properties": {"platform": "aerial", **item["properties"]}}, area, roles)
+
+
+def _tiles_of(document: Item) -> dict[str, shapely.Geometry]:
+    """By their links' hrefs, the items of a collection of LINZ's, which its names place."""
+    links = document["links"] if any(name.startswith("linz:") for name in document) else []
+    return {link["href"]: tile for link in links if link["rel"] == "item" and (tile := topo50.tile_named(_stem(link)))}
+
+
+def _stem(link: Item) -> str:
+    return PurePosixPath(link["href"]).stem

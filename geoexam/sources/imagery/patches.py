@@ -5,6 +5,7 @@ import math
 import shapely
 from affine import Affine
 
+from geoexam.errors import SourceError
 from geoexam.geo import ground
 from geoexam.records import Scene
 from geoexam.sources.imagery.clouds import has_quality, measure_sky
@@ -18,6 +19,14 @@ _MARGIN_PX = 16
 """Keeps a patch within its mosaics after rounding."""
 
 
+class PatchesMissing(SourceError):
+    """`scenes` are the patches that could be had."""
+
+    def __init__(self, message: str, scenes: tuple[Scene, ...] = ()) -> None:
+        super().__init__(message)
+        self.scenes = scenes
+
+
 def latest_patches(source: ImagerySource, area: shapely.Geometry, look: bool = True) -> list[Scene]:
     """Scenes on different ground, of the latest year and nearest the centre first, each cut to its share of mosaics."""
     settings = source.settings
@@ -29,21 +38,28 @@ def latest_patches(source: ImagerySource, area: shapely.Geometry, look: bool = T
         return -day.year, round(outlines[item["id"]].distance(area.centroid), 4), -day.toordinal()
 
     chosen: list[Scene] = []
+    failures: list[SourceError] = []
     taken, refused = shapely.Polygon(), 0
     for item in sorted((item for item in items if outlines[item["id"]].area), key=rank):
         outline = outlines[item["id"]]
-        if len(chosen) == settings.fine_sheets or refused == settings.max_tries:
+        if len(chosen) + len(failures) == settings.fine_sheets or refused == settings.max_tries:
             break
         if outline.intersection(taken).area > outline.area / 2:
             continue
-        scene = source.scene(item, area)
-        if scene and _is_clear(source, item, scene, outline, look):
+        try:
+            scene = source.scene(item, area)
+            if not (scene and _is_clear(source, item, scene, outline, look)):
+                refused += 1
+                continue
             chosen.append(scene)
-            taken = taken.union(outline)
-        else:
-            refused += 1
-    side_px = MOSAIC_PX * math.isqrt(settings.fine_sheets // max(len(chosen), 1)) - _MARGIN_PX
-    return [_cut(scene, outlines[scene.id], area.centroid, side_px) for scene in chosen]
+        except SourceError as error:  # It keeps its place, so that its return displaces no other.
+            failures.append(error)
+        taken = taken.union(outline)
+    side_px = MOSAIC_PX * math.isqrt(settings.fine_sheets // max(len(chosen) + len(failures), 1)) - _MARGIN_PX
+    patches = [_cut(scene, outlines[scene.id], area.centroid, side_px) for scene in chosen]
+    if failures:
+        raise PatchesMissing(str(failures[0]), tuple(patches))
+    return patches
 
 
 def _is_clear(source: ImagerySource, item: Item, scene: Scene, outline: shapely.Geometry, look: bool) -> bool:

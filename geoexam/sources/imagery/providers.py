@@ -2,7 +2,9 @@
 
 from typing import get_args
 
+from geoexam.cities import list_cities
 from geoexam.errors import SourceError
+from geoexam.geo import ground
 from geoexam.settings.imagery import ImagerySettings
 from geoexam.sources.imagery.catalogues import StacCatalogue
 from geoexam.sources.imagery.earth_search import OFFSET_TESTED
@@ -14,27 +16,31 @@ from geoexam.workspace import Workspace
 
 def switched_on(workspace: Workspace, settings: ImagerySettings, role: Role) -> list[ImagerySource]:
     kinds = [kind for _, kind in IMAGERY_SOURCES.built_in if kind.role == role and kind.is_on(settings)]
-    found = [kind(workspace) for kind in sorted(kinds, key=lambda kind: kind.collection)]
+    own = [catalogue.name for catalogue in settings.catalogues]  # One of these may be older than a built-in namesake.
+    found = [kind(workspace) for kind in sorted(kinds, key=lambda kind: kind.collection) if kind.provider not in own]
     for catalogue in settings.catalogues:
         if role == ("sentinel2" if catalogue.name == settings.sentinel2 else "survey"):
             found.append(StacCatalogue(workspace, catalogue))
     if role == "survey":
-        taken = (OWN, *(catalogue.name for catalogue in settings.catalogues))
+        taken = (OWN, *own)
         names = (name for name in dict.fromkeys(settings.sources) if name not in {one.provider for one in kinds})
         found += [IMAGERY_SOURCES.named(workspace.root, name, taken)(workspace) for name in names]
     return found
 
 
 def configured_sources(workspace: Workspace) -> list[ImagerySource]:
-    return [source for role in get_args(Role) for source in switched_on(workspace, workspace.settings.imagery, role)]
+    """Those that a build of some city would ask."""
+    found = [source for role in get_args(Role) for source in switched_on(workspace, workspace.settings.imagery, role)]
+    areas = [ground.area_of(city.area) for city in list_cities(workspace)]
+    return [source for source in found if source.reach is None or any(map(source.reaches, areas))]
 
 
 def source_named(workspace: Workspace, provider: str, collection: str) -> ImagerySource:
     """A locked scene may come from a provider that the settings no longer turn on."""
     provider, settings = provider.removesuffix(OFFSET_TESTED), workspace.settings.imagery
     named = [
-        *(kind(workspace) for name, kind in IMAGERY_SOURCES.built_in if name == provider),
         *(StacCatalogue(workspace, one) for one in settings.catalogues if one.name == provider),
+        *(kind(workspace) for name, kind in IMAGERY_SOURCES.built_in if name == provider),
     ]
     if not named and provider in settings.sources:
         named = [IMAGERY_SOURCES.named(workspace.root, provider)(workspace)]

@@ -156,7 +156,7 @@ class SentinelHub(ImagerySource):
         if not (config.sh_client_id and config.sh_client_secret):
             raise InputError("Sentinel Hub needs an OAuth client. Set SH_CLIENT_ID and SH_CLIENT_SECRET.")
         config.max_retries = 8  # Unset, the client answers 429 by trying for ever.
-        config.max_download_attempts, config.download_sleep_time = http.RETRIES, http.BACKOFF_S
+        config.max_download_attempts, config.download_sleep_time = 3, http.BACKOFF_S
         return config
 
     @contextmanager

@@ -6,10 +6,11 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, Literal
 
 import shapely
+from pyproj.exceptions import ProjError
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from geoexam.errors import SourceError
+from geoexam.errors import SourceError, UnreadableError
 from geoexam.geo import bands
 from geoexam.records import Band, Scene
 from geoexam.settings.imagery import ImagerySettings
@@ -42,9 +43,14 @@ class ImagerySource:
     """The dates of each satellite are chosen by rules of its own. A survey is asked to `choose`."""
     way_round = ""
     """What the user can set to go on while this source fails."""
+    reach: shapely.Geometry | None = None
+    """It is not asked about other ground."""
+    is_crowdsourced = False
+    """A damaged file is then its uploader's doing, and is passed over as a withdrawn one is."""
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.settings = workspace, workspace.settings.imagery
+        http.introduce(workspace.settings.run.contact)
 
     @classmethod
     def is_on(cls, settings: ImagerySettings) -> bool:
@@ -61,6 +67,17 @@ class ImagerySource:
     def name(self) -> str:
         return f"{self.provider} {self.collection}".strip()
 
+    @property
+    def identity(self) -> object:
+        """Where this changes, a city's scenes are chosen again."""
+        return self.name, getattr(self, "url", None)
+
+    def reaches(self, area: shapely.Geometry) -> bool:
+        return self.reach is None or bool(self.reach.intersects(area))
+
+    def gave(self, scene: Scene) -> bool:
+        return scene.provider.partition("+")[0] == self.provider and self.collection in ("", scene.collection)
+
     def find(self, area: shapely.Geometry, period: Period | None) -> list[Item]:
         return stac_search.search(self.url, self.collection, area, period, self.where)
 
@@ -71,18 +88,22 @@ class ImagerySource:
         """The item's scene over a city's area, with those of `roles` that it has; None if it cannot be trusted."""
         try:
             return self._scene(item, area, roles)
-        except (KeyError, TypeError, ValueError) as error:
-            raise SourceError(
+        except (KeyError, TypeError, ValueError, ProjError) as error:
+            raise UnreadableError(
                 f"Cannot use the item {item['id']} of {self.name} ({http.redact(repr(error))}). "
                 "Add its id to `exclude` under [imagery]."
             ) from None
 
     @contextmanager
-    def advising(self) -> Iterator[None]:
-        """Adds `way_round` to the message of a failure."""
+    def advising(self, *scene_ids: str) -> Iterator[None]:
+        """Adds `way_round` to the message of a failure; or, if a file of these scenes is to blame, `exclude`."""
         try:
             yield
         except SourceError as error:
+            if scene_ids and (isinstance(error, UnreadableError) or getattr(error, "status", None) == 404):
+                advice = f"If it stays so, add {' or '.join(scene_ids)} to `exclude` under [imagery]."
+                error.args = (f"{str(error).rstrip('.')}. {advice}",)
+                raise
             if self.way_round and self.way_round not in str(error):
                 error.args = (f"{str(error).rstrip('.')}. To do without it, set {self.way_round} under [imagery].",)
             raise

@@ -68,15 +68,29 @@ def main_pass(passes: Passes) -> Pass | None:
     return min(found, key=lambda one: passes.hidden(one, snow_hides=True), default=None) or passes.clear(year, summer)
 
 
-def sentinel2_scenes(passes: Passes, main: Pass | None, events: Sequence[Feature]) -> list[Scene]:
+def sentinel2_scenes(passes: Passes, main: Pass | None, events: Sequence[Feature] = ()) -> list[Scene]:
+    chosen = {one.day: one for one in (main, *_other_passes(passes, main)) if one}
+    usual = [scene for one in chosen.values() for scene in passes.scenes(one, wanted_bands(passes.settings))]
+    return with_event_dates(usual, event_scenes(passes, events))
+
+
+def event_scenes(passes: Passes, events: Sequence[Feature]) -> list[Scene]:
     roles = wanted_bands(passes.settings)
     for_fire = roles if "swir22" in roles else (*roles, "swir22")
-    chosen = {one.day: (one, roles) for one in (main, *_other_passes(passes, main)) if one}
-    for event, pair in _event_pairs(passes, events):
-        for one in pair:
-            if event.label_class == "fire" or one.day not in chosen:
-                chosen[one.day] = one, for_fire if event.label_class == "fire" else roles
-    return [scene for _, (one, own) in sorted(chosen.items()) for scene in passes.scenes(one, own)]
+    pairs = _event_pairs(passes, events)
+    burnt = {one.day for event, pair in pairs for one in pair if event.label_class == "fire"}
+    chosen = {one.day: one for _, pair in pairs for one in pair}
+    return [scene for day, one in chosen.items() for scene in passes.scenes(one, for_fire if day in burnt else roles)]
+
+
+def with_event_dates(usual: Sequence[Scene], of_events: Sequence[Scene]) -> list[Scene]:
+    """In order of date. A day that both have is the event's, which may need a further band."""
+
+    def day(scene: Scene) -> str:
+        return (scene.datetime or "")[:10]
+
+    taken = set(map(day, of_events))
+    return sorted([*(scene for scene in usual if day(scene) not in taken), *of_events], key=day)
 
 
 def landsat8_scenes(passes: Passes, near: date) -> list[Scene]:

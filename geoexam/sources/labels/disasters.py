@@ -40,6 +40,11 @@ def merged(workspace: Workspace, layers: Sequence[Layer]) -> Layer:
     )
 
 
+def lists_in(layer: Layer) -> list[str]:
+    """The names of those that a merged layer is made of."""
+    return [source.NAME for source in LISTS.values() if source.NAME in layer.name.split(" and ")]
+
+
 def _fetch(workspace: Workspace, city: City, source: ModuleType, layer: Layer) -> list[Layer]:
     features = source.features(workspace, city, ground.area_of(city.area))
     return [keep(workspace, layer, snapshot(features), date=downloads.today().isoformat())]

@@ -10,16 +10,12 @@ from typing import Any
 
 import requests
 
-from geoexam.errors import SourceError
+from geoexam.errors import SourceError, UnreadableError
 from geoexam.sources import http
 from geoexam.store import digest, ensure_file
 from geoexam.workspace import Workspace
 
 log = logging.getLogger(__name__)
-
-
-class UnreadableError(SourceError):
-    """A file is damaged, or is not what its address promised."""
 
 
 def today() -> date:

@@ -1,5 +1,6 @@
 """One request for layers, whose finished result is kept so that it is made only once."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from geoexam.workspace import Workspace
 _FOLDER = "data/snapshots"
 _VECTOR_THEMES = ("objects", "land_use", "map", "landmarks", "disasters")
 _LAYERS = TypeAdapter(list[Layer])
+_YEAR = re.compile(r" \d{4}$")
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,17 @@ class LabelJob:
     """Whatever else, besides `expected`, decides the result."""
     may_be_empty: bool = False
     """Otherwise no layers may mean a gap in the provider's catalogue, and the next run asks again."""
+    otherwise: Callable[[SourceError, Sequence[Layer]], list[Layer]] | None = None
+    """A second choice. It takes the failure, and the layers that would stand in if it raised too."""
 
     @property
     def key(self) -> str:
         return f"{self.provider}-{digest(list(self.expected), self.inputs)}"
+
+    def gives(self, layer: Layer) -> bool:
+        """Whether a layer is of this kind, of whatever year, and whichever file of an added source it was."""
+        kinds = {_YEAR.sub("", one.name) for one in self.expected}
+        return _YEAR.sub("", layer.name.partition(": ")[0]) in kinds
 
 
 def placeholder(name: str, theme: Theme, area: shapely.Geometry, **fields: Any) -> Layer:
@@ -64,13 +73,21 @@ def finished(workspace: Workspace, job: LabelJob) -> list[Layer] | None:
     return layers if is_whole else None
 
 
-def run(workspace: Workspace, job: LabelJob) -> list[Layer]:
+def run(workspace: Workspace, job: LabelJob, refresh: bool = False, earlier: Sequence[Layer] = ()) -> list[Layer]:
+    """An earlier result is replaced only by a whole new one. `earlier` are the city's layers of this kind."""
+    http.introduce(workspace.settings.run.contact)
     with workspace.locked(job.key):
-        layers = finished(workspace, job)
-        if layers is None:
+        if (known := finished(workspace, job)) is not None and not refresh:
+            return known
+        try:
             layers = job.fetch()
-            if layers or job.may_be_empty:
-                write_atomic(_record(workspace, job), _LAYERS.dump_json(layers))
+        except SourceError as error:
+            if job.otherwise is None:
+                raise
+            layers = job.otherwise(error, known or earlier)
+        if not (layers or job.may_be_empty):
+            return known or []
+        write_atomic(_record(workspace, job), _LAYERS.dump_json(layers))
         return layers
 
 

@@ -21,6 +21,8 @@ LICENSE = "LicenseRef-GDACS"
 CREDIT = "Global Disaster Alert and Coordination System, United Nations and European Commission"
 _KINDS = {"FL": "flood", "WF": "fire", "EQ": "earthquake"}
 _PAGE_SIZE = 100
+_PASSING = (400,)
+"""It answers valid queries so at times."""
 _DAMAGING_INTENSITY = 6
 _CENTRE_RADIUS_M = 25_000
 
@@ -69,12 +71,12 @@ def _page(base: str, first_year: int, number: int, retries: int = http.RETRIES) 
         **{"eventlist": ";".join(_KINDS), "alertlevel": "Orange;Red", "pageSize": _PAGE_SIZE, "pageNumber": number},
         **{"fromDate": f"{first_year}-01-01", "toDate": downloads.today().isoformat()},
     }
-    reply = http.request("GET", f"{base}/events/geteventlist/SEARCH", params=params, retries=retries)
+    reply = http.request("GET", f"{base}/events/geteventlist/SEARCH", params=params, retries=retries, passing=_PASSING)
     return [] if reply.status_code == 204 else list(http.json_of(reply)["features"])
 
 
 def _outlines(base: str, asked: dict[str, Any]) -> list[Any]:
-    reply = http.request("GET", f"{base}/polygons/getgeometry", params=asked)
+    reply = http.request("GET", f"{base}/polygons/getgeometry", params=asked, passing=_PASSING)
     shapes = [] if reply.status_code == 204 else http.json_of(reply)["features"]
     return [entry["geometry"] for entry in shapes if entry["geometry"] and _is_affected(entry["properties"])]
 

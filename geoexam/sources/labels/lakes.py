@@ -34,7 +34,7 @@ def confirmed(workspace: Workspace, layers: Sequence[Layer], scenes: Sequence[Sc
     other = [layer for layer in layers if layer.name == osm.OTHER_WATER]
     found = []
     for layer in layers:
-        if covers and _can_be_confirmed(layer, scenes):
+        if covers and other and _can_be_confirmed(layer, scenes):
             compare = partial(_compare, workspace, layer, other[0], covers)
             found += run(workspace, LabelJob("lakes", [layer], 0, compare, [*other, *covers]))
         elif layer not in other:

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 import shapely
 
+from geoexam.errors import SourceError
 from geoexam.geo import ground
 from geoexam.records import City, Layer, Scene, Theme
 from geoexam.settings.labels import is_address
@@ -60,10 +61,29 @@ def _job(
         placeholder(name, theme, request.area, classes=tuple(sorted(classes)), **_TERMS)
         for name, theme, classes in _LAYERS[sort]
     ]
-    fetch = partial(_fetch, workspace, request, sort, expected)
+    layers_of = partial(_layers, workspace, request, sort, expected)
+
+    def fetch() -> list[Layer]:
+        is_overpass = settings.source in ("auto", "overpass")
+        return layers_of(
+            overpass.read(workspace, request) if is_overpass else osm_extract.read(workspace, request, settings.source)
+        )
+
+    def from_geofabrik(error: SourceError, earlier: Sequence[Layer]) -> list[Layer]:
+        """An extract shows today, so it never replaces the map of a past year."""
+        if any(overpass.is_of_a_past_year(layer.date) for layer in earlier):
+            raise error
+        reason = str(error).removesuffix(overpass.OTHERWISE).strip()
+        log.warning("Reading Geofabrik's extract, which shows today's map, in place of Overpass. %s", reason)
+        try:
+            return layers_of(osm_extract.read(workspace, request, "geofabrik"))
+        except SourceError as second:
+            raise SourceError(f"{reason.rstrip('.')}. Geofabrik failed too: {second}") from None
+
     if settings.source in ("auto", "overpass"):
         size = round(ground.area_km2(request.area) * bytes_per_km2)
-        return LabelJob("osm", expected, size, fetch, (settings.overpass_url, request.year))
+        otherwise = from_geofabrik if settings.source == "auto" else None
+        return LabelJob("osm", expected, size, fetch, (settings.overpass_url, request.year), otherwise=otherwise)
     if settings.source == "geofabrik" or is_address(settings.source):
         is_counted = sort is not _map or downloads.place_of(workspace, settings.source, ".osm.pbf").exists()
         size, version = 0 if is_counted else _EXTRACT_BYTES, settings.geofabrik_url
@@ -72,11 +92,14 @@ def _job(
     return LabelJob("osm", expected, size, fetch, (settings.source, version), may_be_empty=True)
 
 
-def _fetch(
-    workspace: Workspace, request: OsmRequest, sort: Callable[[list[Element]], Sorted], expected: Sequence[Layer]
+def _layers(
+    workspace: Workspace,
+    request: OsmRequest,
+    sort: Callable[[list[Element]], Sorted],
+    expected: Sequence[Layer],
+    reading: OsmReading,
 ) -> list[Layer]:
     """Ground that an extract lacks is left out of each layer's extent, and there is no map of part of a city."""
-    reading = _read(workspace, request)
     if reading.covered.is_empty or (sort is _map and reading.covered.area < 0.99 * request.area.area):
         log.warning("The OpenStreetMap extract does not cover this city, so it gives no %s.", expected[0].theme)
         return []
@@ -97,19 +120,6 @@ def _fetch(
         )
         layers.append(keep(workspace, layer, snapshot(features[layer.name]), classes=tuple(classes), **fields))
     return layers
-
-
-def _read(workspace: Workspace, request: OsmRequest) -> OsmReading:
-    source = workspace.settings.labels.osm.source
-    if source not in ("auto", "overpass"):
-        return osm_extract.read(workspace, request, source)
-    try:
-        return overpass.read(workspace, request)
-    except overpass.OverLimitError as error:
-        if source == "overpass":
-            raise
-        log.warning("Reading Geofabrik's extract, which shows today's map, in place of Overpass. %s", error.reason)
-    return osm_extract.read(workspace, request, "geofabrik")
 
 
 def _map(elements: list[Element]) -> Sorted:

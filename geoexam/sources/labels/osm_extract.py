@@ -74,7 +74,7 @@ def _smallest_extract(workspace: Workspace, area: shapely.Geometry) -> tuple[str
     best = max(shares, default=0)
     fitting = [region for region, share in zip(regions, shares, strict=True) if share >= best - 1e-6]
     if best < _MIN_COVERED_SHARE or not is_address((smallest := min(fitting, key=lambda region: region[1].area))[0]):
-        raise SourceError('No extract of Geofabrik holds this city. Set source = "overpass" under [labels.osm].')
+        raise SourceError("No extract of Geofabrik holds this city, so only Overpass or a file of your own can serve.")
     return smallest
 
 

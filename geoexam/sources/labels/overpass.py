@@ -21,21 +21,22 @@ from geoexam.workspace import Workspace
 
 PAUSE_S = 30.0
 _TIMEOUT_S = 180
-_ATTEMPTS = 3
+_ATTEMPTS = 2
+"""The server refuses a query that it has lately been sent three times, and the next run needs a try too."""
 _REQUESTS_PER_DAY = 10_000
 _FIRST_YEAR = 2012
 """Its history starts in the autumn of this year."""
 _MAX_BOXES = 30
 _KINDS = (("way", ""), ("rel", '["type"~"^multipolygon$"]'))
 """The server applies a pattern to what lies in the box, but looks up `"key"="value"` in the whole planet's index."""
-_OTHERWISE = 'Try again later, or set source = "geofabrik" under [labels.osm].'
+OTHERWISE = 'Try again later, or set source = "geofabrik" under [labels.osm].'
 
 
 class OverLimitError(SourceError):
     """Today's allowance is spent, or a query needs more time or memory than the server gives."""
 
     def __init__(self, reason: str) -> None:
-        super().__init__(f"{reason} {_OTHERWISE}")
+        super().__init__(f"{reason} {OTHERWISE}")
         self.reason = reason
 
 
@@ -67,16 +68,21 @@ def day_of(request: OsmRequest) -> str | None:
     return f"{max(request.year, _FIRST_YEAR)}-12-31"
 
 
+def is_of_a_past_year(day: str | None) -> bool:
+    """Whether a layer's date is one that `day_of` gives."""
+    return bool(day and day.endswith("-12-31") and day < downloads.today().isoformat())
+
+
 def query(request: OsmRequest) -> str:
-    """Each statement with a box reads all that lies in it, so landmarks are picked from one set, read once."""
-    boxes = _boxes(request)
+    """Each statement with a box reads all that lies in it, and its history too. So that is read once, and filtered."""
     when = f'[date:"{day}T23:59:59Z"]' if (day := day_of(request)) else ""
-    lines = [f"[out:json][timeout:{_TIMEOUT_S}]{when};"]
+    read = [f"{kind}{only}{box};" for box in _boxes(request) for kind, only in _KINDS]
+    lines = [f"[out:json][timeout:{_TIMEOUT_S}]{when};", "(", *read, ")->.all;"]
     if request.landmark_tags:
-        lines += ["(", *(f'{kind}["wikidata"]{only}{box};' for box in boxes for kind, only in _KINDS), ")->.named;"]
-    tagged = [f"{kind}{text}{only}{box};" for box in boxes for text in _filters(request.tags) for kind, only in _KINDS]
-    named = [f"{kind}.named{text};" for text in _filters(request.landmark_tags) for kind, _ in _KINDS]
-    return "\n".join([*lines, "(", *tagged, *named, ");", "out geom qt;"])
+        lines += ["(", *(f'{kind}.all["wikidata"];' for kind, _ in _KINDS), ")->.named;"]
+    wanted = {"all": request.tags, "named": request.landmark_tags}
+    picked = [f"{kind}.{name}{text};" for name, tags in wanted.items() for text in _filters(tags) for kind, _ in _KINDS]
+    return "\n".join([*lines, "(", *picked, ");", "out geom qt;"])
 
 
 def _boxes(request: OsmRequest) -> list[str]:
@@ -105,12 +111,12 @@ def _ask(workspace: Workspace, text: str, attempts: int) -> Any:
         with workspace.locked("overpass"):
             reply = retrying(_send, workspace, text)
     except http.HttpError as error:
-        raise SourceError(f"{error} {_OTHERWISE}") from None
+        raise SourceError(f"{error} {OTHERWISE}") from None
     if remark := reply.get("remark"):
         reason = f"{http.redact(url)} did not finish the query: {remark!s:.200}"
         if "timed out" in remark or "out of memory" in remark:
             raise OverLimitError(reason)
-        raise SourceError(f"{reason} {_OTHERWISE}")
+        raise SourceError(f"{reason} {OTHERWISE}")
     return reply
 
 
@@ -127,7 +133,7 @@ def _send(workspace: Workspace, text: str) -> Any:
         raise OverLimitError(f"Today's allowance at Overpass is spent ({usage.megabytes:.0f} MB).")
     wait = usage.quiet_until - time.time()
     if wait > http.MAX_WAIT_S:
-        raise SourceError(f"Overpass has asked for a pause of {wait:.0f} s more. {_OTHERWISE}")
+        raise SourceError(f"Overpass has asked for a pause of {wait:.0f} s more. {OTHERWISE}")
     time.sleep(max(wait, 0))
     changes: dict[str, float] = {"requests": usage.requests + 1}
     try:

@@ -17,7 +17,7 @@ import requests
 import tenacity
 from rasterio.windows import Window
 
-from geoexam.errors import SourceError, naming_a_full_disk
+from geoexam.errors import SourceError, UnreadableError, naming_a_full_disk
 from geoexam.io import limits
 from geoexam.sources import http
 from geoexam.sources.mosaic.tiff_layout import SIGNATURES, Image, Span, full_size_images
@@ -48,14 +48,17 @@ class Mirror:
             if self._has_header:
                 return
             self._hold([self._get((0, _HEADER_BYTES))])
-            self.is_tiff = self._read([(0, min(4, self._size))])[0] in SIGNATURES
+            (start,) = self._read([(0, min(4, self._size))])
+            if start.lstrip().startswith((b"<", b"{")):
+                raise http.HttpError(f"{self._href} answered with a page of text in place of the raster.", 200)
+            self.is_tiff = start in SIGNATURES
             if not self.is_tiff:
                 limits.DOWNLOAD.require(self._size, self._href, SourceError)
                 self._fetch([(0, self._size)])
             try:
                 self._images = full_size_images(self._read) if self.is_tiff else []
             except (ValueError, LookupError, ArithmeticError, struct.error) as error:
-                raise SourceError(f"{self._href} is a damaged TIFF file: {error}.") from None
+                raise UnreadableError(f"{self._href} is a damaged TIFF file: {error}.") from None
             self._has_header = True
 
     def fetch_blocks(self, indexes: Sequence[int], windows: Iterable[Window]) -> None:
@@ -73,7 +76,7 @@ class Mirror:
     def _fetch(self, spans: Iterable[Span]) -> None:
         lacking = _without(spans, self._held)
         if any(stop > self._size for _, stop in lacking):
-            raise SourceError(f"{self._href} is cut short: it ends at byte {self._size:,}, before its contents do.")
+            raise UnreadableError(f"{self._href} is cut short: it ends at byte {self._size:,}, before its contents do.")
         parts = [
             (first, min(first + _REQUEST_BYTES, stop))
             for start, stop in _joined(lacking, _GAP_BYTES)

@@ -12,7 +12,7 @@ from rasterio.errors import RasterioError
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from geoexam.errors import InputError, SourceError
+from geoexam.errors import InputError, SourceError, UnreadableError
 from geoexam.io.scratch import Scratch
 from geoexam.records import Scene
 from geoexam.sources.http import redact
@@ -49,7 +49,7 @@ class SceneFiles:
         def planned(raster: DatasetReader) -> list[Window | None]:
             if max(indexes) > raster.count or raster.crs is None:
                 lacking = "coordinate system" if raster.crs is None else f"band {max(indexes)}"
-                raise SourceError(f"{redact(href)} of the scene {scene.id} has no {lacking}.")
+                raise UnreadableError(f"{redact(href)} of the scene {scene.id} has no {lacking}.")
             require_readable_blocks(raster)
             return plan(raster)
 
@@ -71,7 +71,7 @@ class SceneFiles:
             reason = str(error.__cause__ or error)
             if isinstance(source, Mirror):
                 reason = reason.replace(str(source.path), "the file").replace(source.path.name, "the file")
-            raise SourceError(redact(f"Cannot read {href} of the scene {scene.id}: {reason}")) from None
+            raise UnreadableError(redact(f"Cannot read {href} of the scene {scene.id}: {reason}")) from None
 
     def keep_only(self, hrefs: Collection[str]) -> None:
         """Frees the disk space of all other files."""

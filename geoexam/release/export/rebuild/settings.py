@@ -12,7 +12,7 @@ from geoexam.settings import Settings, defaults_of_format_1
 _ENDPOINT = {"base_url", "api_key_env"}
 _LOCAL: dict[str, Any] = {
     # An address here would be sent the opener's keys, or could send code to run.
-    "run": {"dask_scheduler"},
+    "run": {"dask_scheduler", "contact"},
     "review": {"url"},
     "imagery": {"sentinel_hub": {"url", "token_url"}},
     "models": {"writer": _ENDPOINT, "text_only": _ENDPOINT, "checkers": {"__all__": _ENDPOINT}, "examinees": True},
