@@ -3,8 +3,8 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any, Literal, get_args
@@ -107,12 +107,21 @@ class Benchmark:
     form: Form
     folder: Path
     items: tuple[Item, ...]
+    embedded: tuple[Callable[[], Iterator[tuple[str, list[bytes]]]], ...] = field(default=(), compare=False)
+    """Each reads one table again, for the images that it holds, by id. They can run to gigabytes."""
 
     def file(self, name: str) -> Path | None:
         """An image or mask that the benchmark names, if it is there, inside the benchmark's folder."""
         plain = name.replace("\\", "/")
         spellings = dict.fromkeys((name, plain, *(unicodedata.normalize(form, plain) for form in ("NFC", "NFD"))))
         return next(filter(None, (file_inside(self.folder, spelling) for spelling in spellings)), None)
+
+    def image_contents(self) -> Iterator[tuple[Item, list[bytes]]]:
+        """Each question with those of its images that are there."""
+        waiting = {item.id: item for item in self.items}
+        yield from ((waiting.pop(id), own) for read in self.embedded for id, own in read() if id in waiting)
+        for item in waiting.values():
+            yield item, [path.read_bytes() for path in map(self.file, item.images) if path and image_size(path)]
 
     def sizes_of(self, item: Item) -> tuple[Size, ...]:
         """Those of its images that can be read."""

@@ -6,7 +6,9 @@ import csv
 import io
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +21,7 @@ from geoexam.answers.formats import format_named
 from geoexam.answers.formats.base import texts_of
 from geoexam.answers.formats.single_choice import letters_of
 from geoexam.answers.formats.true_false import truth_of
-from geoexam.answers.items import Benchmark, Form, Item, Size, image_size, plain_id
+from geoexam.answers.items import Benchmark, Form, Item, image_size, plain_id
 from geoexam.answers.reasoning_tasks import BY_CODE
 from geoexam.errors import InputError, explain
 from geoexam.io import limits, paths, tables
@@ -57,7 +59,7 @@ def read_benchmark(path: str | Path) -> Benchmark:
     items = tuple(item for part in parts for item in part.items)
     if not items:
         raise InputError(f"{source} holds no questions. {_FORMS}")
-    return replace(parts[0], items=items)
+    return replace(parts[0], items=items, embedded=tuple(read for part in parts for read in part.embedded))
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -94,7 +96,7 @@ def _is_task_file(file: Path) -> bool:
 
 def _read_file(file: Path) -> Benchmark:
     if file.suffix.lower() in _TABLES:
-        return Benchmark("vlmevalkit", file.parent, _vlmevalkit(file))
+        return _vlmevalkit(file)
     try:
         rows = parse_json(read_text(file), file)
     except InputError as error:
@@ -177,10 +179,10 @@ def _vlrs_item(row: Row) -> Item:
     return _keyed(item, turns.get("gpt"), row)
 
 
-def _vlmevalkit(file: Path) -> tuple[Item, ...]:
+def _vlmevalkit(file: Path) -> Benchmark:
     items: dict[str, Item] = {}
     spellings: dict[str, str] = {}
-    repeated, shown_in, rotations = [], {}, 0
+    repeated, shown_in, rows, rotations = [], {}, {}, 0
     for number, row in enumerate(_table_rows(file)):
         item = _converted(partial(_vlmevalkit_item, name=file.stem, number=number), row, row.where)
         item = replace(item, task=spellings.setdefault(field_name(item.task).removesuffix("."), item.task))
@@ -193,12 +195,28 @@ def _vlmevalkit(file: Path) -> tuple[Item, ...]:
             repeated.append(item)
         elif 0 < len(row.get("image", "")) <= _LONGEST_REFERENCE:
             shown_in[item.id] = plain_id(row["image"])
+        elif item.sizes:
+            rows[number] = item.id
     for id, other in shown_in.items():
         if other in items:
             items[id] = replace(items[id], sizes=items[other].sizes)
     if rotations:
         log.info("Left out %s with rotated options.", counted(rotations, "copy", "copies"))
-    return (*items.values(), *repeated)
+    embedded = (partial(_embedded_images, file, rows, shown_in),) if rows else ()
+    return Benchmark("vlmevalkit", file.parent, (*items.values(), *repeated), embedded)
+
+
+def _embedded_images(
+    file: Path, rows: Mapping[int, str], shown_in: Mapping[str, str]
+) -> Iterator[tuple[str, list[bytes]]]:
+    """`rows` are the ids of those that hold images, and `shown_in` says whose images the others show."""
+    borrowers = defaultdict(list)
+    for id, other in shown_in.items():
+        borrowers[other].append(id)
+    for number, row in enumerate(_table_rows(file)):
+        if number in rows:
+            contents = _images_in(_named(row))
+            yield from ((id, contents) for id in (rows[number], *borrowers[rows[number]]))
 
 
 def _table_rows(file: Path) -> Iterator[tables.Row]:
@@ -220,7 +238,6 @@ def _vlmevalkit_item(row: Row, name: str, number: int) -> Item:
     # A key may be its option's text. A letter is a label, and a numeral could count from 0 or from 1.
     if answer in options and not re.fullmatch(r"[A-Za-z]|\d*", answer):
         answer = ascii_uppercase[options.index(answer)]
-    pictures = [text for text in texts_of(_literal(row.get("image", ""))) if len(text) > _LONGEST_REFERENCE]
     item = Item(
         id=plain_id(next((row[column] for column in _ID_COLUMNS if column in row), number)),
         task=next(filter(None, map(row.get, _TASK_COLUMNS)), name),
@@ -228,7 +245,7 @@ def _vlmevalkit_item(row: Row, name: str, number: int) -> Item:
         stem="\n".join(filter(None, (row.get("hint"), row["question"]))),
         options=tuple(options),
         images=texts_of(_literal(row.get("image_path", ""))),
-        sizes=tuple(filter(None, map(_embedded_size, pictures))),
+        sizes=tuple(filter(None, (image_size(io.BytesIO(content)) for content in _images_in(row)))),
         split=row.get("split") or None,
     )
     return _keyed(item, answer, row)
@@ -263,11 +280,12 @@ def _listed(cell: str) -> list[str]:
     return list(texts_of([values[letter] for letter in sorted(values)] if isinstance(values, dict) else values))
 
 
-def _embedded_size(encoded: str) -> Size | None:
-    try:
-        return image_size(io.BytesIO(base64.b64decode(encoded)))
-    except ValueError:
-        return None
+def _images_in(row: Row) -> list[bytes]:
+    contents = []
+    for text in (text for text in texts_of(_literal(row.get("image", ""))) if len(text) > _LONGEST_REFERENCE):
+        with suppress(ValueError):
+            contents.append(base64.b64decode(text))
+    return contents
 
 
 def _literal(cell: str) -> Any:

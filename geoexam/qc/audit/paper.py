@@ -18,7 +18,8 @@ Keys = np.ndarray
 Solver = Callable[[Keys], np.ndarray]
 """Learns from each draw of keys afresh, and gives its credit on questions by draws. No set sees its own keys."""
 
-_APART_BELOW_IOU = 0.25
+_APART_BELOW_IOU, _HIT_IOU = 0.25, 0.5
+_TIE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,11 @@ class Paper:
             return blanks
         return np.array([bounds_of(item.corners) for item in self.items], np.float32)[..., None]
 
+    @property
+    def cells(self) -> int:
+        """How many numbers a solver works on for each draw."""
+        return self.keys.size
+
     @cached_property
     def chance(self) -> np.ndarray:
         """Of picking a right option, for each question."""
@@ -91,7 +97,7 @@ class Paper:
     @cached_property
     def best_constant(self) -> int:
         """How many short answers are right if each kind and unit, which the stem states, always gets one reply."""
-        parts = _rows_by(item.rule and (item.rule.kind, item.rule.unit) for item in self.items)
+        parts = rows_by(item.rule and (item.rule.kind, item.rule.unit) for item in self.items)
         return sum(best_constant(self.keys[rows, :, 0])[0] for rows in parts)
 
     @cached_property
@@ -115,7 +121,7 @@ class Paper:
 
     def random_keys(self, rng: np.random.Generator, draws: int) -> Keys:
         if self.is_choice:
-            return self._shuffled_options(rng, draws)
+            return self._shuffled_options(rng, draws, self.sets)
         if self.is_open:
             return self._exchanged_answers(rng, draws)
         if self.is_text:
@@ -123,12 +129,12 @@ class Paper:
             return self.keys[order, :, 0].transpose(0, 2, 1)
         return self._moved_boxes(rng, draws)
 
-    def _shuffled_options(self, rng: np.random.Generator, draws: int) -> Keys:
+    def _shuffled_options(self, rng: np.random.Generator, draws: int, together: np.ndarray) -> Keys:
         """Siblings share one shuffle, so a set keeps its pattern: each option right once, or one option always."""
         keys = np.zeros((*self.offered.shape, draws), np.float32)
         for width in np.unique(self.widths):
             rows = np.flatnonzero(self.widths == width)
-            sets = np.unique(self.sets[rows], return_inverse=True)[1]
+            sets = np.unique(together[rows], return_inverse=True)[1]
             places = np.broadcast_to(np.arange(width, dtype=np.int8), (sets.max() + 1, draws, width))
             shuffles = rng.permuted(places, axis=2).transpose(0, 2, 1)
             keys[rows, :width] = self.keys[rows[:, None, None], shuffles[sets], 0]
@@ -137,7 +143,7 @@ class Paper:
     @cached_property
     def _exchanges(self) -> list[list[int]]:
         places = zip(self.items, self.is_perfect, strict=True)
-        return _rows_by(item.unit if is_perfect else item.rule for item, is_perfect in places)
+        return rows_by(item.unit if is_perfect else item.rule for item, is_perfect in places)
 
     def _exchanged_answers(self, rng: np.random.Generator, draws: int) -> Keys:
         """A perfect set's keys stay in it: they are its options. Any other goes to a question with the same rule."""
@@ -153,7 +159,7 @@ class Paper:
         return np.where(self.is_perfect[:, None, None], self.keys, np.concatenate([corner, corner + size], axis=1))
 
 
-def _rows_by(labels: Iterable[Hashable]) -> list[list[int]]:
+def rows_by(labels: Iterable[Hashable]) -> list[list[int]]:
     rows = defaultdict(list)
     for row, label in enumerate(labels):
         rows[label].append(row)
@@ -165,6 +171,17 @@ def iou(first: Keys, second: Keys) -> np.ndarray:
     shared = np.maximum(sides, 0).prod(axis=1)
     areas = sum((boxes[:, 2:] - boxes[:, :2]).prod(axis=1) for boxes in (first, second))
     return shared / np.maximum(areas - shared, 1e-12)
+
+
+def boxes_hit(keys: Keys, guesses: Keys) -> np.ndarray:
+    return iou(keys, guesses) > _HIT_IOU
+
+
+def top_option(scores: np.ndarray, keys: Keys, offered: np.ndarray) -> np.ndarray:
+    """The chance that the best-scored option is right, with ties shared."""
+    scores[~offered] = -np.inf
+    best = scores >= scores.max(axis=1, keepdims=True) - _TIE
+    return (keys * best).sum(axis=1) / best.sum(axis=1, dtype=np.uint8)
 
 
 def is_auditable(item: Item) -> bool:
@@ -187,7 +204,7 @@ def with_inferred_sets(items: Sequence[Item]) -> list[Item]:
         if item.kind.family == "choice":
             alike[item.task, item.format][item.stem, item.options].append(row)
     found = list(items)
-    for rows in _rows_by(item.rule and (item.task, item.stem, item.rule) for item in items):
+    for rows in rows_by(item.rule and (item.task, item.stem, item.rule) for item in items):
         for row in rows if items[rows[0]].rule and len(rows) > 1 else ():
             found[row] = replace(items[row], siblings=f"row {rows[0]}")
     for groups in alike.values():

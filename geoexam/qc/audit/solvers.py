@@ -13,15 +13,13 @@ from geoexam.answers.items import Item, blind_prompt_of
 from geoexam.answers.open_keys import hits, open_keys
 from geoexam.answers.replies import chosen
 from geoexam.qc.audit import cues
-from geoexam.qc.audit.paper import Keys, Paper, Solver, iou
+from geoexam.qc.audit.paper import Keys, Paper, Solver, boxes_hit, top_option
 
 Ask = Callable[[str], str]
 """A language model: a prompt in, its reply out."""
 
-_TIE = 1e-3
 _NEIGHBOURS = 3
 _PAIRS_AT_ONCE = 250_000
-_BOX_HIT_IOU = 0.5
 
 
 def solvers_for(paper: Paper, ask: Ask | None = None, teachers: np.ndarray | None = None) -> dict[str, Solver]:
@@ -104,7 +102,7 @@ def _learner(paper: Paper, seen: Iterable[Sequence[cues.Cues]], teachers: np.nda
         surprise = (keys - expected).reshape(-1, keys.shape[2])
         scores = apply @ (learn @ surprise)
         scores -= from_own_set @ surprise
-        return _credit(scores.reshape(keys.shape), keys, paper.offered)
+        return top_option(scores.reshape(keys.shape), keys, paper.offered)
 
     return solve
 
@@ -137,13 +135,6 @@ def _matrix(rows: Iterable[cues.Cues]) -> tuple[sparse.csr_array, list[Hashable]
     return sparse.csr_array((values, columns, starts), (len(starts) - 1, max(len(numbers), 1)), float), list(numbers)
 
 
-def _credit(scores: np.ndarray, keys: Keys, offered: np.ndarray) -> np.ndarray:
-    """The chance that the best-scored option is right, with ties shared."""
-    scores[~offered] = -np.inf
-    best = scores >= scores.max(axis=1, keepdims=True) - _TIE
-    return (keys * best).sum(axis=1) / best.sum(axis=1, dtype=np.uint8)
-
-
 def _language_model(paper: Paper, ask: Ask) -> Solver:
     """A reply that picks nothing counts as a random guess. An error of `ask` ends the audit."""
     replies: dict[str, str] = {}
@@ -170,7 +161,7 @@ def _nearest(paper: Paper, seen: Sequence[tuple[Hashable, ...]], teachers: np.nd
             return hits(keys, guesses)
         if paper.is_text:
             return ((keys == guesses) & (keys >= 0)).sum(axis=1) / (keys >= 0).sum(axis=1)
-        return iou(keys, guesses) > _BOX_HIT_IOU
+        return boxes_hit(keys, guesses)
 
     def solve(keys: Keys) -> np.ndarray:
         guessed = zip(neighbours.T, weights.T, strict=True)
