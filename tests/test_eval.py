@@ -1,3 +1,4 @@
+import io
 import json
 import re
 
@@ -40,6 +41,23 @@ def test_a_right_model_scores_in_full_however_the_options_turn(exam, rotate):
     assert len(exam.chats) == exam.count and {len(chat.images) for chat in exam.chats} == {1}
     offered = [[int(number) for number in re.findall(r"^.[.] (\d+)$", chat.text, re.MULTILINE)] for chat in exam.chats]
     assert all(numbers.index(min(numbers)) == rotate % len(numbers) for numbers in offered)
+
+
+def test_a_part_of_the_images_can_be_sent_and_is_a_run_of_its_own(exam, geoexam):
+    exam.respond = lambda chat: "A"
+    result = exam.run("--only", "marks")
+    assert result["predictions"].endswith("-only-marks.jsonl") and result["answered"] == exam.count
+    for chat in exam.chats:
+        colours = {colour for _, colour in Image.open(io.BytesIO(chat.images[0])).getcolors()}
+        assert colours <= {(128, 128, 128), (255, 238, 0)} and chat.text.startswith("Only the marks")
+    for more, said in {
+        ("--out", result["predictions"]): "other than this run's",
+        ("--only", "first-date"): "None of these questions shows several dates",
+        ("--only", "dates"): "first-date",
+        ("--only", "marks", "--no-images"): "Give one of them",
+    }.items():
+        asking = ("eval", exam.release, "--model", "org/m", "--base-url", exam.base_url, "--task", TASK)
+        assert said in geoexam(*asking, *more, expect=2).err
 
 
 def test_without_images_a_fixed_reply_is_at_chance(exam):

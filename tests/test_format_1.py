@@ -171,6 +171,11 @@ def test_the_reviewed_demo_of_format_1_keeps_every_question_and_review(geoexam, 
     geoexam("release", "1.0.0", "-C", home)
     geoexam("verify", "1.0.0", "-C", home)
     after = questions_of(home / "releases" / "1.0.0")
+    leaky = ["attribute_comparison", "attribute_recognition", "physical_property", "spatial_relationship"]
+    audit = geoexam("audit", "1.0.0", "-C", home, "--out", tmp_path, expect=1).out
+    assert f"The marks give away answers in {', '.join(leaky)}." in audit and "4 of 14 tasks flagged" in audit
+    gate = manifest_of(home / "releases" / "1.0.0")["gates"]["blind_audit"]
+    assert gate["excused"] == sorted(one["id"] for one in after if one["task"] in leaky) and gate["warning"]
     reviews = [one["provenance"].pop("reviews") for one in after]
     assert all([(one["decision"], one["current"]) for one in own] == [("accept", True)] * 2 for own in reviews)
     assert [one | {"provenance": one["provenance"] | {"reviews": []}} for one in after] == before

@@ -37,23 +37,34 @@ def eval(
     sample: Annotated[
         int | None, typer.Option(min=1, help="Only so many, one of a set, over all tasks: those that `sit` asks.")
     ] = None,
+    only: Annotated[
+        str | None, typer.Option(help="Send a part of the images: marks, thumbnail, first-date or last-date.")
+    ] = None,
 ) -> None:
     """Ask a model at an OpenAI-compatible endpoint, and write its predictions."""
+    from geoexam.errors import InputError, unknown
     from geoexam.io.text import counted, slug
     from geoexam.scoring import evaluation
     from geoexam.scoring.choosing import chosen_items, sample_of
     from geoexam.scoring.readers import read_benchmark
 
+    part = next((one for one in evaluation.PARTS if one == (only or "").strip().lower().replace("_", "-")), None)
+    if only is not None and part is None:
+        raise unknown("part", only, evaluation.PARTS, f"Choose from: {', '.join(evaluation.PARTS)}.")
+    if part and not images:
+        raise InputError("--only sends a part of the images and --no-images sends none. Give one of them.")
     source = locate_benchmark(name, folder)
     benchmark = read_benchmark(source)
     items = chosen_items(benchmark, split, level, task or ())
+    items = evaluation.with_several_dates(benchmark, items) if part in ("first-date", "last-date") else items
     items = (sample_of(items, sample) if sample else items)[:limit]
     marks = f"-rotate{rotate}" * bool(rotate) + "-no-images" * (not images) + f"-attempt{attempt}" * bool(attempt)
+    marks += f"-only-{part}" * bool(part)
     default = folder / "predictions" / f"{source.name if source.is_dir() else source.stem}-{slug(model)}{marks}.jsonl"
     path = _outside_releases((out or default).expanduser(), "--out")
     given = {"base_url": base_url, "api_key_env": api_key_env, "concurrency": concurrency}
     asked = open_model(folder, path.parent, model, max_output_tokens=max_tokens, **given)
-    sitting = evaluation.Sitting(rotate, images, attempt)
+    sitting = evaluation.Sitting(rotate, images, attempt, part)
     if dry_run:
         cost = evaluation.estimate(benchmark, items, asked, sitting)
         usd = "no prices are set" if cost.usd is None else f"about ${cost.usd:,.2f}"

@@ -31,7 +31,7 @@ def audit(
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
-    """Find tasks that can be answered without their images, and faulty questions."""
+    """Find tasks that can be answered without their images or from a part of them, and faulty questions."""
     from geoexam.qc.audit import audit_benchmark
     from geoexam.qc.audit.page import page_path, write_page
     from geoexam.scoring.readers import read_benchmark
@@ -73,12 +73,23 @@ def _audit_lines(result: "Audit") -> list[str]:
             f"{one.excess:+6.0%}",
             one.best,
             f"{one.p_value:.4f}",
-            "FLAGGED" * one.flagged,
+            "FLAGGED" if one.flagged else "too small" * one.too_small,
         ]
         for one in result.tasks
     ]
     lines = [table(header, rows)]
     lines += [f"Not tried: {count:,} of {task}, for want of a usable key." for task, count in result.unsolved.items()]
+    lines += [
+        f"A thumbnail solves {counted(one.questions, 'question')} of {one.task} ({one.score:.0%}, against "
+        f"{one.chance:.0%} by chance){', which are meant to be hard: FLAGGED' * (one.level == 'hard')}."
+        for one in result.thumbnails
+        if one.solved and one.level != "easy"
+    ]
+    if marked := result.flagged_for("marks"):
+        lines.append(
+            f"The marks give away answers in {', '.join(marked)}. Draw the same marks on all siblings. For geoexam's "
+            "first object tasks, set `object_edition = 2` under [build], build, and release with --fresh."
+        )
     for kind, count in Counter(fault.kind for fault in result.lint).items():
         shown = [fault for fault in result.lint if fault.kind == kind][: _FAULTS_SHOWN if count <= _FAULTS_SHOWN else 1]
         lines.append(f"{kind.replace('_', ' ').capitalize()}: {count:,}{', such as' if len(shown) < count else ''}")

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from string import ascii_uppercase
@@ -13,11 +13,18 @@ from geoexam.answers.replies import chosen
 from geoexam.errors import InputError
 from geoexam.io import progress
 from geoexam.models import Estimate, Model, Outage, Reply, Request, Stopped
+from geoexam.qc.audit.partial_images import Part, layout_for, layouts_in, partial_pngs
 from geoexam.records import Record
 from geoexam.store import to_json, write_atomic
 
 _OUTAGES_IN_A_ROW = 8
 _TYPICAL_REPLY_TOKENS = 300
+PARTS: dict[Part, str] = {
+    "marks": "Only the marks on the image are available",
+    "thumbnail": "The image is available only at a very low resolution",
+    "first-date": "Only the first view is available",
+    "last-date": "Only the last view is available",
+}
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,8 @@ class Sitting:
     """Each option moves this many letters on."""
     images: bool = True
     attempt: int = 0
+    only: Part | None = None
+    """What is left of the images, if not all."""
 
 
 class Evaluation(Record):
@@ -43,19 +52,20 @@ class Evaluation(Record):
 
 def estimate(benchmark: Benchmark, items: Sequence[Item], model: Model, sitting: Sitting) -> Estimate:
     _require_images(benchmark, items, sitting)
-    return model.estimate((_request(benchmark, item, sitting) for item in items), _TYPICAL_REPLY_TOKENS)
+    return model.estimate(_requests(benchmark, items, sitting), _TYPICAL_REPLY_TOKENS)
 
 
 def evaluate(benchmark: Benchmark, items: Sequence[Item], model: Model, sitting: Sitting, out: Path) -> Evaluation:
     """Replies are stored as they come, so however a run ends, the next asks only what is left."""
     _require_images(benchmark, items, sitting)
     run = {"model": model.endpoint.name, "rotate": sitting.rotate, "images": sitting.images, "attempt": sitting.attempt}
+    run |= {"only": sitting.only} if sitting.only else {}
     _earlier_rows(out, run)  # A wrong --out is refused before anything is paid for.
     rows: dict[str, dict[str, Any]] = {}
     faults: Counter[str | None] = Counter()
     stopped, outages, in_a_row = None, 0, 0
     try:
-        outcomes = model.ask_each(_request(benchmark, item, sitting) for item in items)
+        outcomes = model.ask_each(_requests(benchmark, items, sitting))
         for index, outcome in progress.each(f"Asking {model.endpoint.name}", outcomes, len(items)):
             item = items[index]
             if isinstance(outcome, Reply):
@@ -105,12 +115,26 @@ def _rotated(item: Item, sitting: Sitting) -> Item:
     return replace(item, options=item.options[-shift:] + item.options[:-shift]) if shift else item
 
 
-def _request(benchmark: Benchmark, item: Item, sitting: Sitting) -> Request:
-    shown = _rotated(item, sitting)
-    if not sitting.images:
-        return Request((blind_prompt_of(shown),), attempt=sitting.attempt)
-    images = (path.read_bytes() for path in images_of(benchmark, item))
-    return Request((*images, prompt_of(shown)), attempt=sitting.attempt)
+def with_several_dates(benchmark: Benchmark, items: Sequence[Item]) -> list[Item]:
+    layouts = layouts_in(benchmark)
+    if found := [item for item in items if layout_for(item, layouts, benchmark.sizes_of(item)).shows_dates]:
+        return found
+    raise InputError("None of these questions shows several dates. Choose others, or leave out --only.")
+
+
+def _requests(benchmark: Benchmark, items: Sequence[Item], sitting: Sitting) -> Iterator[Request]:
+    layouts = layouts_in(benchmark) if sitting.only else {}
+    for item in items:
+        shown = _rotated(item, sitting)
+        if not sitting.images:
+            yield Request((blind_prompt_of(shown),), attempt=sitting.attempt)
+        elif sitting.only:
+            images = partial_pngs(item, images_of(benchmark, item), layouts, sitting.only)
+            prompt = f"{PARTS[sitting.only]}. Give your best guess.\n{prompt_of(shown)}"
+            yield Request((*images, prompt), attempt=sitting.attempt)
+        else:
+            images = [path.read_bytes() for path in images_of(benchmark, item)]
+            yield Request((*images, prompt_of(shown)), attempt=sitting.attempt)
 
 
 def _response(item: Item, reply: Reply, sitting: Sitting) -> dict[str, Any]:
@@ -137,7 +161,7 @@ def _earlier_rows(out: Path, run: dict[str, Any]) -> dict[str, dict[str, Any]]:
         return {}
     try:
         rows = [json.loads(line) for line in out.read_bytes().splitlines() if line.strip()]
-        if all(run.items() <= row.items() for row in rows):
+        if all(run.items() <= row.items() and row.get("only") == run.get("only") for row in rows):
             return {row["id"]: row for row in rows}
     except (ValueError, KeyError, AttributeError):
         pass

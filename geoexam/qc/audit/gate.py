@@ -1,7 +1,7 @@
 """The audit as a release uses it: audit, prune once, and judge what is left."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -9,19 +9,23 @@ import numpy as np
 
 from geoexam.answers.items import Box, Item, corners_of, item_of
 from geoexam.io.text import counted
-from geoexam.qc.audit.auditing import Audit, Auditor, TaskResult
+from geoexam.qc.audit.auditing import Auditor
 from geoexam.qc.audit.cues import OF_METADATA
+from geoexam.qc.audit.glimpses import Glimpse
+from geoexam.qc.audit.image_solvers import seen_papers
 from geoexam.qc.audit.paper import Paper, papers_of
-from geoexam.qc.audit.solvers import Ask, solvers_for
+from geoexam.qc.audit.results import Audit, TaskResult
+from geoexam.qc.audit.solvers import Ask
 from geoexam.records import Question, Record
 from geoexam.store import digest
 
 _FAULTS_OF_ONE_QUESTION = ("repeated_option", "key_not_offered", "no_key")
+_PARTS = {"text": "the text", "marks": "the marks", "date": "one date"}
 
 
 class Pruning(Record):
     drop: dict[str, str]
-    """The reason, by id, for each question to leave out: `blind_audit`, or a kind of lint. Sets go whole."""
+    """The reason, by id, for each question to leave out: `blind_audit`, `solved_by_thumbnail` or a kind of lint."""
     leaking: tuple[str, ...]
     """Tasks that can still be answered blind once those are gone."""
     before: Audit
@@ -38,10 +42,12 @@ class Pruning(Record):
     def summary(self) -> str:
         pruned = f" after {counted(len(self.drop), 'question')} had been left out" if self.drop else ""
         if self.leaking:
-            return f"Text-only solvers beat chance in {', '.join(self.leaking)}{pruned}."
-        tried = self.after.questions - sum(self.after.unsolved.values())
-        level = f"at {self.after.level:.0%} over all tasks and solvers"
-        return f"No text-only solver beat chance on {counted(tried, 'question')}, {level}{pruned}."
+            audits = [self.after, *filter(None, [self.held_out])]
+            parts = [words for seen, words in _PARTS.items() if any(one.flagged_for(seen) for one in audits)]
+            return f"Solvers that see only {' or '.join(parts)} beat chance in {', '.join(self.leaking)}{pruned}."
+        tried = counted(self.after.questions - sum(self.after.unsolved.values()), "question")
+        level = f"at {self.after.level:.0%} for those that see text, and for the rest"
+        return f"No solver that sees only text, marks or one date beat chance on {tried}, {level}{pruned}."
 
 
 def audit_and_prune(
@@ -50,74 +56,91 @@ def audit_and_prune(
     seed: int = 0,
     ask: Ask | None = None,
     mask_bounds: Callable[[Question], Box] | None = None,
+    glimpses: Mapping[str, Glimpse] | None = None,
 ) -> Pruning:
-    """`questions` are in the order of the release. Mask questions are audited if `mask_bounds` gives their boxes."""
+    """`questions` are in the order of the release. Sets are left out whole.
+
+    Mask questions are audited if `mask_bounds` gives their boxes, and images if there are `glimpses` of them, by id.
+    """
     items = [item_of(question) for question in questions]
     if mask_bounds:
         items = [
             replace(item, corners=corners_of(mask_bounds(question))) if item.kind.key_is_file else item
             for item, question in zip(items, questions, strict=True)
         ]
-    return screen_items(items, seed=seed, ask=ask)
+    return screen_items(items, seed=seed, ask=ask, glimpses=glimpses)
 
 
-def screen_items(items: Sequence[Item], *, seed: int = 0, ask: Ask | None = None) -> Pruning:
-    ask = cache(ask) if ask else None
-    audit = Auditor(seed, ask).audit
-    before = audit(items)
+def screen_items(
+    items: Sequence[Item], *, seed: int = 0, ask: Ask | None = None, glimpses: Mapping[str, Glimpse] | None = None
+) -> Pruning:
+    auditor = Auditor(seed, cache(ask) if ask else None, glimpses)
+    before = auditor.audit(items)
     units = {item.id: item.unit for item in items}
     faults = [fault for fault in before.lint if fault.kind in _FAULTS_OF_ONE_QUESTION]
     reasons: dict[str, str] = {units[fault.question]: fault.kind for fault in faults if fault.question}
+    reasons |= _not_hard(items, before, auditor.glimpses)
     flagged = {(result.task, result.format): result for result in before.tasks if result.flagged}
     judges: list[Item] = []
     for paper in papers_of(
         [item for item in items if (item.task, item.format) in flagged and item.unit not in reasons]
     ):
-        guides = _guides(paper, seed)
-        kept = _prune(paper, flagged[paper.name], guides, seed, ask)
-        reasons |= {item.unit: "blind_audit" for item, keep in zip(paper.items, kept, strict=True) if not keep}
-        judges += [item for item, judge in zip(paper.items, kept & ~guides, strict=True) if judge]
-    held_out = audit(judges) if flagged else None
-    after = audit([item for item in items if item.unit not in reasons]) if reasons else before
+        guides, found = _guides(paper, seed), seen_papers(paper, auditor.glimpses)[0]
+        for part in (paper, *found["marks"], *found["date"]):
+            _prune(part, flagged[paper.name], guides, auditor, reasons)
+        judges += [item for item in paper.items if item.unit not in guides and item.unit not in reasons]
+    held_out = auditor.audit(judges) if flagged else None
+    after = auditor.audit([item for item in items if item.unit not in reasons]) if reasons else before
+    while after.not_hard:  # With fewer families, less is put down to luck.
+        reasons = _not_hard(items, after, auditor.glimpses) | reasons
+        after = auditor.audit([item for item in items if item.unit not in reasons])
     return Pruning(
         drop={item.id: reasons[item.unit] for item in items if item.unit in reasons},
-        leaking=tuple(sorted({*after.flagged, *(held_out.flagged if held_out else ())})),
+        leaking=tuple(sorted({*after.leaking, *(held_out.leaking if held_out else ())})),
         before=before,
         held_out=held_out,
         after=after,
     )
 
 
+def _not_hard(items: Sequence[Item], audit: Audit, glimpses: Mapping[str, Glimpse]) -> dict[str, str]:
+    """A solved family goes whole. Picking out the questions that were guessed would keep only certain keys."""
+    solved = {(one.task, one.format, one.family) for one in audit.thumbnails if one.solved and one.level == "hard"}
+    return {
+        item.unit: "solved_by_thumbnail"
+        for item in items
+        if item.level == "hard" and item.id in glimpses
+        if (item.task, item.format, glimpses[item.id].layout.family) in solved
+    }
+
+
 def _shuffled_sets(paper: Paper, *salt: object) -> list[list[int]]:
     return sorted(paper.members, key=lambda rows: digest(*salt, paper.items[rows[0]].unit))
 
 
-def _guides(paper: Paper, seed: int) -> np.ndarray:
+def _guides(paper: Paper, seed: int) -> set[str]:
     """Half of the sets. Only they teach the solvers that prune, and say how much to prune."""
-    guides = np.zeros(len(paper.items), bool)
-    for rows in _shuffled_sets(paper, "guides", seed)[::2]:
-        guides[rows] = True
-    return guides
+    return {paper.items[rows[0]].unit for rows in _shuffled_sets(paper, "guides", seed)[::2]}
 
 
-def _prune(paper: Paper, result: TaskResult, guides: np.ndarray, seed: int, ask: Ask | None) -> np.ndarray:
-    """For each flagged solver, drops that share of the sets it solves which would bring the guides to chance.
+def _prune(paper: Paper, result: TaskResult, guiding: set[str], auditor: Auditor, reasons: dict[str, str]) -> None:
+    """For each flagged solver, adds to `reasons` that share of the sets it solves which brings the guides to chance.
 
     Dropping all that it solves would leave a leak the other way round.
     """
-    kept = np.ones(len(paper.items), bool)
-    solvers = solvers_for(paper, ask, teachers=guides)
-    chance = paper.chance if paper.is_choice else result.chance
-    names = [name for name, outcome in result.solvers.items() if outcome.flagged and name in solvers]
-    for name in sorted(names, key=lambda name: -result.solvers[name].excess):
-        excess = solvers[name](paper.keys)[:, 0] - chance
-        if paper.is_open and name not in OF_METADATA:  # A balanced set gives its text nothing to go on.
-            excess[paper.is_perfect] = 0
-        solved = [rows for rows in _shuffled_sets(paper, name, seed) if kept[rows[0]] and excess[rows].sum() > 1e-4]
+    guides = np.array([item.unit in guiding for item in paper.items])
+    kept = np.array([item.unit not in reasons for item in paper.items])
+    solvers = auditor.solvers(paper, guides)
+    flagged = {name: outcome for name, outcome in result.solvers.items() if outcome.flagged and name in solvers}
+    for name, outcome in sorted(flagged.items(), key=lambda pair: -pair[1].excess):
+        excess = solvers[name](paper.keys)[:, 0] - (paper.chance if paper.is_choice else outcome.chance)
+        if paper.is_open and outcome.sees == "text" and name not in OF_METADATA:
+            excess[paper.is_perfect] = 0  # A balanced set gives its text nothing to go on.
+        shuffled = _shuffled_sets(paper, name, auditor.seed)
+        solved = [rows for rows in shuffled if kept[rows[0]] and excess[rows].sum() > 1e-4]
         surplus = sum(excess[rows].sum() for rows in solved if guides[rows[0]])
         share = max(excess[guides & kept].sum(), 0) / surplus if surplus else 0
         for half in (True, False):
             candidates = [rows for rows in solved if guides[rows[0]] == half]
             for rows in candidates[: math.ceil(share * len(candidates) - 1e-4)]:
-                kept[rows] = False
-    return kept
+                kept[rows], reasons[paper.items[rows[0]].unit] = False, "blind_audit"

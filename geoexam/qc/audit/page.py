@@ -6,7 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from geoexam.errors import InputError
-from geoexam.qc.audit.auditing import Audit
+from geoexam.qc.audit.results import Audit
 from geoexam.store import write_atomic
 
 _TEMPLATES = Path(__file__).parent / "templates"
@@ -29,6 +29,12 @@ SOLVERS = {
     "box_from_stem": "the boxes, or the bounds of the masks, of questions with a like stem",
     "blanks_from_stem": "the answers of questions with a like stem",
     "answer_from_stem": "the short answers of questions with a like stem",
+    "marks_place": "where the marks are, and nothing of the ground",
+    "marks_size": "how large the marks are",
+    "marks_shape": "what shape the marks have",
+    "first_date": "the first of several dates, with its marks",
+    "last_date": "the last of several dates, with its marks",
+    "thumbnail": "the ground at 32 pixels a side, and where the marks are",
     "language_model": "what a language model makes of the text",
 }
 

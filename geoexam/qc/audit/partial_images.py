@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 import cv2
@@ -10,6 +11,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from geoexam.answers.items import Benchmark, Box, Item, plain_id
+from geoexam.errors import InputError
 from geoexam.io import limits
 from geoexam.io.text import parse_json, read_text
 from geoexam.programs.interpreter import marks_in, walk
@@ -20,7 +22,7 @@ Part = Literal["marks", "thumbnail", "first-date", "last-date"]
 THUMBNAIL_PX = 32
 _INKS = ((255, 255, 0), (255, 0, 255), (0, 255, 255))
 _LOSSLESS_REACH, _LOSSY_REACH = 20, 90
-"""How far a pixel may be from an ink, in display steps. Format 1 drew in a warmer yellow, and JPEG dulls a thin line."""
+"""How far a pixel may be from an ink, in display steps. Format 1 drew in a warmer yellow, and JPEG dulls a line."""
 _LEAST_MARK_PX = 12
 """Smaller specks of an ink's colour are ground, or noise."""
 _BLANK = 128
@@ -145,6 +147,14 @@ def layout_for(item: Item, layouts: Mapping[str, Layout], sizes: Sequence[Sequen
 
 def thumbnail(rgb: np.ndarray) -> np.ndarray:
     return cv2.resize(rgb, (THUMBNAIL_PX, THUMBNAIL_PX), interpolation=cv2.INTER_AREA)
+
+
+def partial_pngs(item: Item, paths: Sequence[Path], layouts: Mapping[str, Layout], part: Part) -> list[bytes]:
+    pictures = [picture for path in paths if (picture := read_picture(path.read_bytes()))]
+    if len(pictures) < len(paths):
+        raise InputError(f"An image of {item.id} is damaged or too large: {', '.join(item.images)}. Restore it.")
+    images = partly(pictures, layout_for(item, layouts, [picture.rgb.shape for picture in pictures]), part)
+    return [cv2.imencode(".png", image[..., ::-1])[1].tobytes() for image in images]
 
 
 def partly(pictures: Sequence[Picture], layout: Layout, part: Part) -> list[np.ndarray]:

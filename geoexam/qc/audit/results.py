@@ -88,7 +88,7 @@ class Audit(Record):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def flagged(self) -> list[str]:
-        return sorted({*(result.task for result in self.tasks if result.flagged), *self.not_hard})
+        return sorted({*self.leaking, *self.not_hard})
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -100,10 +100,14 @@ class Audit(Record):
     def too_small(self) -> list[str]:
         return sorted({one.task for one in self.tasks} - {one.task for one in self.tasks if not one.too_small})
 
-    def flagged_for(self, seen: str) -> list[str]:
-        """The tasks in which a solver that sees this is flagged."""
+    def flagged_for(self, *seen: str) -> list[str]:
+        """The tasks in which a solver that sees one of these is flagged."""
         solvers = ((task.task, solver) for task in self.tasks for solver in task.solvers.values())
-        return sorted({task for task, solver in solvers if solver.flagged and solver.sees == seen})
+        return sorted({task for task, solver in solvers if solver.flagged and solver.sees in seen})
+
+    @property
+    def leaking(self) -> list[str]:
+        return sorted({result.task for result in self.tasks if result.flagged})
 
     @computed_field  # type: ignore[prop-decorator]
     @property

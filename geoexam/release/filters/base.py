@@ -115,6 +115,10 @@ class EditionedFilter(Filter):
             return set()
         return {one.id for one in earlier.questions}
 
+    def also_excused(self, judged: Sequence[Question]) -> set[str]:
+        """The ids of any others that stay, though it has just objected to them."""
+        return set()
+
     def prune(self, selected: Sequence[Question]) -> Mapping[str, str]:
         """Judges again whenever more are excused, so that the last verdict is of the rest alone, as `verify`'s is."""
         earlier, older = self.cut.earlier, self.released_before()
@@ -123,7 +127,7 @@ class EditionedFilter(Filter):
         while True:
             judged = [one for one in selected if one.id not in self._excused]
             reasons, faulted = self.objects_to(judged)
-            if not (more := _with_siblings(older & {*reasons, *faulted}, judged)):
+            if not (more := _with_siblings(older & {*reasons, *faulted} | self.also_excused(judged), judged)):
                 return reasons
             self._excused |= more
 
@@ -135,7 +139,7 @@ class EditionedFilter(Filter):
             record["warning"] = (
                 f"The {self.gate.replace('_', ' ')} objects to {counted(len(excused), 'question')} of "
                 f"{', '.join(sorted({one.task for one in excused}))}, which {self.objection}. They stay, since they "
-                f"were released before this check was; gates.{self.gate}.excused in manifest.json lists them."
+                f"are older than this check; gates.{self.gate}.excused in manifest.json lists them."
             )
         return {self.gate: gate.model_copy(update=record)}
 

@@ -8,9 +8,10 @@ from geoexam.qc.audit import audit_and_prune
 from geoexam.qc.leakage import rules
 from geoexam.records import Question
 from geoexam.release.filters import outages
-from geoexam.release.filters.blind_audit import BlindAudit, mask_bounds_from
+from geoexam.release.filters.blind_audit import BlindAudit, is_of_a_first_object_task, mask_bounds_from
 from geoexam.release.filters.licences import terms_by_licence
 from geoexam.release.folder import Release
+from geoexam.release.glimpsing import glimpses_from
 from geoexam.release.manifest import MANIFEST, Gate
 from geoexam.release.verify.result import Caveat, Problem, Remark
 
@@ -55,7 +56,8 @@ def _of_the_excused(name: str, gate: Gate, release: Release, questions: Sequence
         return
     if not (gate.warning and set(gate.excused) <= {one.id for one in questions}):
         yield Problem(message=f"the gate {name} excuses questions without a warning, or some that the release lacks")
-    if not (release.manifest.previous or "rebuild" in release.manifest.gates):
+    are_old = set(gate.excused) <= {one.id for one in questions if is_of_a_first_object_task(one)}
+    if not (release.manifest.previous or "rebuild" in release.manifest.gates or (are_old and name == BlindAudit.gate)):
         yield Problem(message=f"the gate {name} excuses questions of an earlier release, but this one follows none")
 
 
@@ -100,11 +102,12 @@ def blind_audit_remarks(release: Release, questions: Sequence[Question], catalog
         return
     excused = set(gate.excused or ())
     judged = [one for one in questions if one.id not in excused]
-    verdict = audit_and_prune(judged, mask_bounds=mask_bounds_from(catalogue, release.path))
+    bounds, glimpses = mask_bounds_from(catalogue, release.path), glimpses_from(judged, release.path)
+    verdict = audit_and_prune(judged, mask_bounds=bounds, glimpses=glimpses)
     tasks = sorted({*verdict.before.flagged, *(one.task for one in judged if one.id in verdict.drop)})
     if not tasks:
         return
-    found = f"blind audit finds questions of {', '.join(tasks)} faulty, or answerable without their images"
+    found = f"blind audit finds questions of {', '.join(tasks)} faulty, or answerable without their whole images"
     if BlindAudit.edition_in(release.manifest) == BlindAudit.edition:
         yield Problem(message=f"the {found}")
     else:
