@@ -4,6 +4,7 @@ import inspect
 import json
 import shutil
 from collections import Counter, defaultdict
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -17,9 +18,13 @@ from geoexam.answers.reasoning_tasks import REASONING_TASKS
 from geoexam.builders import TASKS
 from geoexam.geo.chips import load_cutout
 from geoexam.programs.evidence import ground_of
+from geoexam.qc.audit.glimpses import glimpses_of
+from geoexam.qc.audit.partial_images import layouts_in, partly, read_picture
+from geoexam.release.glimpsing import glimpses_from
 from geoexam.review.settling import settle
 from geoexam.review.verdicts.entries import Withdrawal
 from geoexam.review.verdicts.ledger import append
+from geoexam.scoring.readers import read_benchmark
 from tests.support import landscape as drawn
 from tests.support import town
 from tests.support.kept import assert_cut_again_as_stored
@@ -321,3 +326,31 @@ def test_a_retouched_pixel_costs_only_the_views_that_show_it(copy, tmp_path):
     accept_all(copy)
     release = api.cut_release(workspace, "1.0.0")
     assert api.verify(release).ok and chips.keys() - {one.id for one in release.questions} == showing(place)
+
+
+def test_the_blind_audits_gate_reads_from_the_evidence_what_the_audit_reads_from_the_images(release):
+    opened, benchmark = api.open_release(release), read_benchmark(release)
+    some = {one.task: one.model_copy(update={"level": "hard"}) for one in opened.questions if one.level == "easy"}
+    early = glimpses_from(list(some.values()), opened.path)
+    late = glimpses_of(replace(benchmark, items=tuple(one for one in benchmark.items if one.id in early)))
+    assert any(one.layout.places for one in late.values()) and any(one.layout.shows_dates for one in late.values())
+    for id, look in late.items():
+        assert look.layout == early[id].layout and look.seen.keys() == early[id].seen.keys()
+        for name, seen in look.seen.items():
+            colours = slice(None) if name.startswith("marks") else slice(0, 3)
+            assert np.allclose(seen.whole[colours], early[id].seen[name].whole[colours], atol=0.04)
+
+
+@pytest.mark.parametrize("part", ["marks", "thumbnail", "first-date", "last-date"])
+def test_a_partial_image_keeps_the_marks_and_withholds_the_rest(release, part):
+    benchmark = read_benchmark(release)
+    layouts = layouts_in(benchmark)
+    item = next(one for one in benchmark.items if (one.task, one.level) == ("change_location", "easy"))
+    pictures = [read_picture((release / name).read_bytes()) for name in item.images]
+    images = partly(pictures, layouts[item.id], part)
+    for at, (picture, image) in enumerate(zip(pictures, images, strict=True)):
+        marks = sum(ink > 0 for ink in picture.inks() if ink is not None) > 0
+        assert marks.any() and (image[marks] == picture.rgb[marks]).all()
+        assert (image == picture.rgb).all() == (part == ("first-date", "last-date")[at])
+        colours = len(np.unique(image[..., 0][: image.shape[1]][~marks[: image.shape[1]]]))
+        assert (colours == 1) == (part in ("marks", ("last-date", "first-date")[at]))

@@ -1,7 +1,7 @@
 """Runs the solvers, and tests them all together against random keys."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -73,14 +73,26 @@ class Auditor:
             ),
             unsolved=Counter(item.task for item in items) - solved,
             lint=tuple(lint(items)),
-            thumbnails=self._thumbnails(one for found, _ in parts for one in found[THUMBNAIL]),
+            thumbnails=tuple(self._thumbnail(one) for found, _ in parts for one in found[THUMBNAIL]),
         )
 
-    def _thumbnails(self, papers: Iterable[SeenPaper]) -> tuple[ThumbnailResult, ...]:
-        trials = [self._trial(paper) for paper in papers]
-        for is_hard in (True, False):
-            _judge_together([trial for trial in trials if (trial.paper.items[0].level == "hard") == is_hard])
-        return tuple(_thumbnail_result(trial, self.glimpses[trial.paper.items[0].id]) for trial in trials)
+    def _thumbnail(self, paper: SeenPaper) -> ThumbnailResult:
+        """Most fall far short, and need no draws."""
+        first, count = paper.items[0], len(paper.items)
+        chance = paper.chance.mean() if paper.is_choice else paper.best_constant / count if paper.is_open else 0
+        score, halfway = solvers_on(paper)[THUMBNAIL](paper.keys).mean(), (1 + chance) / 2
+        points = self._trial(paper).points[THUMBNAIL] if score >= halfway else None
+        return ThumbnailResult(
+            task=first.task,
+            format=first.format,
+            level=first.level,
+            family=paper.glimpses[0].layout.family,
+            questions=count,
+            chance=round(float(chance), 4),
+            score=round(float(score), 4),
+            limit=round(float(halfway), 4),
+            solved=points is not None and points[0] > points[1:].max() + 1e-3,
+        )
 
     def solvers(self, paper: Paper, teachers: np.ndarray | None = None) -> dict[str, Solver]:
         return solvers_on(paper, teachers) if isinstance(paper, SeenPaper) else solvers_for(paper, self.ask, teachers)
@@ -165,21 +177,4 @@ def _task_result(blind: _Trial, sighted: Sequence[_Trial], not_tried: dict[str, 
         solvers=solvers,
         key_places=tuple(map(int, paper.keys[..., 0].sum(axis=0))) if paper.is_choice else (),
         not_tried=not_tried,
-    )
-
-
-def _thumbnail_result(trial: _Trial, glimpse: Glimpse) -> ThumbnailResult:
-    result, first = trial.result(THUMBNAIL), trial.paper.items[0]
-    halfway = round((1 + result.chance) / 2, 4)
-    return ThumbnailResult(
-        task=first.task,
-        format=first.format,
-        level=first.level,
-        family=glimpse.layout.family,
-        questions=result.questions,
-        chance=result.chance,
-        score=result.score,
-        limit=max(result.limit, halfway),
-        p_value=result.p_value,
-        solved=result.flagged and result.score >= halfway,
     )

@@ -91,7 +91,7 @@ def screen_items(
         judges += [item for item in paper.items if item.unit not in guides and item.unit not in reasons]
     held_out = auditor.audit(judges) if flagged else None
     after = auditor.audit([item for item in items if item.unit not in reasons]) if reasons else before
-    while after.not_hard:  # With fewer families, less is put down to luck.
+    if after.not_hard:  # What is left of a family may be solved, though the whole of it was not.
         reasons = _not_hard(items, after, auditor.glimpses) | reasons
         after = auditor.audit([item for item in items if item.unit not in reasons])
     return Pruning(

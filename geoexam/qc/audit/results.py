@@ -47,8 +47,9 @@ class TaskResult(Record):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def too_small(self) -> bool:
-        """Whether no solver would be flagged even if it were always right."""
-        return all(solver.limit >= 1 and not solver.flagged for solver in self.solvers.values())
+        """Whether there is too little to learn from, or some solver would pass even if it were always right."""
+        is_scant = max(self.sets, self.questions // 4) < 3
+        return not self.flagged and (is_scant or any(solver.limit >= 1 for solver in self.solvers.values()))
 
 
 class ThumbnailResult(Record):
@@ -62,9 +63,9 @@ class ThumbnailResult(Record):
     chance: float
     score: float
     limit: float
-    """The score above which they count as solved: beyond luck, and at least halfway from chance to all right."""
-    p_value: float
+    """Halfway from chance to all right."""
     solved: bool
+    """Whether it reaches `limit`, and does better than under every one of the random keys."""
 
 
 class Audit(Record):
