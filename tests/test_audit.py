@@ -15,6 +15,7 @@ from geoexam.qc.audit.solvers import solvers_for
 from geoexam.release.folder import open_release
 from geoexam.scoring.readers import read_benchmark
 from tests.support.exams import PLACES, box_at, fair, perfect_sets, write_release
+from tests.support.processes import ROOT
 
 
 def place(item):
@@ -173,8 +174,8 @@ def test_the_demo_needs_its_images(geoexam, demo_release, tmp_path):
     assert (verdict.passed, verdict.drop) == (True, {})
 
 
-def test_the_page_is_never_written_in_a_release(geoexam, town, tmp_path, monkeypatch):
-    release = shutil.copytree(town / "releases" / "0.1.0", tmp_path / "0.1.0")
+def test_the_page_is_never_written_in_a_release(geoexam, tmp_path, monkeypatch):
+    release = shutil.copytree(ROOT / "tests" / "fixtures" / "format-2" / "releases" / "1.0.0", tmp_path / "0.1.0")
     monkeypatch.chdir(release / "images")
     for _ in range(2):
         assert geoexam("audit", "..", "--json").json["page"] == str(tmp_path / "audit-0.1.0.html")

@@ -11,6 +11,7 @@ from geoexam.models import access
 from tests.support.exams import write_release
 from tests.support.llama_cpp import llama_cpp as llama_cpp
 from tests.support.models import ModelServer, failure, out_of_quota, refusal
+from tests.support.processes import ROOT
 
 TASK = "object_counting"
 
@@ -104,7 +105,8 @@ def test_an_image_is_sent_however_its_path_is_spelled(geoexam, tmp_path, monkeyp
 
 def test_the_audit_can_ask_a_language_model(exam, geoexam):
     exam.respond = lambda chat: "A"
-    result = geoexam("audit", exam.release, "--model", "m", "--base-url", exam.base_url, "--json")
+    release = ROOT / "tests" / "fixtures" / "format-2" / "releases" / "1.0.0"
+    result = geoexam("audit", release, "--model", "m", "--base-url", exam.base_url, "--json")
     assert "language_model" in result.out
     assert exam.chats and len({chat.text for chat in exam.chats}) == len(exam.chats)
 

@@ -40,7 +40,7 @@ def keen_solver(monkeypatch):
 
     def with_it(paper, *others):
         earned = points(paper, *others)
-        if paper.name[0] == TASK:
+        if paper.name[0] == TASK and "position" in earned:
             earned["position"][0] = 10 * len(paper.items)
         return earned
 

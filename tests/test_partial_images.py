@@ -15,7 +15,7 @@ from geoexam.qc.audit import audit_benchmark, auditing
 from geoexam.qc.audit.auditing import Auditor
 from geoexam.qc.audit.gate import screen_items
 from geoexam.qc.audit.page import SOLVERS
-from geoexam.qc.audit.partial_images import Picture, partly, read_picture
+from geoexam.qc.audit.partial_images import ShownImage, partly, read_picture
 from geoexam.records import ShortAnswer
 from geoexam.release.filters import blind_audit
 from geoexam.scoring.readers import read_benchmark
@@ -123,7 +123,7 @@ def test_images_that_are_missing_or_damaged_are_said_to_be_untried(geoexam, rng,
 
 def test_counts_names_lists_and_boxes_are_answered_in_their_own_formats(rng, only_images):
     def rekeyed(task, seed, key, **changes):
-        return [replace(one, key=key(key_of(one))) for one in sets(task, seed=seed, **{"options": ()} | changes)]
+        return [replace(one, key=key(key_of(one))) for one in sets(task, 9, seed, **{"options": ()} | changes)]
 
     def short(task, seed, kind, key):
         rule = ShortAnswer(kind=kind, names=() if kind == "count" else tuple(QUARTERS))
@@ -213,5 +213,5 @@ def test_the_first_object_tasks_stay_with_a_warning_and_any_other_is_pruned(geoe
 
 def test_a_thumbnail_loses_what_is_finer_than_32_pixels():
     stripes = np.tile(np.uint8([0, 200]), (SIDE, SIDE // 2))[..., None].repeat(3, 2)
-    layout = glimpses(sets("one", 1)[:1], lambda _: [stripes]).popitem()[1].layout
-    assert (partly([Picture(stripes)], layout, "thumbnail")[0] == 100).all()
+    arrangement = glimpses(sets("one", 1)[:1], lambda _: [stripes]).popitem()[1].arrangement
+    assert (partly([ShownImage(stripes)], arrangement, "thumbnail")[0] == 100).all()

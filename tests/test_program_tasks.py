@@ -19,7 +19,7 @@ from geoexam.builders import TASKS
 from geoexam.geo.chips import load_cutout
 from geoexam.programs.evidence import ground_of
 from geoexam.qc.audit.glimpses import glimpses_of
-from geoexam.qc.audit.partial_images import layouts_in, partly, read_picture
+from geoexam.qc.audit.partial_images import arrangements_in, partly, read_picture
 from geoexam.release.glimpsing import glimpses_from
 from geoexam.review.settling import settle
 from geoexam.review.verdicts.entries import Withdrawal
@@ -333,9 +333,11 @@ def test_the_blind_audits_gate_reads_from_the_evidence_what_the_audit_reads_from
     some = {one.task: one.model_copy(update={"level": "hard"}) for one in opened.questions if one.level == "easy"}
     early = glimpses_from(list(some.values()), opened.path)
     late = glimpses_of(replace(benchmark, items=tuple(one for one in benchmark.items if one.id in early)))
-    assert any(one.layout.places for one in late.values()) and any(one.layout.shows_dates for one in late.values())
+    assert any(one.arrangement.places for one in late.values()) and any(
+        one.arrangement.shows_dates for one in late.values()
+    )
     for id, look in late.items():
-        assert look.layout == early[id].layout and look.seen.keys() == early[id].seen.keys()
+        assert look.arrangement == early[id].arrangement and look.seen.keys() == early[id].seen.keys()
         for name, seen in look.seen.items():
             colours = slice(None) if name.startswith("marks") else slice(0, 3)
             assert np.allclose(seen.whole[colours], early[id].seen[name].whole[colours], atol=0.04)
@@ -344,10 +346,10 @@ def test_the_blind_audits_gate_reads_from_the_evidence_what_the_audit_reads_from
 @pytest.mark.parametrize("part", ["marks", "thumbnail", "first-date", "last-date"])
 def test_a_partial_image_keeps_the_marks_and_withholds_the_rest(release, part):
     benchmark = read_benchmark(release)
-    layouts = layouts_in(benchmark)
+    arrangements = arrangements_in(benchmark)
     item = next(one for one in benchmark.items if (one.task, one.level) == ("change_location", "easy"))
     pictures = [read_picture((release / name).read_bytes()) for name in item.images]
-    images = partly(pictures, layouts[item.id], part)
+    images = partly(pictures, arrangements[item.id], part)
     for at, (picture, image) in enumerate(zip(pictures, images, strict=True)):
         marks = sum(ink > 0 for ink in picture.inks() if ink is not None) > 0
         assert marks.any() and (image[marks] == picture.rgb[marks]).all()

@@ -13,7 +13,7 @@ from geoexam.facts import Facts
 from geoexam.geo.display import stretched
 from geoexam.programs.stage import oriented
 from geoexam.qc.audit.glimpses import DATE_PX, Glimpse, glimpse
-from geoexam.qc.audit.partial_images import Pane, Picture, layout_of
+from geoexam.qc.audit.partial_images import Pane, ShownImage, arrangement_of
 from geoexam.records import Question
 
 
@@ -36,14 +36,14 @@ def _marks_may_differ(siblings: SiblingSet) -> bool:
 
 
 def _glimpse(question: Question, is_marked: bool, locate: Callable[[str], Path]) -> Glimpse:
-    layout = layout_of(question.provenance.evidence, question.provenance.chips)
-    needs_ground = layout.shows_dates or question.level == "hard"
+    arrangement = arrangement_of(question.provenance.evidence, question.provenance.chips)
+    needs_ground = arrangement.shows_dates or question.level == "hard"
     if not (is_marked or needs_ground):
-        return glimpse(layout, None, ())
+        return glimpse(arrangement, None, ())
     facts = open_facts(question, locate)
-    marked = Picture(render(facts, facts.evidence.views[0])) if is_marked else None
-    ends = dict.fromkeys((layout.panes[0], layout.panes[-1]) if needs_ground else ())
-    return glimpse(layout, marked, [_ground(facts, pane) for pane in ends])
+    marked = ShownImage(render(facts, facts.evidence.views[0])) if is_marked else None
+    ends = dict.fromkeys((arrangement.panes[0], arrangement.panes[-1]) if needs_ground else ())
+    return glimpse(arrangement, marked, [_ground(facts, pane) for pane in ends])
 
 
 def _ground(facts: Facts, pane: Pane) -> np.ndarray:

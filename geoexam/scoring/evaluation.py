@@ -13,7 +13,7 @@ from geoexam.answers.replies import chosen
 from geoexam.errors import InputError
 from geoexam.io import progress
 from geoexam.models import Estimate, Model, Outage, Reply, Request, Stopped
-from geoexam.qc.audit.partial_images import Part, layout_for, layouts_in, partial_pngs
+from geoexam.qc.audit.partial_images import Part, arrangement_for, arrangements_in, partial_pngs
 from geoexam.records import Record
 from geoexam.store import to_json, write_atomic
 
@@ -116,20 +116,20 @@ def _rotated(item: Item, sitting: Sitting) -> Item:
 
 
 def with_several_dates(benchmark: Benchmark, items: Sequence[Item]) -> list[Item]:
-    layouts = layouts_in(benchmark)
-    if found := [item for item in items if layout_for(item, layouts, benchmark.sizes_of(item)).shows_dates]:
+    arrangements = arrangements_in(benchmark)
+    if found := [item for item in items if arrangement_for(item, arrangements, benchmark.sizes_of(item)).shows_dates]:
         return found
     raise InputError("None of these questions shows several dates. Choose others, or leave out --only.")
 
 
 def _requests(benchmark: Benchmark, items: Sequence[Item], sitting: Sitting) -> Iterator[Request]:
-    layouts = layouts_in(benchmark) if sitting.only else {}
+    arrangements = arrangements_in(benchmark) if sitting.only else {}
     for item in items:
         shown = _rotated(item, sitting)
         if not sitting.images:
             yield Request((blind_prompt_of(shown),), attempt=sitting.attempt)
         elif sitting.only:
-            images = partial_pngs(item, images_of(benchmark, item), layouts, sitting.only)
+            images = partial_pngs(item, images_of(benchmark, item), arrangements, sitting.only)
             prompt = f"{PARTS[sitting.only]}. Give your best guess.\n{prompt_of(shown)}"
             yield Request((*images, prompt), attempt=sitting.attempt)
         else:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from geoexam.qc.audit.glimpses import glimpse
-from geoexam.qc.audit.partial_images import Layout, Pane, Picture
+from geoexam.qc.audit.partial_images import Arrangement, Pane, ShownImage
 from tests.support.exams import perfect_sets
 
 SIDE = 64
@@ -53,8 +53,10 @@ def glimpses(items, draw, family=lambda item: "", places=None):
     found = {}
     for item in items:
         images = draw(item)
-        layout = Layout(tuple(map(Pane, range(len(images)))), len(images) > 1, family(item), family(item), places or {})
-        found[item.id] = glimpse(layout, Picture(images[0]), images)
+        arrangement = Arrangement(
+            tuple(map(Pane, range(len(images)))), len(images) > 1, family(item), family(item), places or {}
+        )
+        found[item.id] = glimpse(arrangement, ShownImage(images[0]), images)
     return found
 
 

@@ -5,3 +5,5 @@ from geoexam.qc.audit.gate import Pruning, audit_and_prune
 from geoexam.qc.audit.results import Audit
 
 __all__ = ["Audit", "Pruning", "audit", "audit_and_prune", "audit_benchmark"]
+
+screen, Verdict = audit_and_prune, Pruning  # Their names in 0.1.0.

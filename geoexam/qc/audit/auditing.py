@@ -86,7 +86,7 @@ class Auditor:
             task=first.task,
             format=first.format,
             level=first.level,
-            family=paper.glimpses[0].layout.family,
+            family=paper.glimpses[0].arrangement.family,
             questions=count,
             chance=round(float(chance), 4),
             score=round(float(score), 4),

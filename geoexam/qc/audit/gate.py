@@ -110,7 +110,7 @@ def _not_hard(items: Sequence[Item], audit: Audit, glimpses: Mapping[str, Glimps
         item.unit: "solved_by_thumbnail"
         for item in items
         if item.level == "hard" and item.id in glimpses
-        if (item.task, item.format, glimpses[item.id].layout.family) in solved
+        if (item.task, item.format, glimpses[item.id].arrangement.family) in solved
     }
 
 

@@ -9,7 +9,14 @@ import cv2
 import numpy as np
 
 from geoexam.answers.items import Benchmark, Item
-from geoexam.qc.audit.partial_images import Layout, Picture, layout_for, layouts_in, read_picture, thumbnail
+from geoexam.qc.audit.partial_images import (
+    Arrangement,
+    ShownImage,
+    arrangement_for,
+    arrangements_in,
+    read_picture,
+    thumbnail,
+)
 
 OF_MARKS = ("marks_place", "marks_size", "marks_shape")
 OF_A_DATE = ("first_date", "last_date")
@@ -28,23 +35,23 @@ class Seen:
 
 @dataclass(frozen=True, eq=False)
 class Glimpse:
-    layout: Layout
+    arrangement: Arrangement
     seen: dict[str, Seen]
     """By solver."""
 
 
-def glimpse(layout: Layout, marked: Picture | None, panes: Sequence[np.ndarray]) -> Glimpse:
+def glimpse(arrangement: Arrangement, marked: ShownImage | None, panes: Sequence[np.ndarray]) -> Glimpse:
     """Of the marks on one picture, and of the first and last of `panes`. Either may be left out."""
     inks = marked.inks() if marked else [None] * 3
     seen = {name: Seen(row, np.zeros((0, 0))) for name, row in zip(OF_MARKS, _of_marks(inks), strict=True)}
     ends = [cv2.resize(pane, (DATE_PX,) * 2, interpolation=cv2.INTER_AREA) for pane in (*panes[:1], *panes[1:][-1:])]
     if ends:
-        small = [_of_ground(thumbnail(pane), layout) for pane in ends]
+        small = [_of_ground(thumbnail(pane), arrangement) for pane in ends]
         first, last = small[0], small[-1]
         seen[THUMBNAIL] = Seen(np.hstack([first.whole, last.whole]), np.hstack([first.places, last.places]))
-    if ends and layout.shows_dates:
-        seen |= {name: _of_ground(pane, layout) for name, pane in zip(OF_A_DATE, ends, strict=True)}
-    return Glimpse(layout, seen)
+    if ends and arrangement.shows_dates:
+        seen |= {name: _of_ground(pane, arrangement) for name, pane in zip(OF_A_DATE, ends, strict=True)}
+    return Glimpse(arrangement, seen)
 
 
 def _of_marks(inks: Sequence[np.ndarray | None]) -> list[np.ndarray]:
@@ -69,14 +76,14 @@ def _of_marks(inks: Sequence[np.ndarray | None]) -> list[np.ndarray]:
     return [rows.ravel().astype(np.float32) for rows in (places, sizes, shapes)]
 
 
-def _of_ground(rgb: np.ndarray, layout: Layout) -> Seen:
+def _of_ground(rgb: np.ndarray, arrangement: Arrangement) -> Seen:
     """Colour and texture: of the whole, of each quarter against it, and under each mark."""
     red, green, blue = cv2.split(rgb.astype(np.float32) / 255)
     grey = (red + green + blue) / 3
     hues = [(one - other) / (one + other + 0.1) for one, other in ((red, green), (green, blue))]
     spread = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)
     planes = cv2.merge([red, green, blue, *hues, spread, np.abs(cv2.Laplacian(grey, cv2.CV_32F))])
-    boxes = np.array([*_QUARTERS, *layout.places.values()]) * len(rgb)
+    boxes = np.array([*_QUARTERS, *arrangement.places.values()]) * len(rgb)
     left, top = np.clip(np.rint(boxes[:, :2]), 0, len(rgb) - 1).astype(int).T
     right, bottom = np.clip(np.rint(boxes[:, 2:]), np.transpose([left, top]) + 1, len(rgb)).astype(int).T
     sums = cv2.integral(planes, sdepth=cv2.CV_64F)
@@ -90,14 +97,16 @@ def _of_ground(rgb: np.ndarray, layout: Layout) -> Seen:
 
 def glimpses_of(benchmark: Benchmark) -> dict[str, Glimpse]:
     """By id, of the questions whose images can all be read."""
-    layouts = layouts_in(benchmark)
+    arrangements = arrangements_in(benchmark)
 
     def of(item: Item, contents: Sequence[bytes]) -> tuple[str, Glimpse | None]:
         pictures = [picture for picture in map(read_picture, contents) if picture]
         if not pictures or len(pictures) < max(len(contents), len(item.images)):
             return item.id, None
-        layout = layout_for(item, layouts, [picture.rgb.shape for picture in pictures])
-        return item.id, glimpse(layout, pictures[0], [pane.cut(pictures[pane.image].rgb) for pane in layout.panes])
+        arrangement = arrangement_for(item, arrangements, [picture.rgb.shape for picture in pictures])
+        return item.id, glimpse(
+            arrangement, pictures[0], [pane.cut(pictures[pane.image].rgb) for pane in arrangement.panes]
+        )
 
     found: dict[str, Glimpse | None] = {}
     waiting: Iterable[tuple[Item, list[bytes]]] = benchmark.image_contents()

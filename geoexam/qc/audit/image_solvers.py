@@ -35,7 +35,7 @@ class SeenPaper(Paper):
 
     @property
     def cells(self) -> int:
-        return max(self.keys.size, len(self.items) * max(len(one.layout.places) for one in self.glimpses))
+        return max(self.keys.size, len(self.items) * max(len(one.arrangement.places) for one in self.glimpses))
 
     @cached_property
     def chance(self) -> np.ndarray:
@@ -65,7 +65,9 @@ def seen_papers(paper: Paper, glimpses: Mapping[str, Glimpse]) -> tuple[dict[str
 
     alike = {row for rows in paper.members if len(set(map(marks, rows))) == 1 for row in rows if paper.is_perfect[row]}
     differing = [row for row in usable if row not in alike]
-    kinds = rows_by((item.level, look and look.layout.family) for item, look in zip(paper.items, looks, strict=True))
+    kinds = rows_by(
+        (item.level, look and look.arrangement.family) for item, look in zip(paper.items, looks, strict=True)
+    )
     found = {
         "marks": part(differing, *OF_MARKS) if any(any(marks(row)) for row in differing) else [],
         "date": part(usable, *OF_A_DATE),
@@ -83,7 +85,7 @@ def _can_guess(item: Item, look: Glimpse) -> bool:
         return item.family != "words"
     assert item.rule
     names = set(item.rule.names) if item.rule.kind in ("name", "names") else set()
-    return item.rule.kind in ("count", "number") or bool(names and names <= look.layout.places.keys())
+    return item.rule.kind in ("count", "number") or bool(names and names <= look.arrangement.places.keys())
 
 
 def solvers_on(paper: SeenPaper, teachers: np.ndarray | None = None) -> dict[str, Solver]:
@@ -116,7 +118,7 @@ def _chooser(paper: SeenPaper, seen: Sequence[Seen], teachers: np.ndarray) -> So
 
 
 def _under_marks(look: Glimpse, seen: Seen) -> dict[str, np.ndarray]:
-    return dict(zip(look.layout.places, seen.places, strict=False))
+    return dict(zip(look.arrangement.places, seen.places, strict=False))
 
 
 def _boxes(paper: SeenPaper, seen: Sequence[Seen], teachers: np.ndarray) -> Solver:
@@ -175,7 +177,7 @@ def _names(paper: SeenPaper, seen: Sequence[Seen], teachers: np.ndarray, rows: n
 
 def _lessons(paper: SeenPaper, cells: Sequence[tuple[int, Hashable, np.ndarray]], width: int) -> Iterator[Lesson]:
     """Cells of one side learn together if their questions ask the same thing, or else have the same stem."""
-    asks = [one.layout.asks for one in paper.glimpses]
+    asks = [one.arrangement.asks for one in paper.glimpses]
     groups: dict[Hashable, list[int]] = defaultdict(list)
     for number, (cell, side, _) in enumerate(cells):
         groups[asks[cell // width], side].append(number)

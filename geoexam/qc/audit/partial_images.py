@@ -30,7 +30,7 @@ _AROUND_A_DOT = 1 / 80
 
 
 @dataclass(frozen=True)
-class Picture:
+class ShownImage:
     rgb: np.ndarray
     is_lossy: bool = False
 
@@ -51,12 +51,14 @@ def _without_specks(mask: np.ndarray) -> np.ndarray | None:
     return mask if inked.any() else None
 
 
-def read_picture(content: bytes) -> Picture | None:
+def read_picture(content: bytes) -> ShownImage | None:
     try:
         with Image.open(io.BytesIO(content)) as image:
             if max(image.size) > limits.IMAGE_SIDE.most:
                 return None
-            return Picture(np.asarray(ImageOps.exif_transpose(image).convert("RGB")), image.format in ("JPEG", "WEBP"))
+            return ShownImage(
+                np.asarray(ImageOps.exif_transpose(image).convert("RGB")), image.format in ("JPEG", "WEBP")
+            )
     except (OSError, ValueError, Image.DecompressionBombError):
         return None
 
@@ -80,7 +82,7 @@ class Pane:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Arrangement:
     """What a question's stem and marks say of its images. None of it depends on the key."""
 
     panes: tuple[Pane, ...]
@@ -93,7 +95,7 @@ class Layout:
     """The ground under each named mark, from 0 to 1 of a pane."""
 
 
-def layout_of(evidence: Evidence, chips: Sequence[Chip]) -> Layout:
+def arrangement_of(evidence: Evidence, chips: Sequence[Chip]) -> Arrangement:
     views = [view for view in evidence.views if not view.crop]
     shows_dates = len({chips[panel.chip].datetime for view in views for panel in view.panels}) > 1
     panes: list[Pane] = []
@@ -107,7 +109,7 @@ def layout_of(evidence: Evidence, chips: Sequence[Chip]) -> Layout:
     marks = marks_in(steps)[-1:] if steps else []
     places = {name: box for own in marks for name, box in _places(own, chips[0].side_px)}
     asks = " ".join([evidence.variant, *sorted(named)])
-    return Layout(tuple(panes), shows_dates, evidence.variant, asks, places)
+    return Arrangement(tuple(panes), shows_dates, evidence.variant, asks, places)
 
 
 def _places(marks: Marks, side_px: int) -> Iterator[tuple[str, Box]]:
@@ -118,51 +120,53 @@ def _places(marks: Marks, side_px: int) -> Iterator[tuple[str, Box]]:
         yield name, (left - reach, top - reach, right + reach, bottom + reach)
 
 
-def guessed_layout(sizes: Sequence[Sequence[int]]) -> Layout:
+def guessed_arrangement(sizes: Sequence[Sequence[int]]) -> Arrangement:
     """Without evidence, several images of one size are taken for dates."""
     shows_dates = len(sizes) > 1 and len(set(map(tuple, sizes))) == 1
-    return Layout(tuple(map(Pane, range(len(sizes)))), shows_dates)
+    return Arrangement(tuple(map(Pane, range(len(sizes)))), shows_dates)
 
 
-def layouts_in(benchmark: Benchmark) -> dict[str, Layout]:
+def arrangements_in(benchmark: Benchmark) -> dict[str, Arrangement]:
     """By id, of those questions of a release whose evidence can be read."""
     path = benchmark.file("questions.json") if benchmark.form == "release" else None
-    found = {plain_id(row.get("id")): _layout_in(row) for row in (parse_json(read_text(path), path) if path else ())}
-    return {id: layout for id, layout in found.items() if layout}
+    found = {
+        plain_id(row.get("id")): _arrangement_in(row) for row in (parse_json(read_text(path), path) if path else ())
+    }
+    return {id: arrangement for id, arrangement in found.items() if arrangement}
 
 
-def _layout_in(row: Mapping[str, Any]) -> Layout | None:
+def _arrangement_in(row: Mapping[str, Any]) -> Arrangement | None:
     try:
         evidence, chips = row["provenance"]["evidence"], row["provenance"]["chips"]
         needed = {name: evidence[name] for name in ("variant", "views", "program") if name in evidence}
-        layout = layout_of(Evidence.model_validate(needed), [Chip.model_validate(chip) for chip in chips])
-        return layout if layout.panes[-1].image < len(row["images"]) else None
+        arrangement = arrangement_of(Evidence.model_validate(needed), [Chip.model_validate(chip) for chip in chips])
+        return arrangement if arrangement.panes[-1].image < len(row["images"]) else None
     except (LookupError, TypeError, ValueError, ArithmeticError):
         return None
 
 
-def layout_for(item: Item, layouts: Mapping[str, Layout], sizes: Sequence[Sequence[int]]) -> Layout:
-    return layouts.get(item.id) or guessed_layout(sizes)
+def arrangement_for(item: Item, arrangements: Mapping[str, Arrangement], sizes: Sequence[Sequence[int]]) -> Arrangement:
+    return arrangements.get(item.id) or guessed_arrangement(sizes)
 
 
 def thumbnail(rgb: np.ndarray) -> np.ndarray:
     return cv2.resize(rgb, (THUMBNAIL_PX, THUMBNAIL_PX), interpolation=cv2.INTER_AREA)
 
 
-def partial_pngs(item: Item, paths: Sequence[Path], layouts: Mapping[str, Layout], part: Part) -> list[bytes]:
+def partial_pngs(item: Item, paths: Sequence[Path], arrangements: Mapping[str, Arrangement], part: Part) -> list[bytes]:
     pictures = [picture for path in paths if (picture := read_picture(path.read_bytes()))]
     if len(pictures) < len(paths):
         raise InputError(f"An image of {item.id} is damaged or too large: {', '.join(item.images)}. Restore it.")
-    images = partly(pictures, layout_for(item, layouts, [picture.rgb.shape for picture in pictures]), part)
+    images = partly(pictures, arrangement_for(item, arrangements, [picture.rgb.shape for picture in pictures]), part)
     return [cv2.imencode(".png", image[..., ::-1])[1].tobytes() for image in images]
 
 
-def partly(pictures: Sequence[Picture], layout: Layout, part: Part) -> list[np.ndarray]:
+def partly(pictures: Sequence[ShownImage], arrangement: Arrangement, part: Part) -> list[np.ndarray]:
     """Images of the same sizes with the same marks, so that the stem still fits them."""
     images = [picture.rgb.copy() for picture in pictures]
-    panes = [pane.cut(images[pane.image]) for pane in layout.panes]
+    panes = [pane.cut(images[pane.image]) for pane in arrangement.panes]
     if part == "thumbnail":
-        for pane in (*panes, *images[layout.panes[-1].image + 1 :]):
+        for pane in (*panes, *images[arrangement.panes[-1].image + 1 :]):
             pane[:] = cv2.resize(thumbnail(pane), pane.shape[1::-1], interpolation=cv2.INTER_LINEAR)
     else:
         for pane in images if part == "marks" else panes[1:] if part == "first-date" else panes[:-1]:
