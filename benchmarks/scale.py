@@ -2,7 +2,7 @@
 
     python benchmarks/scale.py [--times 1 10] [--cities 50] [--without-programs] [--folder DIR]
 
-It needs ../shared/samples, Chromium for the report, and 25 GB of disk, or 70 GB for ten times. The pixels are real, but
+It needs ../shared/samples and 25 GB of disk, or 70 GB for ten times. The pixels are real, but
 are not of these cities: see placed_samples.py. The server shares the cores. Placing the samples is not timed.
 """
 
@@ -84,34 +84,10 @@ def run(prepared: Path, home: Path, times: int, wanted: int, tasks: list[str]) -
     print(f"{'both':12}{built.seconds + released.seconds:7.1f} s", flush=True)
     print(f"{'build again':12}{measure(build)}")
     print(f"{'disk':12}cache {gigabytes(home / 'data' / 'cache'):.1f} GB, release {gigabytes(release.folder):.1f} GB")
-    print(f"{'report':12}{use_report(release.folder / 'report.html')}", flush=True)
 
 
 def gigabytes(folder: Path) -> float:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e9
-
-
-def use_report(page_file: Path) -> str:
-    from playwright.sync_api import sync_playwright
-
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser,
-    ):
-        page = browser.new_page()
-        page.set_default_timeout(120_000)
-        steps = {
-            "open": lambda: page.goto(page_file.as_uri()),
-            "filter": lambda: page.select_option("#task", "object_counting"),
-            "search": lambda: page.fill("#find", "how many"),
-        }
-        taken = []
-        for name, step in steps.items():
-            started = time.perf_counter()
-            step()
-            page.wait_for_function("document.images.length && [...document.images].every(one => one.naturalWidth)")
-            taken.append(f"{name} {time.perf_counter() - started:.2f} s")
-    return f"{page_file.stat().st_size / 1e6:.0f} MB; {', '.join(taken)}"
 
 
 def peer(served: Path, release: Path) -> float:
