@@ -154,7 +154,7 @@ def _coded(workings: Workings) -> list[tuple[Tint, int]]:
     ]
     codes = {tint.name: code for tint, code in coded}
     for name in sorted((one.name for one in workings.tints), key=lambda name: name not in _USUAL):
-        liked = (_USUAL.get(name, _ORANGE), _ORANGE, _VIOLET, _PALE, _RED, _GREEN, _WATER)
+        liked = (_USUAL.get(name, _VIOLET), _VIOLET, _ORANGE, _PALE, _RED, _GREEN, _WATER)
         codes.setdefault(name, next((code for code in liked if code not in codes.values()), _ORANGE))
     coded += [(tint, codes[tint.name]) for tint in workings.tints]
     return [(tint, code) for tint, code in coded if (tint.sure if tint.possible is None else tint.possible).any()]

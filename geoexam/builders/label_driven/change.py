@@ -126,7 +126,7 @@ def change_detection(facts: Facts) -> Truth:
             raise Drop("pixels_disagree_with_label")
         return Truth(label)
     mask = changes[label]
-    facts.tint(label.lower(), mask)
+    facts.tint(label.lower(), mask, chip=1)
     if np.median(moved[mask]) < max(30, 2 * np.median(moved[~mask]) if not mask.all() else 0):
         raise Drop("pixels_disagree_with_label")
     for cutout, masks in zip(facts.cutouts, (before, after), strict=True):

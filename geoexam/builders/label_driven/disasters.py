@@ -109,7 +109,7 @@ def disaster_discrimination(facts: Facts) -> Truth:
     facts.note(f"Listed here between the two dates: {listed or 'no disaster'}.")
     for kind, pixels in signs.items():
         facts.note(f"{pixels.mean():.1%} of the view changed as {_NAMES[kind].lower()} would change it.")
-        facts.tint(f"signs of {_NAMES[kind].lower()}", pixels)
+        facts.tint(f"signs of {_NAMES[kind].lower()}", pixels, chip=1)
     kinds = {event.label_class for event in events if _struck(facts, event, signs)}
     noticed = {kind for kind, pixels in signs.items() if pixels.mean() > _QUIET}
     if len(kinds) == 1:

@@ -77,11 +77,15 @@ class Changes:
         return Truth(main, near=(told | doubted | also_true) - {main})
 
     def show(self, facts: Facts) -> None:
+        shown = 0
         for kind, change in sorted(self._changes.items(), key=lambda one: -_share(one[1].sure)):
             possible = change.sure | change.possible | change.fringe
-            facts.note(f"{kind}: surely {_share(change.sure):.1%} of the view, possibly {_share(possible):.1%}.")
-            if possible.any():
-                facts.tint(kind.lower(), change.sure, possible)
+            if _share(possible) >= _QUIET_FRINGE:
+                facts.note(f"{kind}: surely {_share(change.sure):.1%} of the view, possibly {_share(possible):.1%}.")
+                facts.tint(kind.lower(), change.sure, possible, chip=1)
+                shown += 1
+        if shown < len(self._changes):
+            facts.note(f"Each {'other ' * bool(shown)}kind of change: under {_QUIET_FRINGE:.1%} of the view.")
 
 
 def _share(mask: np.ndarray) -> float:
