@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import tracemalloc
 from dataclasses import replace
@@ -236,3 +237,18 @@ def test_the_page_plots_each_task_and_keeps_text_as_text(geoexam, browser, tmp_p
     assert (page.locator("img").count(), page.locator("figure svg").count()) == (0, 2)
     dot, band = (page.locator(f"#tasks tr.flagged {shape}").bounding_box() for shape in ("circle", ".luck"))
     assert dot["x"] > band["x"] + band["width"]
+    assert f"beat chance by more than luck in {name}" in page.inner_text(".verdict")
+    assert not page.locator("#too-small").count()
+
+
+@pytest.mark.heavy
+def test_the_page_warns_of_small_tasks_and_names_the_solvers_not_tried(geoexam, page, tmp_path):
+    items = [*fair(40), *(replace(item, key=("A",)) for item in fair(2, seed=1, task="tiny"))]
+    result = geoexam("audit", write_release(tmp_path / "r", items), "--out", tmp_path, "--json", expect=1).json
+    page.goto(f"file://{result['page']}")
+    assert re.match("No solver .* beat chance by more than luck", page.inner_text(".verdict"))
+    assert "1 of the 2 rows" in page.inner_text("#too-small")
+    assert page.locator("#tasks tr:has(.small) a").all_inner_texts() == ["tiny"]
+    untried = page.inner_text("#not-tried")
+    assert "language model" in untried and "first date" in untried and "position" not in untried
+    assert "No: no model was named" in page.inner_text("#solvers tr:has-text('language model')")

@@ -47,7 +47,8 @@ class Pruning(Record):
             return f"Solvers that see only {' or '.join(parts)} beat chance in {', '.join(self.leaking)}{pruned}."
         tried = counted(self.after.questions - sum(self.after.unsolved.values()), "question")
         level = f"at {self.after.level:.0%} for those that see text, and for the rest"
-        return f"No solver that sees only text, marks or one date beat chance on {tried}, {level}{pruned}."
+        solver = "solver that sees only text, marks or one date"
+        return f"No {solver} beat chance by more than luck on {tried}, {level}{pruned}."
 
 
 def audit_and_prune(

@@ -6,6 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from geoexam.errors import InputError
+from geoexam.qc.audit.glimpses import OF_A_DATE, OF_MARKS
 from geoexam.qc.audit.results import Audit
 from geoexam.store import write_atomic
 
@@ -74,22 +75,30 @@ def write_page(result: Audit, name: str, target: Path) -> None:
     write_atomic(target, audit_page(result, name))
 
 
-def audit_page(result: Audit, name: str, report: str | None = None) -> bytes:
-    """`report` is the address of the report that it belongs to."""
+def audit_page(result: Audit, name: str, report: str | None = None, warning: str | None = None) -> bytes:
+    """`report` is the address of the report that it belongs to, and `warning` is that of the release's gate."""
     faults = defaultdict(list)
     for fault in result.lint:
         faults[fault.kind].append(fault)
-    used = {solver for task in result.tasks for solver in task.solvers}
     environment = Environment(loader=FileSystemLoader(_TEMPLATES), autoescape=True, undefined=StrictUndefined)
-    environment.filters["percent"] = "{:.0%}".format
+    environment.filters |= {"percent": "{:.0%}".format, "words": lambda name: name.replace("_", " ")}
     page = environment.get_template("audit.html").render(
         audit=result,
         name=name,
         mark=_MARK,
         report=report,
+        warning=warning,
         tasks=sorted(result.tasks, key=lambda task: (not task.flagged, task.task)),
         faults=faults,
         faults_shown=_FAULTS_SHOWN,
-        solvers={solver: text for solver, text in SOLVERS.items() if solver in used},
+        small=sum(task.too_small for task in result.tasks),
+        solvers=SOLVERS,
+        untried={solver: _why_not(solver, result) for solver in SOLVERS if solver not in result.tried},
     )
     return page.encode(errors="replace")
+
+
+def _why_not(solver: str, result: Audit) -> str:
+    kind = "marks" if solver in OF_MARKS else "date" if solver in OF_A_DATE else solver
+    reasons = sorted({task.not_tried[kind] for task in result.tasks if kind in task.not_tried})
+    return ", or ".join(reasons) or "these questions give it nothing to go on"

@@ -24,6 +24,7 @@ class BlindAudit(EditionedFilter):
     edition = 3
     objection = "are faulty or may be answerable without their images, or from a part of them"
     _verdict: Pruning
+    _warning: str | None = None
     _glimpses: dict[str, Glimpse] | None = None
 
     def objects_to(self, questions: Sequence[Question]) -> tuple[Mapping[str, str], Collection[str]]:
@@ -76,11 +77,13 @@ class BlindAudit(EditionedFilter):
             checked=(f"Solvers that see no image, or a part of it: {', '.join(solvers)}.",) if solvers else (),
             not_checked=("What a language model can answer from its knowledge of the world.", *unsolved),
         )
-        return self.with_edition(gate, released)
+        gates = self.with_edition(gate, released)
+        self._warning = gates[self.gate].warning
+        return gates
 
     def files(self) -> Mapping[str, bytes]:
         name = f"{self.cut.workspace.settings.benchmark.name} {self.cut.version}"
-        return {AUDIT_PAGE: audit_page(self._verdict.after, name, f"../{REPORT}")}
+        return {AUDIT_PAGE: audit_page(self._verdict.after, name, f"../{REPORT}", self._warning)}
 
 
 def is_of_a_first_object_task(question: Question) -> bool:

@@ -31,7 +31,7 @@ def entry_of(question: Question, facts: Facts, truth: Truth | Explanation | None
         trace.append(("Program", f"{evidence.program.family}: {_in_steps(evidence.program.steps)}"))
     outlines = (one.outlines if one else {} for one in explanation.overlays)
     days = [(chip.datetime or "")[:10] for chip in question.provenance.chips]
-    detail = {
+    detail: dict[str, Any] = {
         "steps": explanation.steps,
         "legend": explanation.legend,
         "tints": _tint_names(question, explanation),
