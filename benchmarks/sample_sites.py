@@ -10,6 +10,7 @@ from rasterio.warp import transform_bounds
 import geoexam
 
 SAMPLES = Path(__file__).parents[2] / "shared" / "samples"
+BUNDLED = Path(__file__).parents[1] / "data" / "sample"
 BGRN = ("blue", "green", "red", "nir")
 SENTINEL_2 = {"sensor": "sentinel-2", "scale": 1e-4}
 LEVEL_1 = {"sensor": "landsat-8", "scale": 2e-5, "offset": -0.1}
@@ -27,13 +28,64 @@ SITES: dict[str, tuple[str, dict]] = {
     "dakota": ("dakota-lakes-naip/*.tif", {"bands": ("red", "green", "blue", "nir"), "sensor": "naip"}),
 }
 
+RGB = ("red", "green", "blue")
+_DRONES = ("kampala", "catanduanes", "zanzibar")
+OBJECT_SITES = ("banepa", "banepa-fine", *_DRONES, "atlanta", "las-vegas", "palu", "claremont", "long_beach")
 
-def add_site(workspace: geoexam.Workspace, name: str, pattern: str, options: dict) -> None:
-    paths, boxes = sorted(SAMPLES.glob(pattern)), []
+
+def add_object_site(workspace: geoexam.Workspace, name: str) -> None:
+    """With its labels. Those of the drone sites are taken as complete, which nobody has checked."""
+
+    def label(path: Path, label_class: str, **options: object) -> None:
+        geoexam.add_labels(workspace, name, path, geoexam.LabelOptions(label_class=label_class, **options))
+
+    if name == "banepa":
+        add_site(workspace, name, "banepa/tiles/*.tif", {"bands": RGB}, BUNDLED)
+        label(
+            BUNDLED / "banepa/buildings.geojson.zip",
+            "building",
+            complete=True,
+            area=BUNDLED / "banepa/complete.geojson",
+        )
+    elif name in _DRONES:
+        add_site(workspace, name, f"licence-unclear/{name}-drone/rgb_*.tif", {"bands": RGB})
+        label(SAMPLES / f"licence-unclear/{name}-drone/osm_buildings.geojson", "building", complete=True)
+    elif name == "atlanta":
+        add_site(workspace, name, "atlanta-spacenet/pan.tif", {"bands": ("pan",)})
+        label(SAMPLES / "atlanta-spacenet/buildings.geojson", "building", complete=True)
+    elif name == "las-vegas":
+        add_site(workspace, name, "las-vegas-spacenet/suburb_pan.tif", {"bands": ("pan",)})
+        label(SAMPLES / "las-vegas-spacenet/suburb_roads.geojson", "road", complete=True)
+    elif name == "banepa-fine":
+        add_site(workspace, name, "banepa-drone/mosaic.vrt", {"bands": RGB})
+        label(SAMPLES / "banepa-drone/osm_buildings.geojson", "building")
+    elif name == "palu":
+        add_site(workspace, name, "licence-unclear/palu-openearthmap/rgb.tif", {"bands": RGB})
+        mask = SAMPLES / "licence-unclear/palu-openearthmap/landcover.tif"
+        label(mask, "land_cover", legend="2=grassland,3=built_up,4=built_up,5=forest,6=water,8=built_up")
+        label(mask, "building", legend="8=building", complete=True)
+    else:
+        pictures = sorted(SAMPLES.glob(f"california-naip/{name}/*.tif"))
+        _add_city(workspace, name, pictures)
+        for path in pictures:
+            year = path.stem.split("_")[-2]
+            geoexam.add_imagery(
+                workspace, name, [path], geoexam.ImageryOptions((*RGB, "nir"), date=year, sensor="naip")
+            )
+            if (trees := path.with_suffix(".geojson")).exists():
+                label(trees, "tree", complete=True, date=year)
+
+
+def _add_city(workspace: geoexam.Workspace, name: str, paths: list[Path]) -> None:
+    boxes = []
     for path in paths:
         with rasterio.open(path) as raster:
             boxes.append(shapely.box(*transform_bounds(raster.crs, "EPSG:4326", *raster.bounds)))
     geoexam.add_city(workspace, name, shapely.total_bounds(boxes).tolist())
+
+
+def add_site(workspace: geoexam.Workspace, name: str, pattern: str, options: dict, folder: Path = SAMPLES) -> None:
+    _add_city(workspace, name, paths := sorted(folder.glob(pattern)))
     geoexam.add_imagery(workspace, name, paths, geoexam.ImageryOptions(**options))
 
 

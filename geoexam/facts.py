@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import shapely
@@ -75,6 +75,8 @@ class Truth:
     explanation: tuple[str, ...] | None = None
     key: Key | None = None
     """Where the key is neither the label nor its letter: several letters, a boolean, or the texts of blanks."""
+    format: Literal["box", "mask"] | None = None
+    """Of a program that gives an `outline`, which is then in source pixels of its view as that is turned."""
 
     def clashes(self, other: "Truth") -> bool:
         """Whether the two are too close to be siblings."""
@@ -200,8 +202,9 @@ class Facts:
     @cached_property
     def boxed(self) -> dict[str, Thing]:
         """The objects with a box drawn around them, by the box's colour."""
-        by_id = {thing.id: thing for thing in self.things}
-        return {mark.colour: by_id[mark.object] for view in self.evidence.views for mark in view.marks if mark.object}
+        marks = [mark for view in self.evidence.views for mark in view.marks if mark.object]
+        by_id = {thing.id: thing for thing in self.things} if marks else {}
+        return {mark.colour: by_id[str(mark.object)] for mark in marks}
 
     @property
     def rgb(self) -> np.ndarray:

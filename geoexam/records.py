@@ -210,6 +210,10 @@ class MappedObject(Record):
     label: GeoJSON | None = None
     """Where `geometry` is a model's mask, the label that it was fitted to."""
     tags: dict[str, str] = {}
+    chip: int | None = absent()
+    """The number of the date that it is labelled on, where that is not the first."""
+    doubtful: bool | None = absent()
+    """Its source cannot vouch for it. A program takes it for a possible rival, and never asks about it."""
 
 
 if TYPE_CHECKING:
@@ -334,7 +338,7 @@ class ShortAnswer(Record):
 
     kind: Literal["count", "number", "name", "names", "order"]
     """Their keys read `7`, `340 m`, `C4`, `B2, C4` and `B, D, A, C`. Only in `order` does the order count."""
-    unit: Literal["m", "km", "ha", "km²", "%"] | None = None
+    unit: Literal["m", "km", "m²", "ha", "km²", "%"] | None = None
     tolerance: float = 0.0
     """How far a number may be from the key: in `unit`, or if `relative`, as a share of the key."""
     relative: bool = False
@@ -369,6 +373,10 @@ class Evidence(Record):
     short_answer: ShortAnswer | None = absent()
     program: Program | None = absent()
     scenario: Scenario | None = absent()
+    filter: str | None = absent()
+    """Of a count: the description that an object of the class has to fit, where not every one is counted."""
+    also_complete: dict[str, GeoJSON] | None = absent()
+    """As `complete`, for a program's other classes and dates, under names such as `tree in image 2`."""
 
     @property
     def paid_files(self) -> tuple[str, ...]:

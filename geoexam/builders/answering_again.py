@@ -12,7 +12,7 @@ from geoexam.answers.formats import format_named
 from geoexam.builders.amending import amended
 from geoexam.builders.candidates import CandidateStore
 from geoexam.builders.city import open_site, read_missing
-from geoexam.builders.generate import store_evidence
+from geoexam.builders.generate import store_evidence, store_grids
 from geoexam.builders.questions import key_of
 from geoexam.builders.recutting import IMAGERY_CHANGED, LABELS_CHANGED, Recutter, chips_of, plans_beside
 from geoexam.builders.registry import Task
@@ -105,6 +105,7 @@ class Examiner:
         if facts.evidence.program:
             for window in windows:
                 self.recutter.source(window.mosaic).store(self.workspace.store)
+            store_grids(facts, self.workspace.store)
         else:
             store_evidence(facts, self.workspace.store)
         evidence = facts.evidence if _pixels(old) == _pixels(new) else without_backdrop(facts.evidence)
@@ -161,7 +162,7 @@ def _change(old: Provenance, new: Provenance) -> str | None:
         return [(chip.pixels, chip.datetime, chip.sensor, chip.scales, chip.offsets) for chip in chips_of(one)]
 
     def labels(one: Provenance) -> list[object]:
-        return [tuple(one.evidence.objects), one.evidence.complete, one.evidence.grids]
+        return [tuple(one.evidence.objects), one.evidence.complete, one.evidence.also_complete, one.evidence.grids]
 
     parts = {
         IMAGERY_CHANGED: imagery,

@@ -54,14 +54,19 @@ class CandidateStore:
             inputs.model_dump(mode="json", exclude={"city": {"reason"}, "missing": True}),
             self.vocabulary,
             settings.rules,
-            self._build,
             None if inputs.city.split else settings.benchmark.dev_share,
         )
 
     def recipe(self, task: Task) -> Recipe:
         settings = self.workspace.settings
         wording = load_wording(self.workspace.root, task.wording, task.stems)
-        return Recipe(task, wording, self.catalogue.checks, self._build.sets_per_task, settings.benchmark.dev_share)
+        return Recipe(
+            task,
+            wording,
+            self.catalogue.checks,
+            self._build.of_task(task.name).sets_per_task,
+            settings.benchmark.dev_share,
+        )
 
     def is_assisted(self, task: Task) -> bool:
         return assists(self.workspace.settings.sam, task, self.inputs)
@@ -74,14 +79,16 @@ class CandidateStore:
         choices = self.workspace.settings.sam.model_dump(exclude={"device", "weights"})
         if self.is_assisted(task):
             return digest(self._common_key(task, "assisted"), self.weights.described, choices)
-        return self._common_key(task, "programs" if task.families else "labels")
+        return self._common_key(task, "objects" if task.about_objects else "programs" if task.families else "labels")
 
     def _common_key(self, task: Task, form: str) -> str:
         return digest(self.key_of(task, RUNNERS[form]), self.recipe(task).wording)
 
     def key_of(self, task: Task, runner: str) -> str:
         """Of what the module `runner` makes of a task in this city."""
-        return digest(self._shared, task.name, task.version, self.catalogue.code_of(task, runner))
+        return digest(
+            self._shared, self._build.of_task(task.name), task.name, task.version, self.catalogue.code_of(task, runner)
+        )
 
     def _written_keys(self, task: Task) -> list[str]:
         common = self._common_key(task, "written")

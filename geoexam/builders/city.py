@@ -9,6 +9,7 @@ from geoexam.builders.generate import generate
 from geoexam.builders.gpt_collaboration.written_tasks import write
 from geoexam.builders.kept import KeptSet, keep
 from geoexam.builders.programs.generate import generate_programs
+from geoexam.builders.programs.objects.generate import generate_objects
 from geoexam.builders.retired.seeds import seeds_of_format_1
 from geoexam.builders.site import Site
 from geoexam.geo import ground
@@ -93,9 +94,8 @@ def generate_city(workspace: Workspace, inputs: CityInputs, task_names: Sequence
         assistant = Assistant(site, batches.weights, workspace.settings.sam, workspace.store)
     for task in progress.each(f"{inputs.city.name}: tasks", missing):
         if task.format == "program":
-            batch = generate_programs(
-                site, batches.recipe(task), workspace.store, workspace.settings.build.sets_per_level
-            )
+            run = generate_objects if task.about_objects else generate_programs
+            batch = run(site, batches.recipe(task), workspace.store, workspace.settings.build.sets_per_level)
         else:
             rounds = assistant.rounds(task) if assistant and batches.is_assisted(task) else ()
             batch = generate(site, batches.recipe(task), workspace.store, rounds)

@@ -20,6 +20,7 @@ _DECIDING = (
 RUNNERS = {
     "labels": "geoexam.builders.generate",
     "programs": "geoexam.builders.programs.generate",
+    "objects": "geoexam.builders.programs.objects.generate",
     "assisted": "geoexam.builders.retired.object_tasks.assistant",
     "written": "geoexam.builders.gpt_collaboration.written_tasks",
 }

@@ -98,6 +98,10 @@ def store_evidence(facts: Facts, store: Store) -> None:
         chip = cutout.chip
         content = geotiff(cutout.stacked(), (*chip.bands, "quality"), chip.crs, chip.bounds)
         write_atomic(store.evidence(chip.pixels), content)
+    store_grids(facts, store)
+
+
+def store_grids(facts: Facts, store: Store) -> None:
     for grid, cells in zip(facts.evidence.grids, facts.grids, strict=True):
         write_atomic(store.evidence(grid.pixels), geotiff(cells.values[None], (grid.theme,), grid.crs, grid.bounds))
 

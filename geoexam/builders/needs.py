@@ -37,6 +37,12 @@ COMPLETE_OBJECTS = Need(
     "add them with `geoexam sources add-labels --complete`",
     lambda inputs: any(layer.theme == "objects" and layer.complete for layer in inputs.layers),
 )
+COMPLETE_GROUND = Need(
+    COMPLETE_OBJECTS.what,
+    COMPLETE_OBJECTS.fix,
+    lambda inputs: any(layer.theme in ("objects", "map") and layer.complete for layer in inputs.layers),
+)
+"""Roads will do, where only presence is asked."""
 NEAR_INFRARED = Need(
     "imagery with near infrared",
     _ADD_IMAGERY,

@@ -29,10 +29,10 @@ def key_of(task: Task, side_px: int, truth: Truth, options: Sequence[str], id: s
         return truth.key
     if options:
         return ascii_uppercase[options.index(truth.label)]
-    if task.format not in ("box", "mask"):
+    if (format := truth.format or task.format) not in ("box", "mask"):
         return truth.label
     assert truth.outline is not None, "a box or mask task gives the outline of its target"
-    if task.format == "mask":
+    if format == "mask":
         return f"masks/{id}.png"
     return tuple(round(edge / side_px, 4) for edge in truth.outline.bounds)
 

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
+import numpy as np
 import shapely
 from shapely.affinity import translate
 from shapely.geometry import shape
 
 from geoexam.builders.overlays import RasterOverlay
+from geoexam.builders.programs.objects.staging import ObjectStaged
 from geoexam.builders.programs.staging import StageSource
 from geoexam.builders.site import SLOW_CHANGE_DAYS, Site, label_source
 from geoexam.builders.stored_questions import require_drawable
@@ -16,7 +18,20 @@ from geoexam.facts import Drop, Facts
 from geoexam.geo import ground
 from geoexam.geo.chips import Cutout
 from geoexam.geo.grids import Cells
-from geoexam.records import Bounds, Chip, CityInputs, Evidence, Grid, LabelSource, MappedObject, Provenance
+from geoexam.programs.interpreter import things_in
+from geoexam.programs.stage import Placements
+from geoexam.records import (
+    Bounds,
+    Chip,
+    CityInputs,
+    Evidence,
+    GeoJSON,
+    Grid,
+    LabelSource,
+    MappedObject,
+    Provenance,
+    Step,
+)
 from geoexam.sources.mosaic.planning import MOSAIC_PX, MosaicPlan
 from geoexam.sources.mosaic.windows import Mosaic, Window
 
@@ -57,11 +72,14 @@ class Recutter:
         self.site = site
         self.source = cache(lambda mosaic: StageSource(site, mosaic))
         self._features = cache(site.vectors_on)
+        self.staged = cache(lambda *mosaics: ObjectStaged(site, [self.source(one) for one in mosaics]))
 
     def facts(self, provenance: Provenance) -> tuple[Facts, list[Window]]:
         """The same views and marks on today's evidence. Raises `Drop` where some of that is gone."""
         require_drawable(stored := provenance.evidence, "a kept question")
         windows, cutouts = map(list, zip(*map(self.cut, chips_of(provenance)), strict=True))
+        if stored.program and things_in(stored.program.steps):
+            return self._with_things(stored, stored.program.steps, windows, cutouts), windows
         rasters = [self._raster(stored, grid, windows[grid.chip]) for grid in stored.grids]
         sources = [source for _, _, source in rasters]
         changes: dict[str, object] = {"grids": tuple(grid for grid, _, _ in rasters)}
@@ -77,6 +95,23 @@ class Recutter:
         evidence = stored.model_copy(update=changes | {"labels": tuple(dict.fromkeys(sources))})
         later = cutouts.pop() if stored.withheld and stored.program else None
         return Facts(evidence, cutouts, self.site.rules, [cells for _, cells, _ in rasters], later), windows
+
+    def _with_things(self, stored: Evidence, steps: Step, windows: list[Window], cutouts: list[Cutout]) -> Facts:
+        staged = self.staged(*(window.mosaic for window in windows))
+        (rows, columns), window = staged.stage.slices[0], windows[0]
+        placed = (window.column - columns.start, window.row - rows.start, stored.views[0].orientation or 0, 0)
+        if stored.segmented and stored.needs_review:  # A model's own proposals rest on the pixels alone.
+            return Facts(stored, cutouts, self.site.rules)
+        labels, grids = staged.labels_under(steps, Placements(window.side, *(np.array([one]) for one in placed)))
+        if [grid.theme for grid in labels["grids"]] != [grid.theme for grid in stored.grids]:
+            raise Drop(LABELS_CHANGED)
+        by_label = {(one.chip, shape(one.label or one.geometry).wkb): one for one in stored.objects}
+        found = (_as_stored(one, by_label.get((one.chip, shape(one.geometry).wkb))) for one in labels["objects"])
+        rivals = (one for one in stored.objects if one.doubtful and not one.label)  # A model saw them in the pixels.
+        labels |= {"objects": (*found, *rivals), "segmented": stored.segmented, "needs_review": stored.needs_review}
+        if stored.segmented:  # The model vouched for no more than it had seen.
+            labels["complete"] = _in_both(labels["complete"], stored.complete)
+        return Facts(stored.model_copy(update=labels), cutouts, self.site.rules, grids)
 
     @cached_property
     def _map(self) -> list[Mosaic]:
@@ -133,9 +168,8 @@ class Recutter:
         if not {one.id for one in found} >= {thing.id for thing in old.boxed.values()}:
             raise Drop(LABELS_CHANGED)
         complete = stored.complete and objects.complete_in(window)
-        if complete and stored.complete and stored.segmented:  # The model vouched for no more than it had seen.
-            both = ground.polygons_of(shape(complete).buffer(1e-7).intersection(shape(stored.complete)))
-            complete = None if both.is_empty else ground.to_geojson(both)
+        if stored.segmented:  # The model vouched for no more than it had seen.
+            complete = _in_both(complete, stored.complete)
         return {"objects": found, "complete": complete}
 
     def _other_features(self, stored: Evidence, window: Window, sources: list[LabelSource]) -> dict[str, object]:
@@ -160,6 +194,11 @@ def _as_stored(now: MappedObject, stored: MappedObject | None) -> MappedObject:
     if stored is None:
         return now
     return stored.model_copy(update={"tags": now.tags}) if stored.label else now.model_copy(update={"id": stored.id})
+
+
+def _in_both(now: GeoJSON | None, stored: GeoJSON | None) -> GeoJSON | None:
+    both = now and stored and ground.polygons_of(shape(now).buffer(1e-7).intersection(shape(stored)))
+    return ground.to_geojson(both) if both else None
 
 
 def _day(when: str | None) -> str | None:

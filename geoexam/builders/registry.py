@@ -41,6 +41,8 @@ class Task:
     across_cities: bool
     description: str = ""
     families: tuple["Family", ...] = ()
+    about_objects: bool = False
+    """Whether its programs run on labelled objects, and not on surfaces."""
 
     @property
     def wording(self) -> str:

@@ -9,7 +9,7 @@ import rasterio
 from geoexam.answers.formats import format_named
 from geoexam.builders.answering_again import Examiner
 from geoexam.builders.generate import Recipe, examine, patch_of, store_evidence
-from geoexam.builders.programs.same_marks import SameMarks
+from geoexam.builders.programs.same_marks import SameMarks, SameObjectMarks
 from geoexam.builders.programs.staging import Staged
 from geoexam.builders.questions import single_of
 from geoexam.builders.recutting import chips_of
@@ -87,7 +87,11 @@ def _under_the_same_marks(
         sources = [recutter.source(recutter.cut(chip)[0].mosaic) for chip in chips]
         if [one.plan.datetime for one in sources] == [chip.datetime for chip in chips]:
             staged = Staged(tuple(sources), withholds=gone.provenance.evidence.withheld is not None)
-            yield from SameMarks(examiner.site, recipe, examiner.workspace.store, in_use).singles(staged, gone)
+            given = examiner.site, recipe, examiner.workspace.store, in_use
+            if recipe.task.about_objects:
+                yield from SameObjectMarks(*given).singles(recutter.staged(*(one.mosaic for one in sources)), gone)
+            else:
+                yield from SameMarks(*given).singles(staged, gone)
 
 
 def _has_its_option(label: str, gone: Question) -> bool:

@@ -57,6 +57,8 @@ def build(
     places = _places(workspace, cities, locked, refresh)
     for unknown in sorted(workspace.settings.build.sets_in_city.keys() - {city.id for city in list_cities(workspace)}):
         log.warning("sets_in_city under [build] names %s, which is not an id in `geoexam cities list`.", unknown)
+    for unknown in sorted(workspace.settings.build.sets_in_task.keys() - load_catalogue(workspace.root).tasks.keys()):
+        log.warning("sets_in_task under [build] names %s, which is not a task in `geoexam tasks`.", unknown)
     left_out = (
         [] if cities or yes or locked else _not_agreed(workspace, [city for city, _ in places], chosen, refresh, ask)
     )

@@ -20,7 +20,7 @@ def _rows(where: np.ndarray) -> list[int]:
     return np.flatnonzero(where).tolist()
 
 
-def _ranking(amounts: Amounts, greatest: bool, places: range) -> tuple[np.ndarray, np.ndarray]:
+def ranking(amounts: Amounts, greatest: bool, places: range) -> tuple[np.ndarray, np.ndarray]:
     """The marks in order, and whether each of `places` is clearly apart from all before it and all after it."""
     low, high, worst = amounts.low, amounts.high, -np.inf if greatest else np.inf
     is_in = np.ones(low.shape, bool) if amounts.among is None else amounts.among.possible
@@ -41,7 +41,7 @@ def _ranked(amounts: Amounts, greatest: bool, places: range) -> Answer:
     names = amounts.marks.names
     if places.stop > len(names) or places.start < 0 or not places:
         raise InputError(f"There are {len(names)} marks, which have no place {places.stop}.")
-    order, is_clear = _ranking(amounts, greatest, places)
+    order, is_clear = ranking(amounts, greatest, places)
 
     def chosen(number: int) -> list[str]:
         return [names[index] for index in order[number, places.start : places.stop]]
@@ -58,7 +58,8 @@ def _ranked(amounts: Amounts, greatest: bool, places: range) -> Answer:
         unfiltered = np.argmax(amounts.low, axis=1) if greatest else np.argmin(amounts.high, axis=1)
         dull = (unfiltered == order[:, 0]) | (amounts.among.sure.sum(axis=1) < places.stop + 2)
     rule = ShortAnswer(kind="name" if len(places) == 1 else "order", names=names)
-    return Answer({number: listed(chosen(number)) for number in _rows(is_clear)}, rule, why, chosen, set(_rows(dull)))
+    keys = {number: listed(chosen(number)) for number in _rows(is_clear)}
+    return Answer(keys, rule, why, chosen, set(_rows(dull)), min(3, len(names)))
 
 
 @operation(ranks=True)
@@ -181,7 +182,7 @@ def how_much_at_greatest(run: Run, amounts: Amounts, by: Amounts, tolerance: flo
     require_same_marks(amounts, by)
     first = _ranked(by, True, range(1))
     is_first = np.isin(np.arange(len(by.low)), list(first.keys))
-    order = _ranking(by, True, range(1))[0][:, :1]
+    order = ranking(by, True, range(1))[0][:, :1]
     low, high = (np.take_along_axis(one, order, 1)[:, 0] for one in (amounts.low, amounts.high))
     found = _estimate(amounts, low, np.where(is_first, high, np.inf), tolerance)
     keys = found.keys

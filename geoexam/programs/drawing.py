@@ -10,7 +10,7 @@ import numpy as np
 from geoexam.geo.chips import Cutout
 from geoexam.geo.display import stretched
 from geoexam.programs.font import lettering
-from geoexam.programs.interpreter import marks_in, needs_scale
+from geoexam.programs.interpreter import marks_in, needs_scale, things_in
 from geoexam.programs.masks import grown
 from geoexam.programs.stage import oriented
 from geoexam.programs.values import length_in_words
@@ -41,6 +41,8 @@ class Page:
         self.margin = 14 * self.type_px * any(one.shape == "cell" for one in self.marks)
         self.foot = 14 * self.type_px * needs_scale(program)
         self.shows_direction = program.op == "surfaces_along"
+        self.is_sparing = bool(things_in(program))
+        """A ring, or a name on black, would hide a small object."""
 
     def around(self, view: np.ndarray) -> np.ndarray:
         edges = ((self.margin, self.foot), (self.margin, 0), *[(0, 0)] * (view.ndim - 2))
@@ -63,7 +65,7 @@ class Page:
     ) -> None:
         width = self.line_px + bold
         if marks.shape == "dot" or self.shows_direction:
-            radius = 3 * self.type_px
+            radius, width = (0, 4 + bold) if self.is_sparing else (3 * self.type_px, width)
             y, x = np.ogrid[-radius - width : radius + width + 1, -radius - width : radius + width + 1]
             ring = (x**2 + y**2 >= radius**2) & (x**2 + y**2 < (radius + width) ** 2)
             left, top = self._placed(points[:2], 0.5)[0] - radius - width
@@ -97,6 +99,8 @@ class Page:
             across, down = (at[1] - at[0]) / np.hypot(*(at[1] - at[0]))
             beside = (at[0] + at[1]) / 2 + clear * np.array([down, -across])  # At an end, it would seem part of it.
             self._write(image, name, round(beside[0]), round(beside[1]), ink)
+        elif marks.shape == "dot" and name and self.is_sparing:
+            _stamp(image, lettering(name, 2), x + 7, y - 21, ink)
         elif marks.shape == "dot" and name:
             self._write(image, name, x + clear + 4, y, ink)
         elif name:

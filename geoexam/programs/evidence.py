@@ -12,7 +12,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from geoexam.facts import Drop, Facts, Truth
 from geoexam.geo import ground
 from geoexam.programs.drawing import Page
-from geoexam.programs.interpreter import Run, arguments_of, marks_in, measured_in, walk
+from geoexam.programs.interpreter import Run, arguments_of, marks_in, measured_in, things_in, walk
+from geoexam.programs.objects.labels import labels_in
+from geoexam.programs.objects.reading import ObjectSpeaker, counted_by, paint_things, subjects_of
 from geoexam.programs.phrasing import Phrases, Speaker
 from geoexam.programs.stage import Date, Placements, Stage, unoriented
 from geoexam.programs.values import Answer, are_alike, number_in
@@ -35,7 +37,9 @@ class Reading:
         self.facts, self.program, self.steps = facts, facts.evidence.program, facts.evidence.program.steps
         self.run = _run_of(facts, self.steps)
         phrases = phrases or self.program.phrases.get
-        self.speaker = Speaker(self.run, self.steps, phrases, self.program.format, self.program.claim)
+        self.is_about_things = bool(things_in(self.steps))
+        speaker = ObjectSpeaker if self.is_about_things else Speaker
+        self.speaker = speaker(self.run, self.steps, phrases, self.program.format, self.program.claim)
 
     @cached_property
     def answer(self) -> Answer:
@@ -48,7 +52,29 @@ class Reading:
     def truth(self) -> Truth:
         key, rule = self.answer.keys[0], self.answer.rule
         value = number_in(key) if rule and rule.kind in ("count", "number") else None
-        return Truth(key, value=value, explanation=self.speaker.explanation(), key=self._key)
+        return Truth(
+            key,
+            self.answer.near(key) - {key},
+            value,
+            outline=self.answer.outline(0),
+            subjects=subjects_of(self.run, self.steps) if self.is_about_things else (),
+            apart=False,
+            explanation=self.speaker.explanation(),
+            key=self._key,
+            format=self.answer.format,
+        )
+
+    @property
+    def counted(self) -> dict[str, object]:
+        """The `region` and the `filter` of the evidence, with which anyone can count again from the labels."""
+        if (things := counted_by(self.steps)) is None:
+            return {"region": None, "filter": None}
+        drawn = deciding_ground(self.steps, self.facts.evidence.views, self.facts.cutouts[0].chip)
+        is_whole = marks_in(self.steps)[-1].shape == "view"
+        return {
+            "region": None if is_whole else ground.to_geojson(ground.wrap(drawn)),
+            "filter": None if things.op == "objects" else self.speaker.words(things),
+        }
 
     @property
     def _key(self) -> Key | None:
@@ -91,6 +117,8 @@ class Reading:
                 shown = cv2.resize(part.view(np.uint8), (size, size), interpolation=cv2.INTER_NEAREST_EXACT).view(bool)
                 tint = np.uint8(1) if _date_of(step) > last else _tint_of(step)
                 np.copyto(codes, tint, where=shown & hatching if layer == "possible" else shown)
+        if self.is_about_things:
+            paint_things(codes, hatching, self.run, self.steps, _tint_of(self.steps))
         codes = page.around(codes)
         page.outline(codes, self.answer.chosen(0), 1)
         return np.ascontiguousarray(codes)
@@ -121,10 +149,12 @@ def answer(facts: Facts) -> Truth:
 
 
 def _run_of(facts: Facts, steps: Step) -> Run:
-    covers = {grid.chip: (grid, cells) for grid, cells in zip(facts.evidence.grids, facts.grids, strict=True)}
+    grids = zip(facts.evidence.grids, facts.grids, strict=True)
+    covers = {grid.chip: (grid, cells) for grid, cells in grids if grid.theme == "land_cover"}
     cutouts = filter(None, (*facts.cutouts, facts.withheld))
     dates = [Date(one.whole, one.chip, covers.get(number)) for number, one in enumerate(cutouts) if one.whole]
-    stage, views = Stage(tuple(dates), facts.withheld is not None), facts.evidence.views
+    labels = labels_in(facts) if things_in(steps) else None
+    stage, views = Stage(tuple(dates), facts.withheld is not None, labels), facts.evidence.views
     corners = {
         (column - columns.start, row - rows.start)
         for date, (rows, columns) in zip(dates, stage.slices, strict=True)

@@ -11,6 +11,7 @@ import numpy as np
 from geoexam.errors import InputError
 from geoexam.programs.masks import Mask
 from geoexam.programs.stage import MEASURING, MOST_DATES, Placements, Stage
+from geoexam.programs.things import Things
 from geoexam.programs.values import Amounts
 from geoexam.records import Marks, Step
 
@@ -22,7 +23,7 @@ class Operation:
     compute: Callable[..., Any]
     build: Callable[..., Step]
     signature: inspect.Signature
-    """Without the first parameter, which is the stage for a mask and the run for anything else."""
+    """Without the first parameter, which is the stage for a mask or for things, and the run for anything else."""
     needs_scale: bool
     reads: Callable[..., list[Step]] | None = None
     """From the step's arguments, the masks that it measures without being given them."""
@@ -107,6 +108,12 @@ def measured_in(step: Step) -> list[Step]:
     return list(dict.fromkeys(one for one in given if isinstance(one, Step) and kind_of(one) is Mask))
 
 
+def things_in(step: Step) -> list[Step]:
+    """The things that are asked about, without those that only go into others. Most programs have none."""
+    given = (one for inner in walk(step) if kind_of(inner) is not Things for one in inner.of)
+    return list(dict.fromkeys(one for one in given if isinstance(one, Step) and kind_of(one) is Things))
+
+
 def _read_by(step: Step) -> list[Step]:
     reads = OPERATIONS[step.op].reads
     return reads(*step.of) if reads else []
@@ -136,6 +143,17 @@ def mask_of(stage: Stage, step: Step) -> Mask:
         return _mask(stage, step)
 
 
+def things_of(stage: Stage, step: Step) -> Things:
+    """Like masks, they are of the whole stage."""
+    if stage.labels is None:
+        raise InputError("A step about objects belongs in a family of an object task, such as object_counting.")
+    with MEASURING:
+        if step not in stage.labels.found:
+            given = (things_of(stage, one) if isinstance(one, Step) else one for one in step.of)
+            stage.labels.found[step] = OPERATIONS[step.op].compute(stage, *given)
+        return stage.labels.found[step]
+
+
 @dataclass(frozen=True)
 class Run:
     stage: Stage
@@ -149,6 +167,8 @@ class Run:
     def __call__(self, step: Step) -> Any:
         if kind_of(step) is Mask:
             return mask_of(self.stage, step)
+        if kind_of(step) is Things:
+            return things_of(self.stage, step)
         if step not in self._values:
             value = OPERATIONS[step.op].compute(self, *(self(one) if isinstance(one, Step) else one for one in step.of))
             if self.guessing and isinstance(value, Amounts):

@@ -24,6 +24,8 @@ Phrases = Callable[[str], str | None]
 class Speaker:
     """`format` and `claim` are those of a `Program`."""
 
+    told: tuple[type, ...] = (Amounts, Flags, Arrivals, Timeline)
+
     def __init__(
         self, run: Run, program: Step, phrases: Phrases, format: Format | None = None, claim: str | None = None
     ) -> None:
@@ -143,11 +145,15 @@ class Speaker:
         tolerance = round(rule.tolerance * (100 if rule.relative else 1), 6)
         return self._say(f"reply_{name}", unit=rule.unit or "", tolerance=f"{tolerance:g}")
 
+    def is_told(self, step: Step) -> bool:
+        """Whether the explanation has a sentence for a step."""
+        return kind_of(step) in self.told and step.op != "among"
+
     def explanation(self) -> tuple[str, ...]:
         """Of the run's first placement."""
         sentences = []
         for step in walk(self.program):
-            if kind_of(step) in (Amounts, Flags, Arrivals, Timeline) and step.op != "among":
+            if self.is_told(step):
                 words = self._at_its_mark(step) if kind_of(step) is Flags and step.op not in LISTS else self.words(step)
                 sentences.append(f"{words[0].upper()}{words[1:]}: {self.run(step).told()}.")
         answer: Answer = self.run(self.program)

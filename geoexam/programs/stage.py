@@ -4,6 +4,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from geoexam.geo.chips import Whole
 from geoexam.geo.grids import Cells
 from geoexam.programs.surfaces import Part, Surfaces
 from geoexam.records import Chip, Grid
+
+if TYPE_CHECKING:
+    from geoexam.programs.objects.labels import Labels
 
 MEASURING = threading.RLock()
 """Held while a stage is measured, so that threads which need the same masks make them once."""
@@ -64,6 +68,7 @@ class Stage:
     dates: tuple[Date, ...]
     withholds: bool = False
     """Whether the last date fixes the key of a prediction, and is not shown."""
+    labels: "Labels | None" = None
 
     @property
     def shown(self) -> int:

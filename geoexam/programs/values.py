@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+import shapely
 
 from geoexam.answers.short_answers import keys_overlap
 from geoexam.records import Marks, ShortAnswer
 
-Unit = Literal["m", "km", "ha", "km²", "%"]
+Unit = Literal["m", "km", "m²", "ha", "km²", "%"]
 _SIZES: dict[Unit | None, float] = {"km": 1e3, "ha": 1e4, "km²": 1e6}
 
 
@@ -113,6 +114,13 @@ class Answer:
     dull: set[int] = field(default_factory=set)
     """Placements whose answer is right, but not worth asking for."""
     fewest_options: int = 3
+    needed: str | None = None
+    """A key that every set has to include."""
+    near: Callable[[str], frozenset[str]] = lambda _: frozenset()
+    """The keys that a viewer could take a key for."""
+    format: Literal["box", "mask"] | None = None
+    outline: Callable[[int], shapely.Geometry | None] = lambda _: None
+    """Of the target of a box or mask, in source pixels of the view."""
 
 
 def are_alike(rule: ShortAnswer | None, one: str, other: str) -> bool:

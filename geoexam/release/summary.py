@@ -62,10 +62,16 @@ def shortfalls(
 def _cause(batches: list[Batch], funnel: Funnel, build: BuildSettings) -> str:
     if not batches:
         return "not built"
+
+    def limit(batch: Batch) -> str:
+        if batch.task in build.sets_in_task:
+            return "sets_in_task"
+        return "sets_in_city" if batch.city in build.sets_in_city else f"sets_per_task = {build.sets_per_task}"
+
     capped = Counter(
-        "sets_in_city" if batch.city in build.sets_in_city else f"sets_per_task = {build.sets_per_task}"
+        limit(batch)
         for batch in batches
-        if len(batch.sets) >= build.of_city(batch.city).sets_per_task
+        if len(batch.sets) >= build.of_city(batch.city).of_task(batch.task).sets_per_task
     )
     causes = [f"{number} of {len(batches)} cities reached build.{limit}" for limit, number in capped.items()]
     if skipped := Counter(batch.skipped for batch in batches if batch.skipped):

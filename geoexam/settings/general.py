@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field, PositiveInt, field_validator
 
 from geoexam.io.spelling import Keyword
-from geoexam.io.text import slug
+from geoexam.io.text import field_name, slug
 from geoexam.records import Record
 
 
@@ -17,6 +17,7 @@ class BenchmarkSettings(Record):
 class BuildSettings(Record):
     sets_per_task: int = Field(25, ge=1)
     sets_in_city: dict[str, PositiveInt] = {}
+    sets_in_task: dict[str, PositiveInt] = {}
     sets_per_level: int = Field(4, ge=1)
     max_sheets: int = Field(12, ge=1)
     align_dates: bool = True
@@ -28,7 +29,17 @@ class BuildSettings(Record):
     def _by_id(cls, sets: dict[str, int]) -> dict[str, int]:
         return {slug(city): number for city, number in sets.items()}
 
+    @field_validator("sets_in_task")
+    @classmethod
+    def _by_name(cls, sets: dict[str, int]) -> dict[str, int]:
+        return {field_name(task): number for task, number in sets.items()}
+
     def of_city(self, city_id: str) -> "BuildSettings":
         """As they hold in one city, so that another city's number changes nothing there."""
         sets = self.sets_in_city.get(city_id, self.sets_per_task)
         return self.model_copy(update={"sets_per_task": sets, "sets_in_city": {}})
+
+    def of_task(self, name: str) -> "BuildSettings":
+        """Likewise for one task. Its number goes before a city's."""
+        sets = self.sets_in_task.get(name, self.sets_per_task)
+        return self.model_copy(update={"sets_per_task": sets, "sets_in_task": {}})

@@ -2,18 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from geoexam.builders.needs import Need
-from geoexam.builders.programs.setting import LEVELS, Setting
+from geoexam.builders.programs.setting import LEVELS
 from geoexam.builders.registry import TASKS, Task
 from geoexam.errors import InputError, unknown
 from geoexam.programs import evidence
 from geoexam.programs.stage import MOST_DATES, Stage
 from geoexam.records import Format, Level, Step
 
-Build = Callable[[Setting], Step]
+Build = Callable[[Any], Step]
+"""From a `Setting`, or the `ObjectSetting` of a task about objects."""
 VERSION = 1
 """Of the interpreter and the surfaces, by which every program's key is computed and explained."""
+OBJECTS_VERSION = 2
+"""The same for the steps about objects. Version 1 of their tasks had no programs."""
 _SERIES_BY_LEVEL = {"easy": range(3, 5), "medium": range(3, 7), "hard": range(4, MOST_DATES + 1)}
 
 
@@ -36,14 +40,20 @@ class Family:
 
 
 def program_task(
-    name: str, asks: str, *, group: str = "perception/custom", needs: Sequence[Need] = (), size: int = 500
+    name: str,
+    asks: str,
+    *,
+    group: str = "perception/custom",
+    needs: Sequence[Need] = (),
+    size: int = 500,
+    about_objects: bool = False,
 ) -> None:
-    """Makes a task for families to join."""
+    """Makes a task for families to join. Those of a task `about_objects` are given an `ObjectSetting`."""
     if name in TASKS:
         raise InputError(f"There is a task called {name} already. Choose another name.")
-    TASKS[name] = Task(
-        name, evidence.answer, lambda _: (), group, size, tuple(needs), "program", VERSION, (), False, asks
-    )
+    version = OBJECTS_VERSION if about_objects else VERSION
+    task = Task(name, evidence.answer, lambda _: (), group, size, tuple(needs), "program", version, (), False, asks)
+    TASKS[name] = replace(task, about_objects=about_objects)
 
 
 def give_programs(name: str, needs: Sequence[Need]) -> None:
@@ -59,6 +69,8 @@ def family(
     multi_choice: Sequence[Level] = (),
     true_false: Sequence[Level] = (),
     fill_blank: Sequence[Level] = (),
+    box: Sequence[Level] = (),
+    mask: Sequence[Level] = (),
     dates: int | range = 1,
     widest: bool = False,
     predicts: bool = False,
@@ -75,6 +87,8 @@ def family(
         "multi_choice": multi_choice,
         "true_false": true_false,
         "fill_blank": fill_blank,
+        "box": box,
+        "mask": mask,
     }
     forms = tuple((level, format) for format, own in levels.items() for level in own)
     counts = set(dates if isinstance(dates, range) else (dates,))

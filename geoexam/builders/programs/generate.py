@@ -1,17 +1,19 @@
 """Runs a task of programs in one city: for each level, families take turns until it has its sets."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from functools import partial
+from itertools import combinations, zip_longest
 from random import Random
+from typing import Any
 
 import numpy as np
 import rasterio
 import shapely
 
 from geoexam.answers.reasoning_tasks import REASONING_TASKS
-from geoexam.builders.generate import Recipe
+from geoexam.builders.generate import Recipe, store_grids
 from geoexam.builders.programs.families import Family
 from geoexam.builders.programs.search import Views, slide
 from geoexam.builders.programs.setting import FEW, LEVELS, Setting
@@ -60,11 +62,12 @@ class FamilyForm:
 
 
 @dataclass(frozen=True)
-class _Sibling:
+class Sibling:
     facts: Facts
     truth: Truth
     split: Split
     ground: shapely.Geometry
+    model_calls: tuple[dict[str, Any], ...] = ()
 
 
 def generate_programs(site: Site, recipe: Recipe, store: Store, sets_per_level: int) -> Batch:
@@ -75,8 +78,7 @@ def generate_programs(site: Site, recipe: Recipe, store: Store, sets_per_level: 
         return [form for form in forms if form.level == level and form.family.runs_on(staged.stage, level)]
 
     stages = [one for one in stages_of(site) if any(fitting(one, level) for level in LEVELS)]
-    # What `max_sets` leaves over goes to the harder levels.
-    wanted = {level: min(sets_per_level, (recipe.max_sets + place) // 3) for place, level in enumerate(LEVELS)}
+    wanted = sets_wanted(recipe, sets_per_level)
     if not stages:
         writer.dropped["no_imagery_large_enough"] += 1
     with rasterio.Env():
@@ -87,16 +89,23 @@ def generate_programs(site: Site, recipe: Recipe, store: Store, sets_per_level: 
             for level in LEVELS:
                 left = wanted[level] - len(writer.sets[level])
                 sharing = sum(bool(fitting(one, level)) for one in stages[place:])
-                writer.fill(staged, views, fitting(staged, level), -(-left // max(1, sharing)))
-    in_turn = (sets[place] for place in range(sets_per_level) for sets in writer.sets.values() if place < len(sets))
-    sets = tuple(in_turn)
-    kept, dropped = sum(map(len, sets)), dict(sorted(writer.dropped.items()))
-    funnel = Funnel(proposed=kept + sum(dropped.values()), kept=kept, dropped=dropped)
-    return Batch(city=site.city.id, task=recipe.task.name, sets=sets, funnel=funnel)
+                make = partial(writer.sibling_set, staged, views)
+                writer.fill(make, fitting(staged, level), -(-left // max(1, sharing)))
+    return writer.batch()
+
+
+def sets_wanted(recipe: Recipe, sets_per_level: int) -> dict[Level, int]:
+    """What `max_sets` leaves over goes to the harder levels."""
+    return {level: min(sets_per_level, (recipe.max_sets + place) // 3) for place, level in enumerate(LEVELS)}
 
 
 class SetWriter:
     """Makes one task's sibling sets in a city, keeping its keys even and its ground apart."""
+
+    patience, setback = _LEAST_FAILURES, 1
+    """How many tries may fail in any case, and how far each sets its family back in the queue."""
+    hopeless: tuple[str, ...] = ()
+    """Reasons for which a family is not tried again and again."""
 
     def __init__(self, site: Site, recipe: Recipe, store: Store, *seed: str) -> None:
         self.site, self.recipe, self.store = site, recipe, store
@@ -109,25 +118,40 @@ class SetWriter:
         self._seed = digest(recipe.task.name, site.city.id, *seed)
         self._tries = 0
 
-    def fill(self, staged: Staged, views: Views, forms: Sequence[FamilyForm], wanted: int) -> None:
+    def batch(self) -> Batch:
+        sets = tuple(one for in_turn in zip_longest(*self.sets.values()) for one in in_turn if one)
+        kept, dropped = sum(map(len, sets)), dict(sorted(self.dropped.items()))
+        funnel = Funnel(proposed=kept + sum(dropped.values()), kept=kept, dropped=dropped)
+        return Batch(city=self.site.city.id, task=self.recipe.task.name, sets=sets, funnel=funnel)
+
+    def fill(
+        self, make: Callable[[FamilyForm], tuple[Question, ...]], forms: Sequence[FamilyForm], wanted: int
+    ) -> None:
         failed: Counter[FamilyForm] = Counter()
 
         def turn(form: FamilyForm) -> tuple[float, str]:
             made = 2 * self._made[form.level, form.family.name] + self._made[form.level, form.format] / sum(
                 one.format == form.format for one in forms
             )
-            return 2 * made + failed[form], digest(self._seed, form.family.name, form.level, form.format)
+            return 2 * made + self.setback * failed[form], digest(self._seed, form.family.name, form.level, form.format)
 
         made = 0
-        while forms and made < wanted and failed.total() < _LEAST_FAILURES + wanted + _FAILURES_FOR_A_SET * made:
+        while forms and made < wanted and failed.total() < self.patience + wanted + _FAILURES_FOR_A_SET * made:
             form = min(forms, key=turn)
             try:
-                self.sets[form.level].append(self.sibling_set(staged, views, form))
+                self.sets[form.level].append(make(form))
                 self._made.update([(form.level, form.family.name), (form.level, form.format)])
                 made += 1
             except Drop as drop:
                 self.dropped[drop.reason] += 1
                 failed[form] += 1
+                if drop.reason in self.hopeless and failed[form] > 1:
+                    forms = [one for one in forms if one != form]
+                    del failed[form]
+
+    def _next_rng(self) -> np.random.RandomState:
+        self._tries += 1
+        return np.random.RandomState(int(digest(self._seed, self._tries)[:8], 16))
 
     def sibling_set(
         self, staged: Staged, views: Views, form: FamilyForm, phrases: Mapping[str, str] | None = None
@@ -136,8 +160,7 @@ class SetWriter:
 
         `phrases` stand in for those of the wording, such as the `scenario`.
         """
-        self._tries += 1
-        rng = np.random.RandomState(int(digest(self._seed, self._tries)[:8], 16))
+        rng = self._next_rng()
         if (free := views.at(form.level, form.family.widest and bool(rng.randint(2)))) is None:
             raise Drop("no_clear_view_large_enough")
         is_reasoning = self.recipe.task.name in REASONING_TASKS or form.format not in ("single_choice", "short_answer")
@@ -171,7 +194,7 @@ class SetWriter:
         placements: Placements,
         answer: Answer,
         rng: np.random.RandomState,
-    ) -> list[_Sibling]:
+    ) -> list[Sibling]:
         """One view for each of several keys. The keys that the level has had least come first."""
         by_key = defaultdict(list)
         for number, key in answer.keys.items():
@@ -186,7 +209,7 @@ class SetWriter:
             program=program,
             short_answer=answer.rule if form.format in OPEN_FORMATS else None,
         )
-        found: list[_Sibling] = []
+        found: list[Sibling] = []
         for _ in range(_VIEWS_TRIED if len(by_key) > 1 else 0):
             if not waiting or len(found) == (2 if form.format == "true_false" else SIBLINGS):
                 break
@@ -201,12 +224,12 @@ class SetWriter:
             waiting = [one for one in waiting if not are_alike(answer.rule, one[0], key)]
         return found if form.format != "multi_choice" or len(found) == len(order) else []
 
-    def _examine(self, staged: Staged, evidence: Evidence, placed: Placements, others: Sequence[_Sibling]) -> _Sibling:
+    def _examine(self, staged: Staged, evidence: Evidence, placed: Placements, others: Sequence[Sibling]) -> Sibling:
         assert evidence.program is not None
         steps, level = evidence.program.steps, evidence.program.level
         cutouts = staged.cut(int(placed.x[0]), int(placed.y[0]), placed.side)
         later = cutouts.pop() if staged.withholds else None
-        views, chip = _views(staged.stage, steps, level, placed), cutouts[0].chip
+        views, chip = self._views(staged, steps, level, placed), cutouts[0].chip
         deciding = deciding_ground(steps, views, chip)
         if shares_too_much(deciding, [*self._used[level], *(one.ground for one in others)]):
             raise Drop("ground_already_used")
@@ -214,25 +237,26 @@ class SetWriter:
         split, too_wide = ground.split_of_view(self.site.city, patches, self.recipe.dev_share)
         if split is None or (others and split != others[0].split):
             raise Drop("on_both_splits")
-        shown = staged.sources[: len(cutouts)]
-        labelled = [(chip, one) for chip, one in enumerate(shown) if one.cover and measured_in(steps)]
-        covers = [(one.cover[0].model_copy(update={"chip": chip}), one.cover[1]) for chip, one in labelled if one.cover]
-        own = {
-            "views": views,
-            "whole_city": too_wide,
-            "withheld": later and later.chip,
-            "grids": tuple(grid for grid, _ in covers),
-            "labels": tuple(dict.fromkeys(one.label_source for _, one in labelled)),
-        }
-        facts = Facts(evidence.model_copy(update=own), cutouts, self.site.rules, [one for _, one in covers], later)
+        labels, grids = staged.labels_under(steps, placed)
+        own = {"views": views, "whole_city": too_wide, "withheld": later and later.chip, **labels}
+        facts = Facts(evidence.model_copy(update=own), cutouts, self.site.rules, grids, later)
         stems = self.recipe.wording.stems
         truth = Reading(facts, lambda name: stems[name][0] if name in stems else None).truth
         if reason := first_objection(self.recipe.checks, facts, truth):
             raise Drop(reason)
-        return _Sibling(facts, truth, split, deciding)
+        return Sibling(facts, truth, split, deciding)
+
+    def keep(self, sibling: Sibling, staged: Staged) -> None:
+        """Stores the files of its evidence."""
+        for source in staged.sources:
+            source.store(self.store)
+        store_grids(sibling.facts, self.store)
+
+    def _views(self, staged: Staged, steps: Step, level: Level, placed: Placements) -> tuple[View, ...]:
+        return _views(staged.stage, steps, level, placed)
 
     def _worded(
-        self, form: FamilyForm, siblings: Sequence[_Sibling], stems: Mapping[str, Sequence[str]], rng: Random
+        self, form: FamilyForm, siblings: Sequence[Sibling], stems: Mapping[str, Sequence[str]], rng: Random
     ) -> tuple[Question, ...]:
         task, wording = self.recipe.task, self.recipe.wording
         phrases: dict[str, str] = {}
@@ -252,9 +276,11 @@ class SetWriter:
         ids = [question_id(task.name, own, stem, options) for own in images]
         builder = Builder(name=task.name, version=task.version, prompt=wording.reference, rules=self.site.rules)
 
-        def provenance(facts: Facts) -> Provenance:
-            evidence = _with_program(facts, claim=claim, phrases=dict(sorted(phrases.items()))).evidence
-            return Provenance(chips=tuple(one.chip for one in facts.cutouts), evidence=evidence, builder=builder)
+        def provenance(sibling: Sibling, reading: Reading) -> Provenance:
+            counted, chips = reading.counted, tuple(one.chip for one in sibling.facts.cutouts)
+            evidence = _with_program(sibling.facts, claim=claim, phrases=dict(sorted(phrases.items()))).evidence
+            evidence = evidence.model_copy(update=counted)
+            return Provenance(chips=chips, evidence=evidence, builder=builder, model_calls=sibling.model_calls)
 
         questions = (
             Question(
@@ -262,7 +288,7 @@ class SetWriter:
                 task=task.name,
                 city=self.site.city.id,
                 split=sibling.split,
-                method="label_driven",
+                method="model_assisted" if sibling.facts.evidence.segmented else "label_driven",
                 format=form.format,
                 images=own,
                 question=stem,
@@ -271,9 +297,9 @@ class SetWriter:
                 level=form.level,
                 explanation=truth.explanation,
                 siblings=set_id(ids),
-                provenance=provenance(sibling.facts),
+                provenance=provenance(sibling, reading),
             )
-            for id, own, sibling, truth in zip(ids, images, siblings, truths, strict=True)
+            for id, own, sibling, truth, reading in zip(ids, images, siblings, truths, readings, strict=True)
         )
         return tuple(sorted(questions, key=lambda question: question.id))
 

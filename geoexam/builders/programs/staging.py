@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from itertools import combinations
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,8 +15,9 @@ from geoexam.geo import bands, ground, quality
 from geoexam.geo.chips import Cutout, Whole, geotiff, raster_name, stacked
 from geoexam.geo.grids import Cells
 from geoexam.io import dates
-from geoexam.programs.stage import MOST_DATES, Date, Stage
-from geoexam.records import Grid, LabelSource
+from geoexam.programs.interpreter import measured_in
+from geoexam.programs.stage import MOST_DATES, Date, Placements, Stage
+from geoexam.records import Grid, LabelSource, Step
 from geoexam.sources.mosaic.windows import Mosaic, Window
 from geoexam.store import Store, write_atomic
 
@@ -91,6 +93,15 @@ class Staged:
         places = zip(self.sources, self.stage.slices, strict=True)
         return [source.cut(columns.start + x, rows.start + y, side) for source, (rows, columns) in places]
 
+    def labels_under(self, steps: Step, placed: Placements) -> tuple[dict[str, Any], list[Cells]]:
+        """The fields of a question's evidence that hold its labels, and the cells of its grids."""
+        shown = enumerate(self.sources[: self.stage.shown] if measured_in(steps) else ())
+        covers = [
+            (one.cover[0].model_copy(update={"chip": chip}), one.cover[1], one) for chip, one in shown if one.cover
+        ]
+        labels = tuple(dict.fromkeys(one.label_source for *_, one in covers))
+        return {"grids": tuple(grid for grid, *_ in covers), "labels": labels}, [cells for _, cells, _ in covers]
+
 
 _chosen: WeakKeyDictionary[Site, list[Staged]] = WeakKeyDictionary()
 
@@ -106,9 +117,7 @@ def stages_of(site: Site) -> list[Staged]:
         later = series.pop() if len(series) >= _LEAST_TO_PREDICT else None
         sources = [one for one in usable if _side(one) >= LEAST_SIDE_PX and not (later and _would_spoil(one, later))]
         new_ground = [
-            one
-            for place, one in enumerate(sources)
-            if not any(_is_same_ground(one, other) for other in sources[:place])
+            one for place, one in enumerate(sources) if not any(is_same_ground(one, other) for other in sources[:place])
         ]
         singles = [(one,) for one in dict.fromkeys((*new_ground, *sources))][:_MOST_SINGLES]
         _chosen[site] = [Staged(one) for one in (*singles, *_runs(series), *_pairs(sources))]
@@ -176,7 +185,7 @@ def _rank(source: StageSource) -> tuple[object, ...]:
     )
 
 
-def _is_same_ground(one: StageSource, other: StageSource) -> bool:
+def is_same_ground(one: StageSource, other: StageSource) -> bool:
     """At one resolution, and for the most part."""
     first, second = one.mosaic.footprint, other.mosaic.footprint
     is_alike = (one.plan.crs, one.plan.gsd_m) == (other.plan.crs, other.plan.gsd_m)
@@ -201,7 +210,7 @@ def _pairs(sources: list[StageSource]) -> list[tuple[StageSource, StageSource]]:
         (one, other)
         for one, other in combinations(dated, 2)
         if dates.span(one.plan.datetime or "")[1] < dates.span(other.plan.datetime or "")[0]
-        and _is_same_ground(one, other)
+        and is_same_ground(one, other)
         and _is_calibrated(one) == _is_calibrated(other)
     )
     chosen: list[tuple[StageSource, StageSource]] = []

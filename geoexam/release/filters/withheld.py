@@ -3,11 +3,16 @@
 from collections.abc import Mapping, Sequence
 
 from geoexam.io.text import counted
-from geoexam.records import Question
+from geoexam.records import Evidence, Question
 from geoexam.release.filters.base import Filter
 from geoexam.release.manifest import Gate
 from geoexam.release.withholding import spoilers
 from geoexam.review.verdicts.policy import ADMITTED
+
+
+def _rests_on_labels(evidence: Evidence) -> bool:
+    """A program of surfaces takes only doubt from them."""
+    return bool(evidence.labels and (evidence.object_class or not evidence.program))
 
 
 class Withheld(Filter):
@@ -21,7 +26,7 @@ class Withheld(Filter):
         published = earlier.questions if earlier and not earlier.manifest.draft else []
         spoilt = {one.id: "withheld_view_was_published" for one, _ in spoilers(selected, published)}
         computed = [one for one in selected if one.method == "label_driven"]
-        labelled = [one for one in selected if one.provenance.evidence.labels and not one.provenance.evidence.program]
+        labelled = [one for one in selected if _rests_on_labels(one.provenance.evidence)]
         spoilt = {one.id: "withheld_view_is_needed" for one, _ in spoilers(computed, labelled, whole_scenes)} | spoilt
         released, policy = {one.id for one in earlier.questions} if earlier else set(), self.cut.mender.policy
         kept = {one.id: one for one in selected if one.id in released or policy.standing(one) in ADMITTED}

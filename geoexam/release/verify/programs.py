@@ -24,7 +24,8 @@ def fault_in_program(release: Release, question: Question, facts: Facts) -> str 
     corrected = {one.of for one in evidence.corrections}
     if question.level != evidence.program.level:
         return f"its level is {question.level}, but its program's is {evidence.program.level}"
-    if question.format != (evidence.program.format or ("single_choice" if question.options else "short_answer")):
+    usual = reading.answer.format or ("single_choice" if question.options else "short_answer")
+    if question.format != (evidence.program.format or usual):
         return f"its format is {question.format}, which is not that of its program"
     if question.format != "single_choice" and question.options != reading.options:
         return "its options are not those that its program gives"
@@ -32,6 +33,8 @@ def fault_in_program(release: Release, question: Question, facts: Facts) -> str 
         return "it withholds a date, which only a prediction does, or is a prediction that withholds none"
     if evidence.short_answer != (reading.answer.rule if question.format in OPEN_FORMATS else None):
         return "the rule that marks its replies is not that of its program"
+    if {"region": evidence.region, "filter": evidence.filter} != reading.counted:
+        return "its region or its filter is not that of its program"
     if built_stem(question) != reading.stem:
         return "its stem is not the one that its program gives"
     if question.explanation != (None if "key" in corrected else reading.truth.explanation):

@@ -7,6 +7,7 @@ from typing import Any
 
 from geoexam.builders.programs.setting import Setting
 from geoexam.errors import InputError, unknown
+from geoexam.programs import objects
 from geoexam.programs.interpreter import OPERATIONS, arguments_of, kind_of, marks_in, swapped
 from geoexam.programs.values import Answer, Flags
 from geoexam.records import Marks, Step
@@ -25,7 +26,8 @@ def _makers() -> dict[str, Callable[..., Marks]]:
 
 
 def _steps() -> dict[str, Callable[..., Step]]:
-    return {name: one.build for name, one in OPERATIONS.items() if not (one.predicts or name in _NOT_OFFERED)}
+    left_out = {*_NOT_OFFERED, *objects.__all__}  # A scenario's stage has no labelled objects.
+    return {name: one.build for name, one in OPERATIONS.items() if not (one.predicts or name in left_out)}
 
 
 def reference(phrases: Mapping[str, Sequence[str]]) -> str:

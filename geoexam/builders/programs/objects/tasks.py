@@ -1,0 +1,209 @@
+"""The ten tasks about labelled objects, and their families."""
+
+from geoexam import programs as p
+from geoexam.builders.needs import COMPLETE_GROUND, COMPLETE_OBJECTS, IMAGERY, OBJECTS
+from geoexam.builders.programs.families import family, program_task
+from geoexam.builders.programs.objects.setting import ObjectSetting
+from geoexam.builders.programs.setting import LEVELS
+from geoexam.builders.programs.tasks import EASY, HARD, MEDIUM
+from geoexam.builders.registry import ATTRIBUTE_REASONING, CROSS_INSTANCE, SINGLE_INSTANCE
+from geoexam.facts import Drop
+from geoexam.programs import objects as o
+from geoexam.programs.objects.answers import ABSENT, NONE
+from geoexam.records import Marks, Step
+
+for _name, _asks, _group, _size, _need in (
+    ("object_counting", "How many objects of a class, or of a kind.", SINGLE_INSTANCE, 500, COMPLETE_OBJECTS),
+    ("object_presence", "Which marked squares have an object in them.", SINGLE_INSTANCE, 500, COMPLETE_GROUND),
+    ("object_localization", "Which cell of a grid holds a described object.", SINGLE_INSTANCE, 500, OBJECTS),
+    ("hallucination_detection", "Where a described object is, if anywhere.", SINGLE_INSTANCE, 500, OBJECTS),
+    ("visual_grounding", "The box of a described object.", SINGLE_INSTANCE, 600, OBJECTS),
+    ("referring_expression_segmentation", "The mask of a described object.", CROSS_INSTANCE, 500, OBJECTS),
+    ("attribute_recognition", "The colour, direction or shape of objects.", SINGLE_INSTANCE, 500, OBJECTS),
+    ("attribute_comparison", "Which dotted objects are the larger.", CROSS_INSTANCE, 350, OBJECTS),
+    ("spatial_relationship", "Where one object lies from another, and how near.", CROSS_INSTANCE, 300, OBJECTS),
+    ("physical_property", "The length, area or height of objects, given the scale.", ATTRIBUTE_REASONING, 300, OBJECTS),
+):
+    program_task(_name, _asks, group=_group, needs=[IMAGERY, _need], size=_size, about_objects=True)
+
+
+def _decided(s: ObjectSetting, condition: Step) -> Step:
+    """Options are numbers, since lists of names would be checked one against another."""
+    return p.count(condition) if s.has_options else p.which(condition)
+
+
+def _cells(s: ObjectSetting) -> Marks:
+    """A cell has room for a few objects, so that most lie well in one."""
+    return s.grid(min(s.by_level(3, 5, 12), max(3, int(0.45 / s.typical))))
+
+
+def _subject(s: ObjectSetting) -> Step:
+    """By a dot where that is all there is to do, and otherwise in words."""
+    return o.at_dot(s.each(), s.dots(1, margin=0.2)) if s.level == "easy" else s.described()
+
+
+@family("object_counting", choice=EASY, short_answer=EASY + MEDIUM)
+def objects_in_an_outline(s: ObjectSetting) -> Step:
+    return o.total(
+        o.number_of(s.plain(), s.rectangles(1, *s.by_level((0.2, 0.55), (0.15, 0.4), (0, 0)))), s.by_level(0, 3, 0)
+    )
+
+
+@family("object_counting", choice=EASY, short_answer=EASY)
+def objects_in_view(s: ObjectSetting) -> Step:
+    return o.total(o.number_of(s.plain(), s.view()))
+
+
+@family("object_counting", choice=MEDIUM, short_answer=LEVELS, widest=True)
+def objects_in_several_outlines(s: ObjectSetting) -> Step:
+    return o.total(
+        o.number_of(s.plain(), s.yards(s.by_level(3, s.one_of(9, 12), s.one_of(32, 40, 48)))), s.by_level(1, 3, 8)
+    )
+
+
+@family("object_counting", choice=MEDIUM + HARD, short_answer=MEDIUM + HARD, widest=True)
+def objects_of_a_kind(s: ObjectSetting) -> Step:
+    return o.total(o.number_of(s.of_a_kind(), s.yards(s.by_level(0, 14, 56))), s.by_level(0, 3, 8))
+
+
+@family("object_counting", choice=MEDIUM, short_answer=MEDIUM, dates=2)
+def objects_that_came_or_went(s: ObjectSetting) -> Step:
+    return o.total(o.number_of(s.changed(), s.yards(8)))
+
+
+@family("object_presence", choice=EASY)
+def object_in_a_square(s: ObjectSetting) -> Step:
+    return p.whether(o.contains(s.all_known(s.things()), s.plots(1)))
+
+
+@family("object_presence", choice=MEDIUM + HARD, short_answer=LEVELS)
+def squares_with_an_object(s: ObjectSetting) -> Step:
+    return _decided(s, o.contains(s.all_known(s.things()), s.plots(s.crowd(4, 12))))
+
+
+@family("object_presence", short_answer=MEDIUM + HARD)
+def squares_with_an_object_of_a_kind(s: ObjectSetting) -> Step:
+    return p.which(o.contains(s.of_a_kind(), s.plots(s.crowd(0, 12))))
+
+
+@family("object_presence", short_answer=EASY + MEDIUM, dates=2)
+def squares_where_one_came_or_went(s: ObjectSetting) -> Step:
+    return p.which(o.contains(s.changed(), s.plots(s.crowd(4, 8))))
+
+
+@family("object_localization", choice=LEVELS, short_answer=LEVELS)
+def cell_of_an_object(s: ObjectSetting) -> Step:
+    return o.cell_of(s.described(), _cells(s))
+
+
+@family("hallucination_detection", choice=LEVELS, short_answer=LEVELS)
+def cell_of_an_object_if_any(s: ObjectSetting) -> Step:
+    return o.cell_if_any(s.perhaps_absent(), _cells(s), ABSENT if s.has_options else NONE)
+
+
+@family("visual_grounding", box=LEVELS)
+def box_of_an_object(s: ObjectSetting) -> Step:
+    return o.box_around(s.described(by_size=False))
+
+
+@family("referring_expression_segmentation", mask=LEVELS)
+def mask_of_an_object(s: ObjectSetting) -> Step:
+    return o.outline_of(s.described(by_size=False))
+
+
+@family("attribute_recognition", choice=EASY)
+def colour_of_an_object(s: ObjectSetting) -> Step:
+    if not s.has_colour:
+        raise Drop("no_clear_colour")
+    return o.colour_of(_subject(s), s.kind.surface)
+
+
+@family("attribute_recognition", choice=LEVELS)
+def axis_of_an_object(s: ObjectSetting) -> Step:
+    return o.axis_of(_subject(s))
+
+
+@family("attribute_recognition", choice=EASY)
+def shape_of_an_object(s: ObjectSetting) -> Step:
+    return o.shape_of(_subject(s))
+
+
+@family("attribute_recognition", short_answer=LEVELS)
+def dots_on_a_colour(s: ObjectSetting) -> Step:
+    return p.which(o.lies_on(s.in_colour(least=s.by_level(1, 3, 6)), s.dots(s.crowd(4, 12))))
+
+
+@family("attribute_recognition", choice=MEDIUM, short_answer=MEDIUM + HARD)
+def dots_on_a_shape(s: ObjectSetting) -> Step:
+    return _decided(s, o.lies_on(s.all_known(o.elongated(s.each())), s.dots(s.crowd(0, 12))))
+
+
+@family("attribute_comparison", choice=EASY, short_answer=EASY)
+def largest_dotted_object(s: ObjectSetting) -> Step:
+    size = s.one_of(o.area_at, o.length_at)
+    return s.one_of(p.greatest, p.smallest)(size(s.each(), s.dots(s.one_of(2, 3), margin=0.12)))
+
+
+@family("attribute_comparison", choice=MEDIUM, short_answer=MEDIUM)
+def rank_of_dotted_objects(s: ObjectSetting) -> Step:
+    s.least_true = 3
+    areas = o.area_at(s.plain(), s.dots(10))
+    return p.greatest(areas, 2) if s.has_options or s.rng.randint(2) else p.falling(areas, 3)
+
+
+@family("attribute_comparison", choice=HARD, short_answer=MEDIUM + HARD)
+def objects_larger_than_one(s: ObjectSetting) -> Step:
+    things = s.plain()
+    return _decided(s, o.outsizes(things, o.at_dot(things, s.dots(1, "cyan", 0.3)), s.dots(s.crowd(0, 12))))
+
+
+@family("spatial_relationship", choice=LEVELS)
+def direction_of_an_object(s: ObjectSetting) -> Step:
+    if s.level == "easy":
+        return o.direction(s.described(), s.dot(0.35))
+    things = s.recognisable(least=3)
+    origin = s.landmark(things)
+    return o.direction(
+        s.one_of(o.largest(s.seen(things), 2), o.nearest(s.seen(things), origin, s.by_level(0, 1, 2))), origin
+    )
+
+
+@family("spatial_relationship", choice=EASY + MEDIUM, short_answer=EASY + MEDIUM)
+def dot_nearest_an_object(s: ObjectSetting) -> Step:
+    return p.smallest(o.distance_to(s.seen(s.recognisable()), s.dots(s.by_level(4, 8, 0))), s.by_level(1, 2, 0))
+
+
+@family("spatial_relationship", short_answer=MEDIUM + HARD)
+def dots_on_objects_beside_another_class(s: ObjectSetting) -> Step:
+    if not (others := s.others()):
+        raise Drop("no_other_class")
+    return p.which(o.lies_on(s.all_known(o.beside(s.each(), s.one_of(*others))), s.dots(s.crowd(0, 12))))
+
+
+@family("spatial_relationship", short_answer=HARD)
+def distance_between_objects(s: ObjectSetting) -> Step:
+    things = s.recognisable(least=3)
+    return p.how_much(o.span(o.largest(s.seen(things), s.one_of(2, 3)), s.landmark(things)), 15)
+
+
+@family("physical_property", choice=EASY + MEDIUM, short_answer=EASY + MEDIUM)
+def length_of_an_object(s: ObjectSetting) -> Step:
+    return p.how_much(o.length_of(_subject(s)), 22)
+
+
+@family("physical_property", choice=EASY + MEDIUM, short_answer=EASY + MEDIUM)
+def area_of_an_object(s: ObjectSetting) -> Step:
+    return p.how_much(o.area_of(_subject(s)), 35)
+
+
+@family("physical_property", choice=MEDIUM)
+def height_of_an_object(s: ObjectSetting) -> Step:
+    """From above, a height shows only in shadow and lean, so options are three times apart."""
+    if s.kind.name not in ("building", "house"):
+        raise Drop("no_height")
+    return p.how_much(o.height_of(o.at_dot(s.each(), s.dots(1, margin=0.25))), 50)
+
+
+@family("physical_property", choice=HARD, short_answer=MEDIUM + HARD)
+def dots_on_long_objects(s: ObjectSetting) -> Step:
+    return _decided(s, o.lies_on(s.all_known(s.longer(s.each())), s.dots(s.crowd(0, 12))))

@@ -1,0 +1,58 @@
+"""The steps about labelled objects. They nest with those of `geoexam.programs`, such as `which` and `how_much`."""
+
+from geoexam.programs.objects.answers import (
+    area_of,
+    axis_of,
+    box_around,
+    cell_if_any,
+    cell_of,
+    colour_of,
+    direction,
+    height_of,
+    length_of,
+    outline_of,
+    shape_of,
+    span,
+    total,
+)
+from geoexam.programs.objects.at_marks import area_at, contains, distance_to, length_at, lies_on, number_of, outsizes
+from geoexam.programs.objects.kinds import beside, coloured, cover, elongated, longer_than, objects, only_in
+from geoexam.programs.objects.targets import at_dot, inside, largest, nearest, only, reference, the_dot, toward
+
+__all__ = [
+    "area_at",
+    "area_of",
+    "at_dot",
+    "axis_of",
+    "beside",
+    "box_around",
+    "cell_if_any",
+    "cell_of",
+    "colour_of",
+    "coloured",
+    "contains",
+    "cover",
+    "direction",
+    "distance_to",
+    "elongated",
+    "height_of",
+    "inside",
+    "largest",
+    "length_at",
+    "length_of",
+    "lies_on",
+    "longer_than",
+    "nearest",
+    "number_of",
+    "objects",
+    "only",
+    "only_in",
+    "outline_of",
+    "outsizes",
+    "reference",
+    "shape_of",
+    "span",
+    "the_dot",
+    "total",
+    "toward",
+]

@@ -1,0 +1,276 @@
+"""Steps that give things: a class of objects, and the conditions that narrow it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial, reduce
+
+import numpy as np
+import shapely
+from scipy.sparse import coo_matrix
+from scipy.sparse.csgraph import connected_components
+
+from geoexam.errors import unknown
+from geoexam.facts import Drop
+from geoexam.geo import colours, ground
+from geoexam.geo.visibility import is_visible
+from geoexam.programs.interpreter import operation
+from geoexam.programs.objects.labels import labels_on
+from geoexam.programs.objects.photograph import FOLIAGE, PIECE_PX, Photograph
+from geoexam.programs.stage import Stage
+from geoexam.programs.things import Things, any_of, sides_of, widened
+from geoexam.records import MappedObject, Rules
+from geoexam.shapes import BOX, OUTLINE_TAG, Thing, disc
+
+TAGS = (OUTLINE_TAG, "clipped", "traced", "height")
+"""All that steps read."""
+_LEAST_SOLIDITY = 0.9
+_LEAST_PATCH_M2 = 3
+
+
+def thing_of(label: MappedObject, outline: shapely.Geometry) -> Thing:
+    # A mask that was fitted to a box is an outline.
+    tags = {name: value for name, value in label.tags.items() if not (label.label and name == OUTLINE_TAG)}
+    return Thing(label.id, outline, bool(label.size_m), tags, label.label_class or "")
+
+
+def require_scale(stage: Stage) -> None:
+    if "scale" in stage.dates[0].chip.nominal:
+        raise Drop("scale_unknown")
+
+
+def _unlabelled(outlines: np.ndarray, is_known: Callable[[np.ndarray], np.ndarray], date: int) -> Things:
+    """Patches of pixels, each of which may be one thing, or a part of one, or several."""
+    no, sizes = np.zeros(len(outlines), bool), np.array([0, 1.1])
+    areas, lengths = np.outer(shapely.area(outlines), sizes), np.outer(sides_of(outlines)[:, 1], sizes)
+    extents, labels = shapely.bounds(outlines).reshape(-1, 4), np.full(len(outlines), None)
+    return Things(outlines, no, no, ~no, areas, lengths, extents, labels, is_known, date)
+
+
+def _pieces(outlines: np.ndarray, sure: np.ndarray, is_known: Callable[[np.ndarray], np.ndarray], date: int) -> Things:
+    found = _unlabelled(outlines, is_known, date)
+    unbounded = np.tile([0, np.inf], (len(found), 1))
+    return replace(found, sure=sure, shaped=found.sure, areas=unbounded, lengths=unbounded)
+
+
+def _stretches(lines: np.ndarray, widths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of lines such as roads: pieces of the usual width, which are sure, and of thrice that, which are possible."""
+    parts, owners = shapely.get_parts(lines, return_index=True)
+    points, line = shapely.get_coordinates(shapely.segmentize(parts, 3 * PIECE_PX), return_index=True)
+    starts = np.flatnonzero((line[1:] == line[:-1]) & (points[1:] != points[:-1]).any(axis=1))
+    middles = np.tile(shapely.linestrings(np.stack([points[starts], points[starts + 1]], axis=1)), 2)
+    radii = np.outer([0.5, 1.5], widths[owners[line[starts]]]).ravel()
+    return shapely.buffer(middles, radii, cap_style="square"), np.arange(len(middles)) < len(starts)
+
+
+@operation()
+def objects(stage: Stage, kind: str, noun: str, date: int = 0) -> Things:
+    """The labelled objects of a class. One is sure if it is large, visible and whole, and stands apart."""
+    labels = labels_on(stage)
+    photo, (mapped, area) = labels.photograph(stage, date), labels.layer(kind, date)
+    complete = area and shapely.make_valid(photo.to_pixels(shapely.geometry.shape(area)))
+    shapely.prepare(complete)
+
+    def is_known(bounds: np.ndarray) -> np.ndarray:
+        shown = bounds.clip(0.1, np.tile(stage.shape[::-1], 2) - 0.1)
+        return np.asarray(photo.is_clear(bounds) & shapely.contains(complete, shapely.box(*shown.T)))
+
+    given = shapely.make_valid(photo.to_pixels(ground.shapes([one.geometry for one in mapped])))
+    sizes = np.array([one.size_m or 0 for one in mapped]) / stage.gsd_m
+    is_line = shapely.get_dimensions(given) == 1
+    if (is_line & (sizes > 0)).any():
+        pieces, sure = _stretches(given[is_line], np.maximum(sizes[is_line], 1))
+        return _pieces(pieces, sure & photo.is_clear(shapely.bounds(pieces)), is_known, date)
+    is_area = (sizes == 0) & (shapely.area(given) > 0)
+    outlines = np.where(is_area, given, disc(given, np.maximum(sizes, 1)))
+    own = np.fromiter(mapped, object, len(mapped))
+    found = _judged(own, outlines, photo, labels.rules, noun, is_known, date)
+    return _with_foliage(found, photo, _speck_px(stage)) if noun.endswith(("tree", "palm")) else found
+
+
+def _judged(
+    labels: np.ndarray,
+    outlines: np.ndarray,
+    photo: Photograph,
+    rules: Rules,
+    noun: str,
+    is_known: Callable[[np.ndarray], np.ndarray],
+    date: int,
+) -> Things:
+    things = [thing_of(label, outline) for label, outline in zip(labels, outlines, strict=True)]
+    (widths, lengths), areas, bounds = sides_of(outlines).T, shapely.area(outlines), shapely.bounds(outlines)
+    is_point, is_outline = (
+        np.array([(one.is_point, not (one.is_point or one.is_box)) for one in things], bool).reshape(-1, 2).T
+    )
+    blocks = _blocks(outlines, widths, areas, rules)
+    is_apart = np.bincount(blocks)[blocks] == 1
+
+    def is_plain(thing: Thing) -> bool:
+        is_one = shapely.get_num_geometries(thing.outline) == 1 and "clipped" not in thing.tags
+        # In a mask, objects that touch are one patch, which then has a waist or a step.
+        is_one &= "traced" not in thing.tags or thing.outline.area >= _LEAST_SOLIDITY * thing.outline.convex_hull.area
+        return bool(is_one and thing.width >= rules.min_object_px and is_visible(photo.rgb, thing, noun))
+
+    sure = (is_apart | is_point) & (widths >= rules.min_object_px) & photo.is_clear(bounds.reshape(-1, 4))
+    for index in np.flatnonzero(sure):
+        thing = things[index]
+        key = "plain", thing.outline.wkb, noun, rules.min_object_px, *thing.tags.items()
+        sure[index] = not labels[index].doubtful and photo.remembered(partial(is_plain, thing), *key)
+    shaped = sure & is_apart & is_outline
+    rim = 0.3 * shapely.length(outlines)
+
+    def sized(own: np.ndarray, doubt: np.ndarray | float) -> np.ndarray:
+        most = np.where(is_outline, np.bincount(blocks, own + doubt, len(own))[blocks], np.inf)
+        return np.column_stack([np.where(shaped, own - doubt, 0), most])
+
+    extents = widened(bounds.reshape(-1, 4), rules.min_gap_px)
+    sizes = sized(areas, rim), sized(lengths, 0.8)
+    return Things(outlines, sure, sure & is_apart, shaped, *sizes, extents, labels, is_known, date)
+
+
+def _blocks(outlines: np.ndarray, widths: np.ndarray, areas: np.ndarray, rules: Rules) -> np.ndarray:
+    """A number for each object, which those share that a viewer could take for one."""
+    # Large objects lean and cast shadows, and so need more ground between them.
+    gaps = np.clip(0.12 * widths, rules.min_gap_px, 4 * rules.min_gap_px)
+    annex = np.minimum(0.6 * widths, 8 * rules.min_gap_px)
+    reach = shapely.box(*widened(shapely.bounds(outlines).reshape(-1, 4), np.maximum(gaps, annex)).T)
+    one, other = shapely.STRtree(outlines).query(reach)
+    one, other = one[one != other], other[one != other]
+    # Something small close to something large is seen as a part of it.
+    limits = np.where(areas[one] < areas[other] / 2, np.maximum(gaps, annex)[one], gaps[one])
+    is_close = shapely.distance(outlines[one], outlines[other]) < limits
+    links = coo_matrix((np.ones(is_close.sum()), (one[is_close], other[is_close])), (len(outlines),) * 2)
+    return np.asarray(connected_components(links, directed=False)[1])
+
+
+def _speck_px(stage: Stage) -> float:
+    """The area under which a patch of colour is not taken for an object."""
+    return max(labels_on(stage).rules.min_object_px ** 2 / 2, _LEAST_PATCH_M2 / stage.gsd_m**2)
+
+
+def _with_foliage(trees: Things, photo: Photograph, speck_px: float) -> Things:
+    """Labels miss trees, and know nothing of crowns. Any green may be one, and only a crown of its own is counted."""
+    patches = _unlabelled(photo.patches(FOLIAGE, speck_px), trees.is_known, trees.date)
+    tree, patch = patches.tree.query(trees.outlines, "intersects")
+    ratio = shapely.area(patches.outlines[patch]) / shapely.area(trees.outlines[tree])
+    is_crown = (np.bincount(patch)[patch] == 1) & (np.bincount(tree)[tree] == 1) & trees.distinct[tree]
+    is_crown &= (ratio > 0.4) & (ratio < 5) & (patches.sides[patch, 1] < 1.6 * patches.sides[patch, 0])
+    tree, patch = tree[is_crown], patch[is_crown]
+    outlines, extents = trees.outlines.copy(), trees.extents.copy()
+    outlines[tree] = shapely.convex_hull(shapely.union(outlines[tree], patches.outlines[patch]))
+    extents[tree] = widened(shapely.bounds(outlines[tree]).reshape(-1, 4), 2)
+    crowned = replace(trees, outlines=outlines, extents=extents, distinct=any_of(tree, len(trees)))
+    return crowned + patches[~any_of(patch, len(patches))]
+
+
+@operation()
+def cover(stage: Stage, kind: str, noun: str) -> Things:
+    """A class of a fine land cover, such as `water`. It can be present or near, but has no number or shape."""
+    photo = labels_on(stage).photograph(stage, 0)
+    if stage.dates[0].cover is None:
+        raise Drop("no_label_data")
+    bounds, sure = photo.pieces_of(stage.dates[0], kind)
+    return photo.remembered(
+        lambda: _pieces(shapely.box(*bounds.T), sure, photo.is_clear, 0), "cover", stage.dates[0], kind
+    )
+
+
+@operation()
+def coloured(stage: Stage, things: Things, colour: str, words: str) -> Things:
+    """Those of a vivid colour, such as `blue` or `blue or red`, which are then called `words`.
+
+    Any patch of the colour may be one, so this needs no complete labels.
+    """
+    return reduce(Things.__add__, (_of_colour(stage, things, one) for one in colour.split(" or ")))
+
+
+def _of_colour(stage: Stage, things: Things, colour: str) -> Things:
+    if colour not in colours.REACH:
+        raise unknown("colour", colour, colours.REACH, f"Use one of {', '.join(colours.REACH)}.")
+    labels = labels_on(stage)
+    photo, speck = labels.photograph(stage, things.date), _speck_px(stage)
+    outlines = photo.patches(colour, speck)
+    patches = photo.remembered(lambda: _unlabelled(outlines, photo.is_clear, things.date), "of", colour, speck)
+    one, patch = patches.tree.query(things.outlines, "intersects")
+    areas, sizes = shapely.area(things.outlines), shapely.area(outlines)
+    shared = shapely.area(shapely.intersection(things.outlines[one], outlines[patch]))
+    is_on_it = shared > 0.15 * np.minimum(areas[one], sizes[patch])
+    one, patch, shared = one[is_on_it], patch[is_on_it], shared[is_on_it]
+    filled, widths = np.bincount(one, shared, len(things)), things.sides[:, 0]
+    own, sure, distinct = things.outlines.copy(), *np.zeros((2, len(things)), bool)
+    for index in np.flatnonzero((filled > 0.5 * areas) & (widths >= labels.rules.min_object_px)):
+        label, paint = things.labels[index], outlines[patch[one == index]]
+        thing = thing_of(label, own[index])
+        # Most of an upright box may be the ground around a slanting object.
+        if not (label.doubtful or thing.is_point or thing.tags.get(OUTLINE_TAG) == BOX):
+            key = "painted", colour, speck, thing.outline.wkb, "clipped" in thing.tags
+            own[index], sure[index], distinct[index] = photo.remembered(
+                partial(_painted, photo, thing, paint, colour), *key
+            )
+    # A water tank or an awning does not give a roof its colour.
+    is_fitting = (filled[one] < 0.2 * areas[one]) & (shared > 0.7 * sizes[patch]) & (sizes[patch] < 2 * speck)
+    painted, everywhere = np.bincount(one, sizes[patch], len(things)), np.ones(len(things), bool)
+    found = replace(
+        things,
+        outlines=own,
+        sure=sure,
+        distinct=distinct,
+        shaped=everywhere,
+        areas=np.column_stack([distinct * np.minimum(areas, painted), np.maximum(areas, distinct * painted)]),
+        lengths=np.column_stack([distinct, everywhere]) * (things.sides[:, 1:] + [-1, 1]),
+        is_known=photo.is_clear,
+        looser=things,
+    )
+    return found[filled > 0.35 * areas] + patches[~any_of(patch[distinct[one] | is_fitting], len(patches))]
+
+
+def _painted(photo: Photograph, thing: Thing, patches: np.ndarray, colour: str) -> tuple[shapely.Geometry, bool, bool]:
+    """Its outline as the pixels place it, whether it surely has the colour, and whether that tells it from others."""
+    paint, outline = shapely.union_all(patches), thing.outline
+    shift = np.subtract(paint.centroid.coords[0], thing.centre)
+    moved = shapely.transform(outline, lambda xy: xy + shift)  # A roof leans from its footprint.
+    is_whole = moved.intersection(paint).area > 0.7 * moved.union(paint).area and np.hypot(*shift) < 0.4 * thing.width
+    if is_whole and shapely.get_num_geometries(outline) == 1 and "clipped" not in thing.tags:
+        return (moved, True, True) if photo.has_colour(moved, thing.width, colour) else (outline, False, False)
+    is_filled = outline.intersection(paint).area > 0.8 * outline.area
+    return outline, is_filled and photo.has_colour(outline, thing.width, colour), False
+
+
+@operation()
+def elongated(stage: Stage, things: Things) -> Things:
+    """Those that are over twice as long as they are wide."""
+    aspects, fills = things.sides[:, 1] / things.sides[:, 0], things.fills
+    is_stout = things.shaped & (aspects < 1.6) & (fills > 0.7)
+    return things.where(things.distinct & things.shaped & (aspects > 2.45) & (fills > 0.8), ~is_stout)
+
+
+@operation(needs_scale=True)
+def longer_than(stage: Stage, things: Things, metres: float) -> Things:
+    require_scale(stage)
+    low, high = things.lengths.T * stage.gsd_m
+    return things.where(low > 1.18 * metres, high > metres / 1.18)
+
+
+@operation()
+def beside(stage: Stage, things: Things, others: Things) -> Things:
+    """Those that are less than their own length from one of the others."""
+    near, far = 0.55 * things.sides[:, 1], 1.6 * things.sides[:, 1]
+    one, other = others.tree.query(things.outlines, "dwithin", far)
+    is_near = others.sure[other] & (shapely.distance(things.outlines[one], others.outlines[other]) <= near[one])
+    is_open = ~things.shaped | ~others.is_known(widened(things.bounds, far))
+    sure = things.distinct & things.shaped & any_of(one[is_near], len(things))
+    found = replace(things, extents=widened(things.extents, near + PIECE_PX))
+    return found.where(sure, any_of(one, len(things)) | is_open)
+
+
+@operation()
+def only_in(stage: Stage, things: Things, others: Things, date: int) -> Things:
+    """Those of a date that are not on the other, whose things are `others`. Its pixels must not show them either."""
+    labels = labels_on(stage)
+    photo, reach = labels.photograph(stage, others.date), 2 * labels.rules.min_gap_px
+    one, other = others.tree.query(things.outlines, "dwithin", reach)
+    shared = shapely.area(shapely.intersection(things.outlines[one], others.outlines[other]))
+    stays = others.sure[other] & (shared > 0.4 * shapely.area(things.outlines[one]))
+    sure = things.sure & ~any_of(one, len(things)) & others.is_known(things.extents)
+    for index in np.flatnonzero(sure):
+        sure[index] = not is_visible(photo.rgb, thing_of(things.labels[index], things.outlines[index]))
+    return things.where(sure, ~any_of(one[stays], len(things)))

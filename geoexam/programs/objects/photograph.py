@@ -1,0 +1,145 @@
+"""One date of a stage as it is shown, and what its pixels say of objects. Every question on it shares this."""
+
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar
+
+import cv2
+import numpy as np
+import shapely
+
+from geoexam.geo import colours, ground, quality
+from geoexam.geo.display import stretched
+from geoexam.programs.masks import Mask, closed, grown, shrunk
+from geoexam.programs.stage import Date, Stage
+from geoexam.records import Panel
+
+T = TypeVar("T")
+FOLIAGE = "foliage"
+PIECE_PX = 8
+"""What has no outline of its own, such as a road or a lake in a land cover, is held as pieces about this long."""
+_STRIP_ROWS = 128
+_PLAINLY = 0.45
+
+
+class Photograph:
+    """Geometry is in pixels of the stage."""
+
+    def __init__(self, date: Date, panel: Panel, top: int, left: int, height: int, width: int) -> None:
+        self.date, self.panel, self.shape = date, panel, (height, width)
+        self._where = slice(top, top + height), slice(left, left + width)
+        bounds = date.whole.bounds
+        self._step = np.array([1, -1]) * (bounds[2] - bounds[0]) / date.whole.quality.shape[1]
+        self._origin = np.array([bounds[0], bounds[3]]) + self._step * [left, top]
+        self._known: dict[tuple[Any, ...], Any] = {}
+
+    def remembered(self, work: Callable[[], T], *key: object) -> T:
+        if key not in self._known:
+            self._known[key] = work()
+        return self._known[key]
+
+    def to_pixels(self, lonlat: Any) -> Any:
+        projected = ground.project(lonlat, ground.LONLAT, self.date.whole.crs)
+        return shapely.transform(projected, lambda xy: (xy - self._origin) / self._step)
+
+    def square_at(self, left: float, top: float, side: float) -> tuple[float, float, float, float]:
+        """Its bounds in the CRS of the pixels."""
+        (west, north), (east, south) = self._origin + self._step * np.array([(left, top), (left + side, top + side)])
+        return west, south, east, north
+
+    @cached_property
+    def rgb(self) -> np.ndarray:
+        values, roles = self.date.whole.values, self.date.chip.bands
+        pairs = zip(self.panel.bands, self.panel.stretch, strict=True)
+        planes = [np.ascontiguousarray(stretched(values[roles.index(role)][self._where], one)) for role, one in pairs]
+        return cv2.merge(planes * (3 // len(planes)))
+
+    @cached_property
+    def _hidden(self) -> Mask | None:
+        is_hidden = self.date.whole.quality[self._where] >= quality.CLOUD
+        blocks = _blocks(is_hidden, False).any(axis=(1, 3)) if is_hidden.any() else None
+        return None if blocks is None else Mask(blocks, blocks)
+
+    def is_clear(self, bounds: np.ndarray) -> np.ndarray:
+        """Of cloud and gaps, for each of many boxes."""
+        if self._hidden is None:
+            return np.ones(len(bounds), bool)
+        last = np.tile(self._hidden.sure.shape[::-1], 2)
+        left, top, right, bottom = (bounds // PIECE_PX + [0, 0, 1, 1]).clip(0, last).astype(int).T
+        return np.asarray(self._hidden.counts(top, left, bottom, right)[0] == 0)
+
+    def _inside(self, outline: shapely.Geometry, width: float) -> np.ndarray:
+        """The hue, saturation and value of the pixels well inside an outline."""
+        left, top, right, bottom = np.clip(outline.bounds, 0, np.tile(self.shape[::-1], 2)).astype(int)
+        rows, columns = np.ogrid[top:bottom, left:right]
+        inner = outline.buffer(-0.1 * width)
+        shapely.prepare(inner)
+        inside = self.rgb[top:bottom, left:right][shapely.contains_xy(inner, columns + 0.5, rows + 0.5)]
+        return colours.to_hsv(inside[None])[0] if len(inside) else np.full((1, 3), np.nan)
+
+    def colour_of(self, outline: shapely.Geometry, width: float) -> str | None:
+        """None if its pixels have no one name."""
+        return self.remembered(lambda: colours.name_of(self._inside(outline, width)), "colour", outline.wkb)
+
+    def has_colour(self, outline: shapely.Geometry, width: float, colour: str) -> bool:
+        """Of one that is all near a colour: whether so much of it is plainly that, that nobody would deny it."""
+        return bool(colours.within(self._inside(outline, width), colours.CORE[colour]).mean() > _PLAINLY)
+
+    def patches(self, colour: str, least_px: float) -> np.ndarray:
+        """The outlines of all that might be called a colour, or `FOLIAGE`, labelled or not."""
+
+        def traced() -> np.ndarray:
+            found = cv2.findContours(self._tinted(colour).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+            # Holes run the other way round. A contour joins the centres of pixels, and so leaves out half of the rim.
+            areas = [(-cv2.contourArea(one, oriented=True), one) for one in found if len(one) > 3]
+            kept = [one for area, one in areas if area > 0 and area + cv2.arcLength(one, True) / 2 >= least_px]
+            rings = [shapely.polygons(one[:, 0] + 0.5) for one in kept]
+            return np.asarray(shapely.buffer(np.array(rings, object), 0.5, join_style="mitre", mitre_limit=1.5))
+
+        found = self.remembered(traced, "patches", colour, least_px)
+        return found[~shapely.is_empty(found)]
+
+    def _tinted(self, colour: str) -> np.ndarray:
+        strips = (self.rgb[top : top + _STRIP_ROWS] for top in range(0, len(self.rgb), _STRIP_ROWS))
+        near = np.vstack(
+            [_is_leafy(one) if colour == FOLIAGE else colours.roughly_tinted(cv2.split(one), colour) for one in strips]
+        )
+        return closed(grown(shrunk(near)), 3)
+
+    def pieces_of(self, date: Date, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """The bounds of the pieces that have a class of the land cover, or no label; and which are all of the class."""
+
+        def cut() -> tuple[np.ndarray, np.ndarray]:
+            assert date.cover is not None
+            (grid, cells), side = date.cover, max(self.shape)
+            codes = cells.sample(self.square_at(0, 0, side), self.date.whole.crs, side)
+            codes, legend = codes[: self.shape[0], : self.shape[1]], grid.legend or {}
+            is_it = np.isin(codes, [code for code, label in legend.items() if label == name])
+            may_be = _blocks(is_it | ~np.isin(codes, list(legend)), False).any(axis=(1, 3))
+            corners = np.argwhere(may_be)[:, ::-1] * PIECE_PX
+            return np.hstack([corners, corners + PIECE_PX]), _blocks(shrunk(is_it), False).all(axis=(1, 3))[may_be]
+
+        return self.remembered(cut, "pieces", date, name)
+
+
+def _blocks(mask: np.ndarray, beyond: bool) -> np.ndarray:
+    padded = np.pad(mask, [(0, -extent % PIECE_PX) for extent in mask.shape], constant_values=beyond)
+    return padded.reshape(len(padded) // PIECE_PX, PIECE_PX, -1, PIECE_PX)
+
+
+def _is_leafy(rgb: np.ndarray) -> np.ndarray:
+    """Green, or so dark that it could be. In a grey image, that leaves the dark."""
+    red, green, blue = np.moveaxis(rgb.astype(np.int16), -1, 0)
+    light = red + green + blue
+    return np.asarray(((2 * green - red - blue) * 22 >= light) & (green >= red - 2) | (light < 150))
+
+
+@lru_cache(maxsize=12)
+def _shared(date: Date, panel: Panel, *window: int) -> Photograph:
+    return Photograph(date, panel, *window)
+
+
+def photograph_of(stage: Stage, date: int, panel: Panel) -> Photograph:
+    rows, columns = stage.slices[date]
+    unlabelled = Date(stage.dates[date].whole, stage.dates[date].chip)
+    return _shared(unlabelled, panel.model_copy(update={"chip": 0}), rows.start, columns.start, *stage.shape)
