@@ -100,10 +100,14 @@ class Speaker:
         series = self._say("series", count=str(stage.shown), dates=days)
         return f"{series} {self._say('withheld', date=names[-1])}" if stage.withholds else series
 
+    @property
+    def _uses_predicates(self) -> bool:
+        return self.format is not None
+
     def _decision(self, suffix: str = "", **more: str) -> str:
         """A reasoning question reads best where its condition can be said as what a mark does: its `_predicate`."""
         condition, name = self.program.of[0], f"{self.program.op}_that{suffix}"
-        predicate = self.words(condition, "_predicate") if self.format and isinstance(condition, Step) else ""
+        predicate = self.words(condition, "_predicate") if self._uses_predicates and isinstance(condition, Step) else ""
         if predicate and self.phrases(name):
             return self._say(name, **self._slots(self.program), predicate=predicate, **more)
         return self.words(self.program, suffix, **more)

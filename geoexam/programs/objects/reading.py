@@ -29,7 +29,9 @@ class ObjectSpeaker(Speaker):
     told = (*Speaker.told, Those, Target)
 
     def _say(self, name: str, /, **slots: str) -> str:
-        return super()._say(own if self.phrases(own := f"objects_{name}") else name, **slots).strip()
+        if name == "dot_note":  # It explains the ring that other programs draw.
+            return ""
+        return super()._say(own if self.phrases(own := f"objects_{name}") else name, **slots)
 
     def _slots(self, step: Step) -> dict[str, str]:
         slots, given = super()._slots(step), arguments_of(step)
@@ -56,6 +58,10 @@ class ObjectSpeaker(Speaker):
 
     def _how_to_reply(self, rule: ShortAnswer | None, is_open: bool) -> str:
         return (self._say(f"reply_{self.program.op}") if is_open else "") or super()._how_to_reply(rule, is_open)
+
+    @property
+    def _uses_predicates(self) -> bool:
+        return True
 
     def _shown(self) -> str:
         return self._say("from_above" if len(self.run.stage.dates) == 1 else "from_above_twice")

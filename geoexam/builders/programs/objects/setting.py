@@ -34,6 +34,8 @@ class ObjectSetting(Setting):
         self.kind, self._subject, self._staged = subject.kind, subject, staged
         self.typical = subject.typical_px / side
         """The usual length of an object, as a share of the view's side."""
+        self.may_use_dots = True
+        """Whether a description may start from a dot, which hints at where its target is."""
         self.has_scale = "scale" not in staged.stage.dates[0].chip.nominal
         self.has_colour = bool(self.kind.coloured) and bands.natural(staged.sources[0].plan.roles) == bands.TRUE_COLOUR
 
@@ -138,6 +140,8 @@ class ObjectSetting(Setting):
 
     def dot(self, margin: float = 0.3) -> Step:
         """As an anchor. Near the middle, it says little of where a target is."""
+        if not self.may_use_dots:
+            raise Drop("no_object_fits")
         return o.the_dot(self.dots(1, margin=margin))
 
     def landmark(self, things: Step) -> Step:
@@ -145,7 +149,9 @@ class ObjectSetting(Setting):
         own = self.first_of(lambda: self.in_colour(things), lambda: things)
         seen = self.seen(own)
         return o.reference(
-            o.nearest(seen, self.dot()) if self.level == "hard" and self.rng.randint(3) else o.largest(seen)
+            o.nearest(seen, self.dot())
+            if self.level == "hard" and self.may_use_dots and self.rng.randint(3)
+            else o.largest(seen)
         )
 
     def on_one_side(self, things: Step) -> Step:
@@ -160,7 +166,7 @@ class ObjectSetting(Setting):
             return self.narrowed(things, by_size=by_size, least=2)
 
         def anchor() -> Step:
-            return self.dot() if self.rng.randint(2) else self.landmark(things)
+            return self.dot() if self.may_use_dots and self.rng.randint(2) else self.landmark(things)
 
         ways: list[Callable[[], Step]] = self.by_level(
             [lambda: o.only(seen), lambda: o.largest(seen)],

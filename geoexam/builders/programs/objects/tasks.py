@@ -93,6 +93,7 @@ def squares_where_one_came_or_went(s: ObjectSetting) -> Step:
 
 @family("object_localization", choice=LEVELS, short_answer=LEVELS)
 def cell_of_an_object(s: ObjectSetting) -> Step:
+    s.may_use_dots = s.has_options  # Where any cell may be named, one beside the dot would be a good guess.
     return o.cell_of(s.described(), _cells(s))
 
 
