@@ -8,34 +8,44 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import get_args
 
+import numpy as np
 import pytest
 
-from geoexam import open_workspace
+from geoexam import open_release, open_workspace
+from geoexam.builders.catalogue import load_catalogue
+from geoexam.builders.explaining import OUTLINES
 from geoexam.builders.gpt_collaboration import accounts
-from geoexam.records import Format, ShortAnswer
+from geoexam.builders.stored_questions import open_facts
+from geoexam.builders.views import render
+from geoexam.release.cut import preview
 from geoexam.review.queue import Queue, make_queue
+from geoexam.review.status import status as read_status
 from geoexam.review.studio.client import Studio, connect
 from geoexam.review.studio.pull import pull
 from geoexam.review.studio.push import send
-from geoexam.review.studio.screens import task_of
 from geoexam.review.studio.server import installation, is_installed
 from geoexam.review.verdicts.correcting import box_iou, worded
-from geoexam.review.verdicts.entries import Verdict
+from geoexam.review.verdicts.entries import Verdict, content_of
 from geoexam.review.verdicts.ledger import read_ledger
+from geoexam.review.verdicts.mending import Mender
 from tests.support import town as drawn
 from tests.support.guides import Guide, commands_in
-from tests.support.label_studio import Server, drag, logged_in, results, submit, wait_for_pictures
+from tests.support.label_studio import Server, likeness, logged_in, results
+from tests.support.models import ModelServer
 from tests.support.prefect_server import PrefectServer
 from tests.support.processes import environment, free_port, start, wait_until
 from tests.support.releases import assert_full_sets, manifest_of, questions_of
 from tests.support.reviews import ACCOUNTS
+from tests.support.writers import Honest, forest_workspace, name_models
 
 pytestmark = pytest.mark.heavy
-SETTINGS = "[build]\nsets_per_task = 1\n[leakage]\nwaive = true\n"
+SETTINGS = drawn.in_edition("[build]\nsets_per_task = 1\n[leakage]\nwaive = true\n")
 TASKS = [f"--task={name}" for name in ("object_counting", "visual_grounding", "referring_expression_segmentation")]
+WRITING = "[rules]\nmin_chip_px = 48\n[build]\nsets_per_task = 1\n[writing]\nwindow_px = 48\ntasks_per_window = 6\n"
+WRITING += "min_changed_share = 0\nblind_tries = 1\nprograms = false\n"
 MARKUP = "<img src=x onerror=\"document.title='run'\"><b>bold</b> $key"
 
 
@@ -67,6 +77,12 @@ def server(built, guide, tmp_path_factory):
         server.stop()
 
 
+@pytest.fixture(scope="module")
+def desk(server, browser):
+    with logged_in(browser, server.url, ACCOUNTS[0]) as desk:
+        yield desk
+
+
 @pytest.fixture
 def elsewhere(built, server, tmp_path, monkeypatch):
     """Another workspace, whose files the server cannot see."""
@@ -85,7 +101,7 @@ def accept_what_is_open(geoexam, server):
     return pushed
 
 
-def test_from_the_guide_to_errata(geoexam, guide, server, browser, tmp_path, monkeypatch):
+def test_from_the_guide_to_errata(geoexam, guide, server, desk, browser, tmp_path, monkeypatch):
     folder, (_, second, third) = server.workspace, server.tokens
     monkeypatch.chdir(folder)
 
@@ -101,17 +117,11 @@ def test_from_the_guide_to_errata(geoexam, guide, server, browser, tmp_path, mon
     task = server.tasks(project)[0]
     id, key = task["data"]["id"], task["meta"]["geoexam"]["key"]
 
-    with logged_in(browser, server.url, ACCOUNTS[0]) as page:
-        page.goto(f"{server.url}/projects/{project}/data?labeling=1")
-        wait_for_pictures(page)
-        assert not page.get_by_text("The key:").is_visible()
-        page.locator(".own").get_by_text(f"{key}. ").click()
-        page.screenshot(path=tmp_path / "blind.png")
-        page.keyboard.press("k")
-        page.get_by_text("The key:").wait_for()
-        page.keyboard.press("a")
-        page.screenshot(path=tmp_path / "revealed.png")
-        submit(page)
+    assert desk.open(project) == id and not desk.says("The key:")
+    desk.page.locator(".own").get_by_text(f"{key}. ").click()
+    assert desk.says(f"The key: {key}")
+    desk.press("a")
+    desk.submit()
     server.annotate(task, second, answer="AB"[key == "A"], decision="reject", flags="rigour", comment=MARKUP)
     for other in (
         one for project in pushed["projects"].values() for one in server.tasks(project) if one["id"] != task["id"]
@@ -166,110 +176,265 @@ def test_from_the_guide_to_errata(geoexam, guide, server, browser, tmp_path, mon
     assert "withdrawn: private land" in changes
 
 
-def test_every_screen_on_a_server_that_cannot_see_the_files(geoexam, server, elsewhere, browser, tmp_path):
-    workspace = open_workspace(elsewhere)
-    queue = make_queue(workspace)
-    by_format = {one.format: one for one in queue.questions}
-    plain = by_format["single_choice"]
-    evidence = plain.provenance.evidence
-    three = plain.provenance.model_copy(update={"evidence": evidence.model_copy(update={"views": evidence.views * 3})})
-    plain = plain.model_copy(update={"images": plain.images * 3, "provenance": three, "method": "gpt_collaboration"})
-    for format, options, key in (
-        ("multi_choice", (MARKUP, "Roofs", "Trees"), ("A", "C")),
-        ("true_false", (), False),
-        ("fill_blank", (), ("red", "grey")),
-    ):
-        by_format[format] = worded(plain, f"{format} [BLANK1] {MARKUP}", options).model_copy(
-            update={"format": format, "answer": key}
-        )
-    rule = ShortAnswer(kind="number", unit="m", tolerance=0.1, relative=True)
-    ruled = three.model_copy(update={"evidence": three.evidence.model_copy(update={"short_answer": rule})})
-    steps = ("The dot is 330 to 350 m from water.", MARKUP)
-    by_format["short_answer"] = worded(plain, "How far is the dot from water, to within 10%?", ()).model_copy(
-        update={"format": "short_answer", "answer": "340 m", "level": "hard", "explanation": steps, "provenance": ruled}
+def pushed_from(geoexam, folder, *options):
+    """The projects' ids by format, and the questions by id."""
+    projects = geoexam("review", "push", "-C", folder, *options, "--json").json["projects"]
+    questions = {one.id: one for one in make_queue(open_workspace(folder)).questions}
+    return {name.split("/")[-1]: id for name, id in projects.items()}, questions
+
+
+def verdicts_in(folder):
+    return {one.question: one for one in read_ledger(open_workspace(folder)).of(Verdict)}
+
+
+def images_of(folder, question):
+    facts = open_facts(question, preview(open_workspace(folder)).mender.locate)
+    return [render(facts, view) for view in facts.evidence.views]
+
+
+def wrong_option(question):
+    """Its digit and its letter."""
+    return ("2", "B") if question.answer == "A" else ("1", "A")
+
+
+def test_no_keystroke_changes_an_answer_or_loses_a_correction(geoexam, elsewhere, desk):
+    projects, questions = pushed_from(geoexam, elsewhere, TASKS[0])
+    changed = questions[desk.open(projects["single_choice"])]
+    assert likeness(desk.seen(), *images_of(elsewhere, changed)) > 0.98
+    assert not desk.says("The key") and not desk.says("Task:")
+    desk.press("9")
+    assert not desk.says("The key")
+    desk.press(wrong_option(changed)[0], "k", str("ABCD".index(changed.answer) + 1), "k", "k", "a")
+    assert desk.says(f"The key: {changed.answer}")
+    desk.submit()
+
+    corrected = questions[desk.next(changed.id)]
+    digit, letter = wrong_option(corrected)
+    desk.press(digit, "k", "c", digit)
+    assert "Mark the right key" in desk.refusal()
+    desk.press(digit)
+    desk.submit()
+
+    counted = questions[desk.next(corrected.id)]
+    desk.press("c")
+    assert desk.says("The key:") and "Mark the right key" in desk.refusal()
+    desk.press("0")
+    assert "Type the true count" in desk.refusal()
+    desk.page.fill("[name=count]", "14")
+    desk.press("Control+Enter")
+    assert "Enter ends typing" in desk.page.evaluate(
+        "getComputedStyle(document.activeElement.closest('form'), '::after').content"
     )
-    draft = accounts.AccountDraft(
-        id="ab12",
-        task="image_caption",
-        city="town",
-        image=accounts.image_path("ab12"),
-        instruction="Describe it.",
-        text=MARKUP,
-        model="fake",
+    desk.press("Enter")
+    desk.submit()
+
+    reworded = questions[desk.next(counted.id)]
+    desk.page.locator(".own").get_by_text(f"{reworded.answer}. ").click()
+    desk.press(wrong_option(reworded)[0], "s", "w")
+    desk.write("How many, then?", "Shift+Enter")
+    desk.submit()
+
+    pulled = geoexam("review", "pull", "-C", elsewhere, "--json").json
+    assert (pulled["verdicts"], pulled["invalid"], pulled["reread"]) == (4, {}, {})
+    got = verdicts_in(elsewhere)
+    expected = {
+        changed.id: {"decision": "accept", "answer": wrong_option(changed)[1], "matched": False},
+        corrected.id: {"decision": "correct", "answer": letter, "key": letter},
+        counted.id: {"decision": "correct", "answer": None, "key": None, "count": 14},
+        reworded.id: {"matched": True, "key": None, "stem": "How many, then?", "flags": ("rigour",)},
+    }
+    assert {id: got[id].model_dump(include=set(fields)) for id, fields in expected.items()} == expected
+
+
+def test_the_picture_to_draw_on_is_whole_and_every_box_counts(geoexam, elsewhere, desk):
+    projects, questions = pushed_from(geoexam, elsewhere, *TASKS[1:])
+    new, id, met = (0.4, 0.4, 0.6, 0.6), desk.open(projects["box"]), []
+    for size, steps in ((1366, 768), ("n", "c", new)), ((1440, 900), (new, "k", "c")), ((1280, 800), ("c",)):
+        met.append(id)
+        assert likeness(desk.seen(), *images_of(elsewhere, questions[id])) > 0.98
+        for step in steps:
+            desk.drag(step) if step is new else desk.press(step)
+        assert desk.says("With neither, you reject the question")
+        desk.page.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))  # For the next to open in.
+        desk.submit()
+        id = desk.next(id)
+
+    def shows_the_key():
+        return (abs(desk.seen() - np.array(OUTLINES["key"][0])).max(axis=2) < 20).any()
+
+    mask = questions[desk.open(projects["mask"])]
+    desk.drag((0.1, 0.1, 0.3, 0.3))
+    assert not shows_the_key()
+    desk.press("k", "x")
+    assert shows_the_key() and not desk.says("Correct the key")
+    desk.submit()
+
+    said = geoexam("review", "pull", "-C", elsewhere).out
+    drawn_after, drawn_before, not_drawn, masked = map(verdicts_in(elsewhere).get, (*met, mask.id))
+    assert drawn_after.answer is None and drawn_before.answer == drawn_before.key
+    assert min(box_iou(drawn_after.key, new), box_iou(drawn_before.key, new)) > 0.9
+    assert not_drawn.decision == "reject" and f"{met[2]}: a change counts as rejecting the question" in said
+    assert masked.decision == "reject" and box_iou(masked.answer, (0.1, 0.1, 0.3, 0.3)) > 0.9
+
+
+def test_the_lead_and_the_draft_hear_of_flags_objections_and_corrections(geoexam, server, elsewhere, desk, page):
+    (elsewhere / "geoexam.toml").write_text(f'{SETTINGS}[review]\nurl = "{server.url}"\n')
+    projects, questions = pushed_from(geoexam, elsewhere)
+    tasks = {task["data"]["id"]: task for project in projects.values() for task in server.tasks(project)}
+    flagged = desk.open(projects["single_choice"])
+    desk.press("n", "w", "a")
+    desk.submit()
+    unbalancing = desk.next(flagged)
+    digit, letter = wrong_option(questions[unbalancing])
+    desk.press(digit, "c")
+    desk.submit()
+    boxed = next(one for one in questions.values() if one.format == "box")
+    left, top, right, bottom = (100 * edge for edge in boxed.answer)
+    box = {"x": left - 1, "y": top - 1, "width": right - left + 2, "height": bottom - top + 2}
+    server.annotate(tasks[boxed.id], server.tokens[0], decision="correct", key=box)
+
+    geoexam("review", "pull", "-C", elsewhere)
+    said = geoexam("release", "0.1.0", "--draft", "-C", elsewhere).out
+    draft, total, objected = elsewhere / "releases" / "0.1.0", len(questions), sorted([unbalancing, boxed.id])
+    sentence = f"accepted 0, 3 are partly reviewed (2 with a verdict against), and {total - 3} are unreviewed."
+    figures = manifest_of(draft)["review"]
+    assert (figures["unsettled"], figures["objected"], figures["flagged"]) == (3, objected, {"rigour": [flagged]})
+    page.goto((draft / "report.html").as_uri())
+    card = (draft / "README.md").read_text()
+    assert all(sentence in text for text in (said, card, page.inner_text("body")))
+    assert "A reviewer objects to 2 of those" in card and "flagged 1 as unclear" in card
+    geoexam("verify", draft)
+
+    second = partial(server.annotate, token=server.tokens[1], seconds=4000)
+    second(tasks[flagged], decision="accept", flags="rigour")
+    second(tasks[unbalancing], decision="correct", key=letter)
+    second(tasks[boxed.id], decision="correct", key=box)
+    pulled = geoexam("review", "pull", "-C", elsewhere).out
+    said, status = geoexam("review", "status", "-C", elsewhere).out, read_status(open_workspace(elsewhere))
+    assert f"{boxed.id}: corrected." in pulled and f"Corrected: {boxed.id}." in said
+    assert status.tasks[boxed.task].get("corrected") == 1 and "rejected" not in status.tasks[boxed.task]
+    assert f"{unbalancing}: corrected" not in pulled and len(status.left_out[unbalancing]) == 4
+    assert all(f"{unbalancing}: its correction is adopted, but no spare" in text for text in (pulled, said))
+    # The clock of each verdict is stopped at five minutes, and those in the browser took seconds.
+    assert 180 < status.seconds_per_verdict < 240 and status.verdicts_due == 2 * (total - 5)
+    assert f"{status.verdicts_due * status.seconds_per_verdict / 3600:.1f} hours of work remain" in said
+    assert f"Flagged as unclear (rigour): {flagged}." in said
+
+
+def test_what_a_model_wrote_on_several_dates_and_a_short_answer(geoexam, server, desk, demo, tmp_path, monkeypatch):
+    monkeypatch.setenv("LABEL_STUDIO_API_KEY", server.access["token"])
+    folder = forest_workspace(tmp_path, f'{WRITING}[review]\nurl = "{server.url}"\n').root
+    with ModelServer(Honest()) as models:
+        name_models(folder, models)
+        geoexam("build", "-C", folder, "--task=evolution_reasoning,image_caption")
+    workspace, (projects, questions) = (
+        open_workspace(folder),
+        pushed_from(geoexam, folder, "--task=evolution_reasoning"),
     )
-    accounts.put_draft(workspace, draft, _a_picture(plain, queue))
-    geoexam("review", "push", "-C", elsewhere)
+    written = {one.format: one for one in questions.values() if one.task == "evolution_reasoning"}
+
+    def sit(format):
+        question = written[format]
+        assert desk.open(projects[format]) == question.id and not desk.says("Written by")
+        return question
+
+    several = sit("multi_choice")
+    images = images_of(folder, several)
+    assert len({chip.datetime for chip in several.provenance.chips}) == len(images) >= 3
+    assert all(likeness(desk.seen(number), image) > 0.98 for number, image in enumerate(images))
+    desk.press("z")
+    desk.page.locator(".lens").first.hover(position={"x": 2, "y": 2})
+    corners = [image[: len(image) // 3, : len(image) // 3] for image in images]
+    assert all(likeness(desk.seen(number), corner) > 0.98 for number, corner in enumerate(corners))
+    desk.press("Shift+3")
+    assert desk.page.locator(".view:visible").count() == 1 and likeness(desk.seen(), corners[2]) > 0.98
+    digits = [str("ABCDEFGH".index(letter) + 1) for letter in several.answer]
+    stray = next(digit for digit in "1234" if digit not in digits)
+    desk.press(stray, "Control+z", *digits, "k", digits[0], stray, "c", f"Alt+{stray}")
+    assert desk.says("It follows.") and desk.says("Written by writer")
+    desk.submit()
+
+    desk.press(str("ABCDEFGH".index(sit("single_choice").answer) + 1), "a")
+    desk.submit()
+    desk.press("2" if sit("true_false").answer else "1", "c")
+    desk.submit()
+    desk.write("; ".join(sit("fill_blank").answer))
+    desk.press("c")
+    desk.write("only one")
+    desk.submit()
+
+    # A computed question, and users' text in a stem, an option and an explanation.
+    release = open_release("0.1.0", demo)
+    rules = ((one, one.provenance.evidence.short_answer) for one in release.questions if one.format == "short_answer")
+    measured = next(one for one, rule in rules if rule.unit == "m" and one.provenance.evidence.program)
+    measured = measured.model_copy(update={"question": f"{measured.question} {MARKUP}"})
+    marked = worded(measured, "Which?", (MARKUP, "Neither")).model_copy(
+        update={"format": "single_choice", "answer": "A", "explanation": (MARKUP,)}
+    )
+    policy = make_queue(workspace).policy
     with connect(workspace) as studio:
-        send(studio, Queue(list(by_format.values()), queue.policy, queue.mender))
-        projects = {name.split("/")[-1]: project.id for name, project in studio.projects().items()}
+        mender = Mender(policy, load_catalogue(demo), release.path)
+        projects = send(studio, Queue([measured, marked], policy, mender)).projects
+    desk.open(projects["routine/single_choice"])
+    desk.press("1")
+    assert desk.page.inner_text(".screen").replace("\u2060", "").count(MARKUP) == 3
+    assert desk.page.title() != "run" and not desk.page.locator(".screen b").count()
+    desk.open(projects["routine/short_answer"])
+    bare, metres = desk.seen(), float(measured.answer.split()[0])
+    assert desk.says(MARKUP) and not desk.says(measured.explanation[0])
+    desk.write(f"{metres / 1000} km")
+    assert desk.says(measured.explanation[0]) and desk.says(f"The key: {measured.answer}, within")
+    assert not np.array_equal(desk.seen(), bare)
+    desk.press("o", "c")
+    assert np.array_equal(desk.seen(), bare)
+    desk.write("99 km")
+    desk.submit()
 
-    with logged_in(browser, server.url, ACCOUNTS[0]) as page:
-        for screen in (*get_args(Format), "accounts"):
-            page.goto(f"{server.url}/projects/{projects[screen]}/data?labeling=1")
-            wait_for_pictures(page)
-            _work_on(page, screen, by_format.get(screen))
-            page.screenshot(path=tmp_path / f"{screen}.png")
-            assert page.title() != "run" and not page.locator(".columns b").count()
-            assert screen in ("single_choice", "box", "mask") or MARKUP in page.inner_text(".columns")
-            submit(page)
+    geoexam("review", "push", "-C", folder, "--task=image_caption")
+    with connect(workspace) as studio:
+        confirmed = desk.open(studio.projects()["accounts"].id)
+    desk.press("a")
+    desk.submit()
+    rewritten = desk.next(confirmed)
+    desk.press("c")
+    assert "Type your own text" in desk.refusal()
+    desk.page.fill("[name=text]", "Stumps among trees.")
+    desk.press("Shift+Enter")
+    desk.submit()
 
-    assert geoexam("review", "pull", "-C", elsewhere, "--json").json["invalid"] == {}
-    verdicts = {one.question: one for one in read_ledger(workspace).of(Verdict)}
-    got = {format: verdicts[one.id] for format, one in by_format.items()}
-    assert all(got[format].matched for format in ("multi_choice", "true_false", "fill_blank", "box"))
-    assert (got["single_choice"].stem, got["single_choice"].flags) == ("How many, then?", ("rigour",))
-    assert got["true_false"].key is True and got["mask"].decision == "reject"
-    assert (got["short_answer"].matched, got["short_answer"].key) == (True, "1200 m")
-    assert box_iou(got["box"].key, (0.4, 0.4, 0.6, 0.6)) > 0.85
-    (text,) = accounts.expert_texts(workspace).values()
-    assert (text.author, text.text) == ("reviewer-1", "Houses on grass.")
-
-
-def _a_picture(question, queue):
-
-    pictures = []
-    task_of(question, queue.mender, lambda name, picture: pictures.append(picture))
-    return pictures[0]
+    pulled = geoexam("review", "pull", "-C", folder, "--json").json
+    assert (pulled["verdicts"], pulled["accounts"], pulled["invalid"]) == (5, 2, {})
+    got = {one.format: verdicts_in(folder)[one.id] for one in (*written.values(), measured)}
+    assert {format for format, one in got.items() if not one.matched} == {"true_false"}
+    assert got["multi_choice"].key == ("ABCD"[int(stray) - 1],) and got["single_choice"].decision == "accept"
+    assert got["true_false"].key is (not written["true_false"].answer)
+    assert got["fill_blank"].decision == "reject" and "each blank" in pulled["reread"][written["fill_blank"].id]
+    assert got["short_answer"].key == "99000 m"
+    texts, drafts = accounts.expert_texts(workspace), {one.id: one.text for one in accounts.drafts(workspace)}
+    assert (texts[confirmed].text, texts[rewritten].text) == (drafts[confirmed], "Stumps among trees.")
 
 
-def _work_on(page, screen, question):
-    def press(*keys):
-        for key in keys:
-            page.keyboard.press(key)
-
-    def write(name, text):
-        page.fill(f"textarea[name={name}], input[name={name}]", text)
-        page.locator(".shown :is(h2, h3)").first.click()
-
-    if screen == "accounts":
-        press("c")
-        return write("text", "Houses on grass.")
-    if screen in ("box", "mask"):
-        drag(page, ".shown", question.answer if screen == "box" else (0.1, 0.1, 0.3, 0.3))
-    elif screen == "fill_blank":
-        write("answer", "Red\ngrey")
-    elif screen == "short_answer":
-        assert "340" not in page.inner_text(".columns") and "330" not in page.inner_text(".columns")
-        write("answer", "0.36 km")
-    else:
-        press(*{"single_choice": "1", "multi_choice": "13", "true_false": "2"}[screen])
-    press("k")
-    page.get_by_text("What is wrong").wait_for()
-    press({"mask": "x", "multi_choice": "a", "fill_blank": "a"}.get(screen, "c"))
-    if screen == "single_choice":
-        press("w")
-        write("stem", "How many, then?")
-    elif screen == "short_answer":
-        assert "The key: 340 m, within 10%" in page.inner_text(".judging")
-        write("key", "1.2 km")
-    elif screen == "true_false":
-        press("Shift+1")
-    elif screen in ("box", "mask"):
-        wait_for_pictures(page, 2)
-        page.wait_for_selector(".judging canvas")
-        if screen == "box":
-            drag(page, ".judging", (0.4, 0.4, 0.6, 0.6))
-    return None
+def test_a_project_of_the_first_screen_is_still_pulled_and_gets_no_new_task(geoexam, server, elsewhere):
+    workspace = open_workspace(elsewhere)
+    geoexam("review", "pull", "-C", elsewhere)
+    mark = f"[geoexam {(elsewhere / 'data/label-studio/workspace-id').read_text()} routine/single_choice]"
+    old = server.call("POST", "/api/projects/", json={"title": "First", "description": mark})["id"]
+    answered, empty, unanswered, new = (one for one in make_queue(workspace).questions if one.format == "single_choice")
+    tickets = [
+        {"question": one.id, "content": content_of(one), "round": 0, "format": one.format, "stem": one.question}
+        | {"options": one.options, "key": one.answer, "share": [1, 1]}
+        for one in (answered, empty, unanswered)
+    ]
+    tasks = [{"data": {"id": one["question"]}, "meta": {"geoexam": one}} for one in tickets]
+    server.call("POST", f"/api/projects/{old}/import", json=tasks)
+    first, second, _ = server.tasks(old)
+    server.annotate(first, reveal="Show the key", answer=answered.answer, decision="accept")
+    server.annotate(second, decision="correct")
+    projects = geoexam("review", "push", "-C", elsewhere, TASKS[0], "--json").json["projects"]
+    assert [task["data"]["id"] for task in server.tasks(projects["routine/single_choice"])] == [new.id]
+    assert len(server.tasks(old)) == 3
+    assert list(geoexam("review", "pull", "-C", elsewhere, "--json").json["invalid"]) == [empty.id]
+    assert verdicts_in(elsewhere)[answered.id].matched
 
 
 def test_odd_annotations_and_cut_off_commands(geoexam, server, elsewhere, tmp_path):
@@ -391,14 +556,11 @@ def test_a_stopped_server_loses_nothing_and_comes_back_behind_the_proxy(
     proxy = _start_proxy(tmp_path, dict(guide.blocks("Remote colleagues"))["nginx"])
     try:
         own = geoexam("review", "push", "-C", server.workspace, "--json").json["projects"]["routine/mask"]
-        with logged_in(browser, public, ACCOUNTS[2]) as page:
-            page.goto(f"{public}/projects/{own}/data?task={server.tasks(own)[0]['id']}")
-            wait_for_pictures(page)
-            page.goto(f"{public}/projects/{pushed['projects']['routine/single_choice']}/data?labeling=1")
-            wait_for_pictures(page)
-            for key in "1ka":
-                page.keyboard.press(key)
-            submit(page)
+        with logged_in(browser, public, ACCOUNTS[2]) as desk:
+            desk.open(own, f"task={server.tasks(own)[0]['id']}")
+            desk.open(pushed["projects"]["routine/single_choice"])
+            desk.press("1", "a")
+            desk.submit()
     finally:
         proxy.terminate()
         proxy.wait()

@@ -9,6 +9,8 @@ import pytest
 from geoexam import Drop, open_release, open_workspace
 from geoexam.records import Batch, Spare
 from geoexam.release.cut import preview
+from geoexam.release.filters.review import review_gate
+from geoexam.release.verify.reviews import review_problems
 from geoexam.review.retracting import reopen
 from geoexam.review.settling import settle
 from geoexam.review.status import status
@@ -28,7 +30,7 @@ from tests.support.processes import free_port
 from tests.support.releases import assert_full_sets, contents, forge, key_text, manifest_of, questions_of
 from tests.support.reviews import ACCOUNTS, accept_all, record, waiting
 
-SETTINGS = "[build]\nsets_per_task = 2\n[leakage]\nwaive = true\n"
+SETTINGS = drawn.in_edition("[build]\nsets_per_task = 2\n[leakage]\nwaive = true\n")
 
 
 @pytest.fixture(scope="module")
@@ -284,6 +286,45 @@ def test_annotations_are_checked(format, form, expected):
     )
     verdict = verdict_of({"result": results(**form), "updated_at": "2030-01-01T00:00:00Z"}, ticket, "source", "someone")
     assert verdict.model_dump(include=set(expected)) == expected
+
+
+@pytest.mark.parametrize(
+    ("format", "key", "form", "expected"),
+    [
+        ("single_choice", "A", {"pressed_3": 1, "pressed_2": 1, "pressed_1": 1}, {"answer": "B"}),
+        ("single_choice", "A", {"shown": 1, "pressed_1": 1}, {"answer": None, "matched": None}),
+        ("multi_choice", ("A",), {"answer": "B", "pressed_1": 2}, {"answer": ("A", "B")}),
+        ("multi_choice", ("A",), {"decision": "correct", "key": "A"}, {"decision": "accept", "key": None}),
+        ("single_choice", "A", {"decision": "reword", "stem": "?"}, {"decision": "reject"}),
+        ("single_choice", "A", {"decision": "correct", "count": "many"}, {"decision": "reject"}),
+        ("single_choice", "A", {"decision": "correct", "key": "count", "count": "1"}, {"decision": "accept"}),
+    ],
+)
+def test_what_the_screen_cannot_check_still_counts(format, key, form, expected):
+    about = {"question": "q", "content": "c", "round": 0, "stem": "?", "options": ("1", "2"), "share": (1, 1)}
+    annotation = {"result": results(**form | {"decision": form.get("decision", "accept")}), "updated_at": "2030-01-01"}
+    verdict = verdict_of(annotation, Ticket(format=format, key=key, screen=2, **about), "source", "someone")
+    assert verdict.model_dump(include=set(expected)) == expected and bool(verdict.problem) == ("decision" in form)
+
+
+def test_verify_checks_partial_review_and_takes_a_draft_that_does_not_state_it(geoexam, unreviewed):
+    first, second, *rest = waiting(unreviewed)
+    record(unreviewed, [first], "reject", ACCOUNTS[:1])
+    record(unreviewed, [second], "accept", ACCOUNTS[:1], flags=("rigour",))
+    geoexam("release", "0.1.0", "--draft", "-C", unreviewed)
+    release = open_release("0.1.0", unreviewed)
+    stated = release.manifest
+    assert "2 are partly reviewed (1 with a verdict against)" in stated.gates["review"].detail
+
+    def problems(gate=stated.gates["review"], **figures):
+        manifest = stated.model_copy(
+            update={"gates": {"review": gate}, "review": stated.review.model_copy(update=figures)}
+        )
+        return [one.message for one in review_problems(SimpleNamespace(manifest=manifest), release.questions)]
+
+    silent = review_gate(["pending"] * (len(rest) + 2))
+    assert not problems() and not problems(silent, unsettled=None, objected=None, flagged=None)
+    assert "gate review" in problems(silent)[0] and problems(objected=(second.id,))[0].endswith("objected")
 
 
 @pytest.mark.heavy

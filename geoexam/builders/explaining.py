@@ -34,6 +34,7 @@ OUTLINES: dict[str, tuple[Colour, str]] = {
     "subject": ((0, 240, 255), "what is asked about"),
     "key": ((57, 255, 20), "the key"),
 }
+INKS = (*PALETTE, *((*colour, 255) for colour, _ in OUTLINES.values()))
 _WATER, _GREEN, _ORANGE = 2, 3, 4
 _VIOLET, _RED, _PALE = range(len(programs.PALETTE), len(PALETTE))
 _USUAL = {"water": _WATER, "vegetation": _GREEN, "forest": _GREEN, "built up": _RED}
@@ -50,16 +51,20 @@ class Overlay:
     outlines: Outlines = field(default_factory=dict)
     """By the kinds of `OUTLINES`, in pixels of the image."""
 
-    def over(self, image: np.ndarray) -> np.ndarray:
-        """The RGB image with this drawn on it."""
-        drawn = image.copy()
-        if self.codes is not None:
-            inks = np.array(PALETTE, np.uint16)[self.codes]
-            drawn = ((image * (255 - inks[..., 3:]) + inks[..., :3] * inks[..., 3:]) // 255).astype(np.uint8)
+    def indexed(self, shape: tuple[int, ...]) -> np.ndarray:
+        """For each pixel of an image of this shape, its place in `INKS`."""
+        drawn = np.zeros(shape[:2], np.uint8) if self.codes is None else self.codes.copy()
         for kind, areas in self.outlines.items():
             rings = shapely.get_rings(shapely.get_parts(shapely.get_parts(areas)))
             lines = [np.rint(shapely.get_coordinates(ring) - 0.5).astype(np.int32) for ring in rings]
-            cv2.polylines(drawn, lines, True, OUTLINES[kind][0], 1 if kind == "other" else 2)
+            cv2.polylines(drawn, lines, True, (len(PALETTE) + list(OUTLINES).index(kind),), 1 if kind == "other" else 2)
+        return drawn
+
+    def over(self, image: np.ndarray) -> np.ndarray:
+        """The RGB image with this drawn on it."""
+        codes, drawn = self.indexed(image.shape), image.copy()
+        inks = np.array(INKS, np.uint16)[codes[inked := codes > 0]]
+        drawn[inked] = (image[inked] * (255 - inks[:, 3:]) + inks[:, :3] * inks[:, 3:]) // 255
         return drawn
 
 

@@ -11,12 +11,14 @@ import typer
 from geoexam.cli.common import HERE, AsJson, Command, Folder, command, new_app, next_step, show, table
 
 if TYPE_CHECKING:
+    from geoexam.review.status import Status
     from geoexam.review.verdicts.error_rates import Rate
     from geoexam.review.verdicts.figures import ReviewFigures
 
 app = new_app("Have experts review questions in Label Studio.")
 Url = Annotated[str, typer.Option(help="An existing Label Studio. Its token is read from LABEL_STUDIO_API_KEY.")]
-_STANDINGS = ("accepted", "sampled", "pending", "awaiting_sample", "disputed", "rejected", "withdrawn")
+_MOST_IDS = 20
+_STANDINGS = ("accepted", "sampled", "pending", "awaiting_sample", "disputed", "corrected", "rejected", "withdrawn")
 
 
 @app.command()
@@ -114,7 +116,9 @@ def pull(url: Url = "", folder: Folder = HERE, as_json: AsJson = False) -> None:
         f"Stored {counted(result.verdicts, 'new verdict')}; {result.skipped:,} skipped, {result.deleted:,} deleted.",
         *([f"Stored {counted(result.accounts, 'account')}, for the next `geoexam build`."] if result.accounts else []),
         *(f"{id}: an annotation does not count, since {problem}." for id, problem in result.invalid.items()),
+        *(f"{id}: {how}." for id, how in result.reread.items()),
         *(f"{id}: corrected." for id in settled.corrected),
+        *_left_out_lines(settled.left_out),
         *(f"{id}: rejected, since its correction fails the check {check}." for id, check in settled.refused.items()),
         *(f"{id}: reopened, since it rests on a corrected fact." for id in settled.reopened),
         next_step("review status", folder),
@@ -143,9 +147,44 @@ def status(folder: Folder = HERE, as_json: AsJson = False) -> None:
             f"{name}: " + ", ".join(f"{what} {value}" for what, value in work.items())
             for name, work in result.reviewers.items()
         ),
+        *_lines_for_the_lead(result),
         f"A final release would now hold {result.releasable:,} of {result.questions:,} questions.",
         next_step("release VERSION" if result.releasable == result.questions else "review push", folder),
     )
+
+
+def _left_out_lines(left_out: dict[str, tuple[str, ...]]) -> list[str]:
+    return [
+        f"{id}: its correction is adopted, but no spare makes its set whole, so the set leaves the release: "
+        f"{', '.join(siblings)}."
+        for id, siblings in left_out.items()
+    ]
+
+
+def _lines_for_the_lead(status: "Status") -> list[str]:
+    from geoexam.io.text import counted
+    from geoexam.review.verdicts.entries import FLAG_NAMES
+
+    figures, flagged = status.figures, status.flagged
+    listed = {
+        "Corrected": status.corrected,
+        "Objected to, and not yet settled": figures.objected if figures else None,
+        **{f"Flagged as {FLAG_NAMES[flag]} ({flag.replace('_', ' ')})": ids for flag, ids in flagged.items()},
+    }
+    pace = f"{counted(status.verdicts_due, 'verdict')} to go."
+    if status.seconds_per_verdict:
+        pace += f" At {status.seconds_per_verdict:.0f} s a verdict, {status.hours_left:,.1f} hours of work remain."
+    return [
+        *(f"{title}: {_some(ids)}." for title, ids in listed.items() if ids),
+        *_left_out_lines(status.left_out),
+        *(f"{id}: its correction fails the check {check}." for id, check in status.refused_corrections.items()),
+        pace,
+    ]
+
+
+def _some(ids: tuple[str, ...]) -> str:
+    more = len(ids) - _MOST_IDS
+    return ", ".join(ids[:_MOST_IDS]) + (f" and {more:,} more, which --json lists" if more > 0 else "")
 
 
 def _rate(rate: "Rate | None") -> str:

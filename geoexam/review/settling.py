@@ -1,6 +1,6 @@
 """Turns the changes that reviewers agree on into corrections, and reopens what rests on the same facts."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 
 import shapely
@@ -24,6 +24,8 @@ class Settled(Record):
     reopened: tuple[str, ...] = ()
     refused: dict[str, str] = {}
     """The check that a correction failed, by question. The question counts as rejected."""
+    left_out: dict[str, tuple[str, ...]] = {}
+    """By a question whose correction holds but leaves its set short of a question, the ids of that set."""
 
 
 def settle(workspace: Workspace) -> Settled:
@@ -32,13 +34,22 @@ def settle(workspace: Workspace) -> Settled:
         return Settled()
     reopenings = _reopenings(due, mender())
     append(workspace, [*due, *reopenings])
-    corrected = dict.fromkeys(correction.question for correction in due)
-    refused = {id: check for id, check in preview(workspace).mender.refused.items() if id in corrected}
-    return Settled(
-        corrected=tuple(id for id in corrected if id not in refused),
-        reopened=tuple(one.question for one in reopenings),
-        refused=refused,
-    )
+    settled = outcome_of([one.question for one in due], preview(workspace).mender)
+    return settled.model_copy(update={"reopened": tuple(one.question for one in reopenings)})
+
+
+def outcome_of(ids: Iterable[str], mender: Mender) -> Settled:
+    """What has become of the questions with these ids, whose corrections were adopted."""
+    corrected, refused, left_out = [], {}, {}
+    for id in dict.fromkeys(ids):
+        lineage = mender.lineages.get(id)
+        if id in mender.refused:
+            refused[id] = mender.refused[id]
+        elif lineage and lineage.broken:
+            left_out[id] = tuple(one.id for one in lineage.now)
+        else:
+            corrected.append(id)
+    return Settled(corrected=tuple(corrected), refused=refused, left_out=left_out)
 
 
 def _due(policy: Policy, mender: Callable[[], Mender]) -> Iterator[Correction]:

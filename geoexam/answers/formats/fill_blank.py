@@ -24,7 +24,7 @@ class FillBlankFormat(AnswerFormat):
     family = "words"
     control = "text"
     how_to_reply = "Fill each blank, in the form BLANK1: text; BLANK2: text"
-    how_to_type = "one line for each blank"
+    how_to_type = "with ; between blanks"
 
     def instruction(self, item: Item) -> str:
         return "End your reply with BLANK1: and then what fills the blank." if item.rule else self.how_to_reply
@@ -76,7 +76,7 @@ class FillBlankFormat(AnswerFormat):
 
     def changes(self, key: Any, was: Any, rule: Rule) -> bool:
         if len(key) != len(was):
-            raise ValueError("its key does not have one line for each blank")
+            raise ValueError("its key does not have one text for each blank")
         return SHORT.changes(_only(key), _only(was), rule) if rule else super().changes(key, was, rule)
 
     def telltales(self, question: Question) -> Sequence[str]:

@@ -10,6 +10,7 @@ from geoexam.io.text import slug
 from geoexam.records import Funnel
 from geoexam.release.manifest import Manifest
 from geoexam.release.summary import main_reasons
+from geoexam.review.verdicts.entries import FLAG_NAMES
 from geoexam.settings.publishing import PublishingSettings
 
 TEMPLATES = Path(__file__).parent / "templates"
@@ -31,6 +32,7 @@ def dataset_card(
         citation=citation(manifest, publishing),
         usage=usage,
         notes=notes,
+        flag_names=FLAG_NAMES,
         total=sum(manifest.funnel.values(), Funnel()),
     )
 

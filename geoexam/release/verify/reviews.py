@@ -14,7 +14,7 @@ from geoexam.release.verify.gates import says_the_same
 from geoexam.release.verify.result import Problem
 from geoexam.review.verdicts.entries import VOTES, Verdict, content_of, content_with
 from geoexam.review.verdicts.error_rates import error_rate
-from geoexam.review.verdicts.figures import ReviewFigures
+from geoexam.review.verdicts.figures import Doubts, ReviewFigures, doubts_about
 from geoexam.review.verdicts.ledger import Ledger
 from geoexam.review.verdicts.policy import ADMITTED, Policy, Standing, is_doubtful
 from geoexam.review.verdicts.provenance import SAMPLED
@@ -26,13 +26,16 @@ def review_problems(release: Release, questions: Sequence[Question]) -> Iterator
     policy = Policy(Ledger([]), ReviewSettings.model_validate(manifest.settings["review"]))
     standings: list[Standing] = []
     as_built: list[Question] = []
+    judged = []
     for question in questions:
         try:
-            standings.append(standing := _standing(question, policy))
+            votes = [_vote(review, question) for review in question.provenance.reviews if review.get("current")]
+            standings.append(standing := _standing(question, votes, policy))
         except DamagedRelease as error:
             standings.append("pending")
             yield Problem(question=question.id, message=str(error))
             continue
+        judged.append((question.id, standing, votes))
         if question.provenance.evidence.corrections and not (manifest.review or manifest.previous):
             yield Problem(question=question.id, message="it is said to be corrected, but nothing was reviewed")
         elif standing == "rejected":
@@ -42,19 +45,22 @@ def review_problems(release: Release, questions: Sequence[Question]) -> Iterator
             yield Problem(question=question.id, message=message)
         elif standing == "accepted" and not question.provenance.evidence.corrections:
             as_built.append(question)
-    if (gate := manifest.gates.get("review")) and not says_the_same(gate, due := review_gate(standings)):
+    doubts, gate = doubts_about(judged), manifest.gates.get("review")
+    stated = Doubts(**manifest.review.model_dump(include=set(Doubts.model_fields))) if manifest.review else Doubts()
+    due = review_gate(standings, doubts)
+    is_silent = stated == Doubts()  # As releases were before they stated partial review.
+    if gate and not (says_the_same(gate, due) or (is_silent and says_the_same(gate, review_gate(standings)))):
         yield Problem(message=f"the gate review is not borne out by the verdicts, which give: {due.detail}")
-    for subject in _wrong_figures(manifest, policy.settings, standings, as_built):
+    misstated = [] if is_silent else [name for name, value in doubts if getattr(stated, name) != value]
+    for subject in (*_wrong_figures(manifest, policy.settings, standings, as_built), *misstated):
         yield Problem(message=f"the figures of review in {MANIFEST} are not borne out by the verdicts: {subject}")
 
 
-def _standing(question: Question, policy: Policy) -> Standing:
-    reviews = question.provenance.reviews
-    votes = [_vote(review, question) for review in reviews if review.get("current")]
+def _standing(question: Question, votes: list[Verdict], policy: Policy) -> Standing:
     if len({vote.reviewer for vote in votes}) < len(votes):
         raise DamagedRelease("one reviewer has two of its current verdicts")
     outcome = policy.outcome(votes)
-    if {"decision": SAMPLED} not in reviews:
+    if {"decision": SAMPLED} not in question.provenance.reviews:
         return outcome
     objected = any(vote.decision != "accept" for vote in votes)
     if objected or is_doubtful(question) or policy.settings.sample_share == 1:

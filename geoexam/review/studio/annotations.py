@@ -3,17 +3,22 @@
 import math
 from collections import defaultdict
 from datetime import UTC, datetime
+from itertools import takewhile
 from string import ascii_uppercase
 from typing import Any, get_args
 
 from geoexam.answers.formats import format_named
 from geoexam.records import Key
-from geoexam.review.studio.screens import Ticket
+from geoexam.review.studio.screens import DIGITS, Ticket
 from geoexam.review.verdicts.entries import VOTES, Flag, Verdict
 
 
 class Invalid(Exception):
     """Says what is wrong with an annotation."""
+
+
+class _SameKey(Invalid):
+    """A correction gives the key that the question has."""
 
 
 class Form:
@@ -25,6 +30,8 @@ class Form:
         for result in results if isinstance(results, list) else ():
             if isinstance(result, dict) and isinstance(result.get("value"), dict):
                 self._values[str(result.get("from_name"))].append(result["value"])
+        self.order = list(self._values)
+        """The controls, as they were first set."""
 
     def _strings(self, name: str, field: str) -> list[str]:
         found = [value.get(field) for value in self._values[name]]
@@ -77,24 +84,53 @@ def verdict_of(annotation: dict[str, Any], ticket: Ticket, source: str, reviewer
 
 
 def _judged(form: Form, ticket: Ticket) -> dict[str, Any]:
-    if not (decision := form.chosen("decision", VOTES)):
+    if not (decision := form.chosen("decision", (*VOTES, "reword"))):
         raise Invalid("it has no decision")
-    answer = _key(form, "answer", ticket)
-    return {
+    answer = _own_answer(form, ticket)
+    judged = {
         "decision": decision[0],
         "answer": answer,
         "matched": None if answer is None else ticket.kind.same(answer, ticket.key, ticket.rule),
         "flags": form.chosen("flags", get_args(Flag), 4),
-        **(_proposed(form, ticket) if decision == ["correct"] else {}),
     }
+    if decision[0] in ("accept", "reject"):
+        return judged
+    try:
+        key = None if ticket.kind.key_is_file or decision == ["reword"] else _new_key(form, ticket, answer)
+        return judged | {"decision": "correct"} | _proposed(form, ticket, key)
+    except Invalid as problem:
+        if ticket.screen == 1:
+            raise
+        # No screen can check what is typed or drawn. Who gives the present key accepts it; who gives none objects.
+        agrees = isinstance(problem, _SameKey)
+        return judged | {"decision": "accept" if agrees else "reject", "problem": str(problem)}
 
 
-def _proposed(form: Form, ticket: Ticket) -> dict[str, Any]:
-    key, stem, count = (
-        None if ticket.kind.key_is_file else _key(form, "key", ticket),
-        form.text("stem"),
-        form.text("count"),
-    )
+def _own_answer(form: Form, ticket: Ticket) -> Key | None:
+    """What was given before the key was shown. After that the mouse cannot reach it, and digits come too late."""
+    format = ticket.kind
+    if format.control not in ("one", "several"):
+        return _key(form, "answer", ticket)
+    labels = format.choices(ticket.options)
+    given = {f"pressed_{digit}": [label] for digit, label in zip(DIGITS, labels, strict=False)}
+    given["answer"] = form.chosen("answer", labels, len(labels) if format.control == "several" else 1)
+    blind = takewhile(lambda name: ticket.screen == 1 or name not in ("shown", "reveal"), form.order)
+    marks = [label for name in blind for label in given.get(name, ())]
+    chosen = marks[:1] if format.control == "one" else sorted(set(marks))
+    return format.entered(chosen, ticket.rule) if chosen else None
+
+
+def _new_key(form: Form, ticket: Ticket, own: Key | None) -> Key | None:
+    if ticket.screen == 1:
+        return _key(form, "key", ticket)
+    if form.text("count"):
+        return None
+    key = _key(form, "key", ticket)
+    return own if key is None and ticket.kind.control == "box" else key
+
+
+def _proposed(form: Form, ticket: Ticket, key: Key | None) -> dict[str, Any]:
+    stem, count = form.text("stem"), form.text("count")
     if count and not (
         count.isascii()
         and count.isdecimal()
@@ -115,7 +151,7 @@ def _proposed(form: Form, ticket: Ticket) -> dict[str, Any]:
         "stem": stem if stem and stem != ticket.stem else None,
     }
     if all(value is None for value in proposed.values()):
-        raise Invalid("it is marked as a correction, and changes nothing")
+        raise (_SameKey if key is not None else Invalid)("it is marked as a correction, and changes nothing")
     return proposed
 
 
@@ -124,7 +160,9 @@ def _key(form: Form, name: str, ticket: Ticket) -> Key | None:
     if format.control == "box":
         return form.box(name, ticket.share)
     if format.control == "text":
-        texts = list(filter(None, map(str.strip, form.text(name).splitlines())))
+        has_blanks = ticket.screen > 1 and isinstance(ticket.key, tuple) and len(ticket.key) > 1
+        text = form.text(name).replace(";", "\n") if has_blanks else form.text(name)
+        texts = list(filter(None, map(str.strip, text.splitlines())))
     else:
         labels = format.choices(ticket.options)
         texts = form.chosen(name, labels, len(labels) if format.control == "several" else 1)

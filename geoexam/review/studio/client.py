@@ -21,8 +21,10 @@ if TYPE_CHECKING:
 
 TOKEN_VARIABLE = "LABEL_STUDIO_API_KEY"
 Task = dict[str, Any]
+SCREEN = 2
+"""The edition of the screens. A project keeps its own, since its annotations name that screen's controls."""
 _PAGE = 1000
-_ANNOTATION_FIELDS = "result,completed_by,was_cancelled,updated_at"
+_ANNOTATION_FIELDS = "result,completed_by,was_cancelled,updated_at,lead_time"
 _ONCE: Any = {"max_retries": 0}  # A request that is sent again would make its project or tasks twice.
 
 
@@ -34,6 +36,7 @@ class Project:
     origin: str
     """Tells it from a project with the same id on another server, without giving the address away."""
     reviewers: int
+    screen: int = SCREEN
 
 
 class Studio:
@@ -49,17 +52,19 @@ class Studio:
         return f"geoexam {path.read_text().strip()}"
 
     def projects(self) -> dict[str, Project]:
-        mark, found = re.compile(rf"\[{self._mark} (\S+)\]"), {}
+        """By name. That of a project with another screen than today's ends in its edition, as `routine/box/1`."""
+        mark, found = re.compile(rf"\[{self._mark} (\S+)(?: screen (\d+))?\]"), {}
         listed: Iterable[Any] = self.client.projects.list(page_size=100)
         for project in listed:
             if named := mark.search(project.description or ""):
-                found[named[1]] = _project(project, named[1])
+                name, screen = named[1], int(named[2] or 1)
+                found[name if screen == SCREEN else f"{name}/{screen}"] = _project(project, name, screen)
         return found
 
     def create(self, name: str, title: str, config: str, instruction: str, reviewers: int) -> Project:
         project = self.client.projects.create(
             title=title[:50],
-            description=f"{self.workspace.settings.benchmark.name} [{self._mark} {name}]",
+            description=f"{self.workspace.settings.benchmark.name} [{self._mark} {name} screen {SCREEN}]",
             label_config=config,
             expert_instruction=instruction,
             maximum_annotations=reviewers,
@@ -110,8 +115,9 @@ class Studio:
         return str(self.get("api/invite")["invite_url"])
 
 
-def _project(project: Any, name: str) -> Project:
-    return Project(project.id, name, digest(project.id, str(project.created_at))[:12], project.maximum_annotations)
+def _project(project: Any, name: str, screen: int = SCREEN) -> Project:
+    origin = digest(project.id, str(project.created_at))[:12]
+    return Project(project.id, name, origin, project.maximum_annotations, screen)
 
 
 @contextmanager

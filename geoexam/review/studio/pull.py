@@ -11,8 +11,9 @@ from geoexam.review.settling import Settled, settle
 from geoexam.review.studio import accounts
 from geoexam.review.studio.annotations import Invalid, time_of, verdict_of
 from geoexam.review.studio.client import Project, Studio, connect
+from geoexam.review.studio.pace import note_seconds
 from geoexam.review.studio.screens import Ticket
-from geoexam.review.verdicts.entries import Author, Verdict, now
+from geoexam.review.verdicts.entries import VOTES, Author, Verdict, now
 from geoexam.review.verdicts.ledger import Ledger, append, read_ledger
 from geoexam.workspace import Workspace
 
@@ -26,6 +27,8 @@ class Pulled(Record):
     """What is wrong with an annotation, by the id of its question or account."""
     accounts: int
     settled: Settled = Settled()
+    reread: dict[str, str] = {}
+    """By question, how a change that could not be made counts instead."""
 
 
 def pull(workspace: Workspace, url: str = "") -> Pulled:
@@ -46,25 +49,34 @@ def fetch(studio: Studio) -> Pulled:
     new: list[Verdict] = []
     invalid: dict[str, str] = {}
     texts = 0
+    seconds: dict[str, float] = {}
     ledger = read_ledger(workspace)
     for project in studio.projects().values():
         if project.name == accounts.PROJECT:
-            texts = sum(_texts(studio, project, names, invalid))
+            texts += sum(_texts(studio, project, names, invalid))
         else:
-            found = sorted(_changes(studio, project, names, ledger), key=lambda verdict: verdict.at)
+            found = sorted(_changes(studio, project, names, ledger, seconds), key=lambda verdict: verdict.at)
             append(workspace, found)
             new += found
+    note_seconds(workspace, seconds)
     decisions = Counter(verdict.decision for verdict in new)
     return Pulled(
         verdicts=decisions["accept"] + decisions["correct"] + decisions["reject"],
         skipped=decisions["skipped"],
         deleted=decisions["deleted"],
-        invalid=invalid | {verdict.question: verdict.problem for verdict in new if verdict.problem},
+        invalid=invalid | {verdict.question: verdict.problem for verdict in new if verdict.decision == "invalid"},
         accounts=texts,
+        reread={
+            one.question: f"a change counts as {one.decision}ing the question, since {one.problem}"
+            for one in new
+            if one.problem and one.decision in VOTES
+        },
     )
 
 
-def _changes(studio: Studio, project: Project, names: Mapping[int, str], ledger: Ledger) -> Iterator[Verdict]:
+def _changes(
+    studio: Studio, project: Project, names: Mapping[int, str], ledger: Ledger, seconds: dict[str, float]
+) -> Iterator[Verdict]:
     """Deleting an annotation takes its verdict back. Deleting its task or project, as in tidying up, does not."""
     tasks, sources = set(), set()
     for task in studio.tasks(project, annotations=True):
@@ -74,6 +86,8 @@ def _changes(studio: Studio, project: Project, names: Mapping[int, str], ledger:
             known = ledger.verdicts.get(source)
             reviewer = known.reviewer if known else _account(annotation, names)
             verdict = verdict_of(annotation, Ticket.model_validate(task["meta"]["geoexam"]), source, reviewer)
+            if verdict.decision in VOTES and annotation.get("lead_time"):
+                seconds[source] = annotation["lead_time"]
             if known and known.answer is not None:  # An answer that is edited has seen the key.
                 verdict = verdict.model_copy(update={"answer": known.answer, "matched": known.matched})
             if not known or verdict.model_copy(update={"at": known.at}) != known:

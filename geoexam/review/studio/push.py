@@ -57,7 +57,7 @@ def _is_among(name: str, names: Collection[str]) -> bool:
 
 
 def send(studio: Studio, queue: Queue, is_wanted: Callable[[Question], bool] = lambda question: True) -> Pushed:
-    projects = {name: project for name, project in studio.projects().items() if name != accounts.PROJECT}
+    projects = {name: project for name, project in studio.projects().items() if project.name != accounts.PROJECT}
     present, removed = _tidy(studio, projects.values(), queue)
     ledger, reviewers = queue.policy.ledger, queue.policy.settings.reviewers
     filled = Counter(
@@ -72,7 +72,7 @@ def send(studio: Studio, queue: Queue, is_wanted: Callable[[Question], bool] = l
         if (*ticket, is_stuck) not in present:
             missing[f"{lane}/{question.format}"].append(question)
     for name in sorted({*projects, *missing}, reverse=True):  # The newest project is listed first.
-        lane, format = name.split("/")
+        lane, format, *_ = name.split("/")
         most = _ANYONE if lane == "disputed" else reviewers
         if name not in projects:
             config, title = template("question.xml", format=format), f"{LANES[lane]}: {format.replace('_', ' ')}"
@@ -123,7 +123,7 @@ def _requests(studio: Studio, questions: Sequence[Question], mender: Mender) -> 
                     yield request
                     request, size = [], 0
                 request.append(task)
-                size += len(task["data"]["picture"]) + len(task["data"].get("key_picture", ""))
+                size += sum(len(value) for value in task["data"].values() if isinstance(value, str))
             if request:
                 yield request
 

@@ -1,28 +1,38 @@
 """What a reviewer sees of a question: a screen for each format, and the task that fills it."""
 
+import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
+import shapely
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from PIL import Image, ImageDraw, ImageFont
 
 from geoexam.answers.formats import format_named
 from geoexam.answers.formats.base import AnswerFormat
+from geoexam.builders.explaining import INKS, Explanation, Overlay, explain
 from geoexam.builders.stored_questions import open_facts
-from geoexam.builders.views import GUTTER_PX, image_name, png, render, render_mask
+from geoexam.builders.views import GUTTER_PX, image_name, png, render
 from geoexam.errors import GeoexamError
 from geoexam.records import Format, Key, Question, Record, ShortAnswer, absent
 from geoexam.release.pages.report import key_text
-from geoexam.review.verdicts.entries import Verdict, content_of
+from geoexam.review.studio.client import SCREEN
+from geoexam.review.verdicts.entries import FLAG_NAMES, Verdict, content_of
 from geoexam.review.verdicts.mending import Mender
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _CAPTION_PX = 30
 _CAPTIONED_PX = 512
-_KEY_INK = (0, 255, 255)
+_LENS_STEPS = 24
+_NO_HOTKEY = "f19"
+"""Label Studio deals a letter to any choice that names none."""
+DIGITS = range(1, 10)
+_OTHER_COUNT = "count"
+Place = Callable[[str, bytes], str]
+"""Puts a PNG, under a name, where the server can show it, and returns its address."""
 
 
 class Ticket(Record):
@@ -39,46 +49,59 @@ class Ticket(Record):
     share: tuple[float, float]
     """How much of the picture's width and height the first image takes, from the top left."""
     rule: ShortAnswer | None = absent()
+    screen: int = 1
+    """The edition of the screen, which says what its controls mean."""
 
     @property
     def kind(self) -> AnswerFormat:
         return format_named(self.format)
 
 
-def template(name: str, **values: Any) -> str:
+@cache
+def _environment() -> Environment:
     environment = Environment(loader=FileSystemLoader(_TEMPLATES), undefined=StrictUndefined, autoescape=True)
-    environment.globals["format_named"] = format_named
-    return environment.get_template(name).render(**values)
+    environment.globals |= {"format_named": format_named, "flag_names": FLAG_NAMES, "lens": _LENS_STEPS}
+    environment.globals |= {"digits": DIGITS, "no_hotkey": _NO_HOTKEY, "other_count": _OTHER_COUNT}
+    return environment
 
 
-def task_of(question: Question, mender: Mender, place: Callable[[str, bytes], str]) -> dict[str, Any]:
-    """`place` puts a PNG, under a name, where the server can show it, and returns its address."""
+def template(name: str, **values: Any) -> str:
+    return _environment().get_template(name).render(**values)
+
+
+def task_of(question: Question, mender: Mender, place: Place) -> dict[str, Any]:
     facts = open_facts(question, mender.locate)
     images = [render(facts, view) for view in facts.evidence.views]
     if tuple(map(image_name, images)) != question.images:
         raise GeoexamError(
             f"The stored evidence of {question.id} no longer gives its images. Run `geoexam clean`, then build."
         )
-    picture, key = _side_by_side(images), question.answer
+    explanation, format = explain(question, facts, mender.catalogue), format_named(question.format)
+    key, share = question.answer, (1.0, 1.0)
     data: dict[str, Any] = {
         "question": question.question,
-        "picture": place(question.id, png(picture)),
         "task": question.task,
         "id": question.id,
         "key": f"The key: {key_text(question)}",
-        "notes": _notes(question, mender),
+        "notes": _notes(question, explanation, mender),
+        "legend": template("legend.html", legend=explanation.legend),
     }
-    format = format_named(question.format)
     if format.control == "box":
-        mask = None
         if format.key_is_file:
             outline = mender.truth_of(question)[1].outline
             assert outline is not None
-            mask, key = render_mask(facts, outline), tuple(round(edge / facts.side, 4) for edge in outline.bounds)
-        drawn = _side_by_side([_with_key(images[0], key, mask), *images[1:]])
-        data |= {"key": "The key, in cyan", "key_picture": place(f"{question.id}-{content_of(question)}", png(drawn))}
-    elif format.control != "text":
-        data |= _choices(question)
+            key = tuple(round(edge / facts.side, 4) for edge in outline.bounds)
+        picture = _side_by_side(images)
+        share = images[0].shape[1] / picture.shape[1], images[0].shape[0] / picture.shape[0]
+        data |= {
+            "key": "The key is outlined in green",
+            "picture": place(question.id, png(picture)),
+            "key_picture": place(
+                f"{question.id}-{content_of(question)}", png(_with_key(question, images, explanation))
+            ),
+        }
+    else:
+        data |= _views(question, images, explanation, place) | ({} if format.control == "text" else _choices(question))
     ticket = Ticket(
         question=question.id,
         content=content_of(question),
@@ -87,51 +110,80 @@ def task_of(question: Question, mender: Mender, place: Callable[[str, bytes], st
         stem=question.question,
         options=question.options,
         key=key,
-        share=(images[0].shape[1] / picture.shape[1], images[0].shape[0] / picture.shape[0]),
+        share=share,
         rule=question.provenance.evidence.short_answer,
+        screen=SCREEN,
     )
     return {"data": data, "meta": {"geoexam": ticket.model_dump(mode="json")}}
 
 
-def _choices(question: Question) -> dict[str, list[dict[str, str]]]:
-    # Label Studio would fill `$key` in an option with the task's data, so an invisible joiner follows each dollar.
+def viewer(views: Sequence[tuple[float, dict[str, str]]]) -> str:
+    """For each image, its width over its height, and the addresses of its `photo` and its `evidence`."""
+    across = math.ceil(math.sqrt(len(views)))
+    shown = [{"aspect": round(aspect, 4), "layers": layers} for aspect, layers in views]
+    return template("views.html", views=shown, across=across, down=math.ceil(len(views) / across))
+
+
+def _views(question: Question, images: Sequence[np.ndarray], explanation: Explanation, place: Place) -> dict[str, Any]:
+    """Numbered, and without their dates, of which the examinee gets only what the stem says."""
+    views = []
+    for number, (image, overlay) in enumerate(zip(images, explanation.overlays, strict=True), start=1):
+        layers = {"photo": place(Path(question.images[number - 1]).stem, png(image))}
+        if overlay:
+            layers["evidence"] = place(f"{content_of(question)}-{number}", png(overlay.indexed(image.shape), INKS))
+        views.append((image.shape[1] / image.shape[0], layers))
+    numbers = DIGITS[: len(images)] if len(images) > 1 else ()
+    alone = [{"value": f"{n}" if n > 1 else "Only image 1", "hotkey": f"shift+{n}"} for n in numbers]
+    return {"picture": viewer(views), "alone": alone}
+
+
+def _choices(question: Question) -> dict[str, Any]:
     format = format_named(question.format)
-    texts = {
-        label: (f"{label}. {text}" if format.has_options else text).replace("$", "$\u2060")
-        for label, text in format.choices(question.options).items()
-    }
-    return {
-        "options": [{"value": texts[name], "alias": name, "hotkey": str(n)} for n, name in enumerate(texts, start=1)],
-        "keys": [{"value": name, "hotkey": f"shift+{n}"} for n, name in enumerate(texts, start=1)],
-    }
+    texts = format.choices(question.options)
+    # Label Studio would fill `$key` in an option with the task's data, so an invisible joiner follows each dollar.
+    options = [
+        {"value": (f"{name}. {text}" if format.has_options else text).replace("$", "$\u2060"), "alias": name}
+        for name, text in texts.items()
+    ]
+    # The digit that gives a single answer also proposes it as the key. The present key would correct nothing.
+    held = "alt+" if format.control == "several" else ""
+    keys = [
+        {"value": name, "hotkey": f"{held}{number}" if number in DIGITS else _NO_HOTKEY}
+        for number, name in enumerate(texts, start=1)
+        if format.control == "several" or name != str(question.answer)
+    ]
+    if format.takes_turns and all(map(str.isdecimal, question.options)):
+        keys.append({"value": "Another count", "alias": _OTHER_COUNT, "hotkey": "0"})
+    return {"options": [option | {"hotkey": _NO_HOTKEY} for option in options], "keys": keys}
 
 
-def _notes(question: Question, mender: Mender) -> str:
+def _notes(question: Question, explanation: Explanation, mender: Mender) -> str:
     """Shown with the key. Others' verdicts are among them only where they have to be settled."""
     evidence, policy = question.provenance.evidence, mender.policy
-    level = f" Level: {question.level}." if question.level else ""
-    lines = [*(question.explanation or ()), f"Task: {question.task.replace('_', ' ')}.{level}"]
+    lines = list(explanation.steps)
     if written := evidence.written:
-        lines += [f"Written by {written.author}. {written.reasoning}", *written.disputes]
+        lines += [f"Written by {written.author}.", *written.disputes]
     elif evidence.needs_review:
         lines.append("A model found these objects; no label backs them.")
     if written and evidence.withheld:
-        lines += [f"The key rests on a later image, of {evidence.withheld.datetime}.", *written.measured]
-    lines += [f"Its {one.of} has been corrected in review." for one in evidence.corrections]
+        lines.append(f"The key rests on a later image, of {evidence.withheld.datetime}.")
+    lines += ["Its stem has been corrected in review." for one in evidence.corrections if one.of == "stem"]
     if reason := policy.ledger.reopened_for(question.id):
         lines.append(f"Reopened: {reason}")
     if policy.standing(question) == "disputed":
         lines += [_said(policy.ledger.pseudonymised(vote)) for vote in policy.votes(question)]
-    return "\n".join(lines)
+    level = f" Level: {question.level}." if question.level else ""
+    return "\n".join([*lines, f"Task: {question.task.replace('_', ' ')}.{level}"])
 
 
 def _said(vote: Verdict) -> str:
     proposed = [f"{name} {value}" for name in ("key", "count", "stem") if (value := getattr(vote, name)) is not None]
-    return f"{vote.reviewer}: {', '.join([vote.decision, *vote.flags, *proposed])}. {vote.comment}"
+    flags = [FLAG_NAMES[flag] for flag in vote.flags]
+    return f"{vote.reviewer}: {', '.join([vote.decision, *flags, *proposed])}. {vote.comment}"
 
 
 def _side_by_side(images: Sequence[np.ndarray]) -> np.ndarray:
-    """Numbered, and without their dates, of which the examinee gets only what the stem says."""
+    """As one picture, to draw on."""
     if len(images) == 1:
         return images[0]
     across = len(images) if len(images) <= 3 else 2 if len(images) == 4 else 3
@@ -147,12 +199,9 @@ def _side_by_side(images: Sequence[np.ndarray]) -> np.ndarray:
     return np.asarray(plan)
 
 
-def _with_key(image: np.ndarray, box: Any, mask: np.ndarray | None) -> np.ndarray:
-    drawn = image.copy()
-    if mask is None:
-        left, top, right, bottom = np.rint(np.multiply(box, image.shape[1::-1] * 2)).astype(int).tolist()
-        cv2.rectangle(drawn, (left, top), (right, bottom), _KEY_INK, 2)
-    else:
-        drawn[mask > 0] = 0.75 * drawn[mask > 0] + 0.25 * np.array(_KEY_INK)
-        cv2.drawContours(drawn, cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0], -1, _KEY_INK, 1)
-    return drawn
+def _with_key(question: Question, images: Sequence[np.ndarray], explanation: Explanation) -> np.ndarray:
+    overlays = [one or Overlay() for one in explanation.overlays]
+    if not format_named(question.format).key_is_file:  # As it stands, which review may have corrected.
+        box = shapely.box(*np.multiply(question.answer, images[0].shape[1::-1] * 2))
+        overlays[0] = Overlay(overlays[0].codes, overlays[0].outlines | {"key": [box]})
+    return _side_by_side([overlay.over(image) for overlay, image in zip(overlays, images, strict=True)])

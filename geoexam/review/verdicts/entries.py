@@ -10,6 +10,12 @@ from geoexam.records import Chip, Key, Question, Record
 from geoexam.store import digest
 
 Flag = Literal["relevance", "rigour", "visual_grounding", "correctness"]
+FLAG_NAMES: dict[Flag, str] = {
+    "relevance": "not worth asking",
+    "rigour": "unclear",
+    "visual_grounding": "not a matter of the picture",
+    "correctness": "wrongly keyed",
+}
 Decision = Literal["accept", "correct", "reject", "skipped", "invalid", "deleted"]
 VOTES = ("accept", "correct", "reject")
 
@@ -53,7 +59,7 @@ class Verdict(Record):
     count: int | None = None
     """The true number, where no option gives it."""
     problem: str = ""
-    """Why the annotation is invalid."""
+    """Why the annotation is invalid, or why the change that it asks for counts as accepting or rejecting."""
 
 
 class Correction(Record):

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from geoexam.answers.formats import format_named
-from geoexam.records import Key, Question, Record
-from geoexam.review.verdicts.entries import Verdict, content_of
+from geoexam.records import Key, Question, Record, absent
+from geoexam.review.verdicts.entries import Flag, Verdict, content_of
 from geoexam.review.verdicts.error_rates import Rate, error_rate, krippendorff_alpha
-from geoexam.review.verdicts.policy import Policy
+from geoexam.review.verdicts.policy import ADMITTED, Policy, Standing
 
 
 class ReviewFigures(Record):
@@ -20,6 +20,13 @@ class ReviewFigures(Record):
     sampled: int
     """Released questions that a sample of their city and task admitted."""
     unreviewed: int
+    """Released questions that review has not admitted. Only a draft has any."""
+    unsettled: int | None = absent()
+    """Those of them that have a verdict."""
+    objected: tuple[str, ...] | None = absent()
+    """The ids of those of them that have a verdict against."""
+    flagged: dict[Flag, tuple[str, ...]] | None = absent()
+    """The ids of released questions, accepted ones too, that a reviewer has flagged."""
     error_rate: Rate | None
     """Of candidates as they were built. The faulty ones that were found are not in the release."""
     error_rates: dict[str, Rate] = {}
@@ -40,6 +47,34 @@ class ReviewCosts(Record):
     """By cause, those with another key now. They, or what took their place in the set, await review."""
     lost: dict[str, tuple[str, ...]] = {}
     """By cause. They return, with their verdicts, if the change is undone."""
+
+
+class Doubts(Record):
+    """What the verdicts on some questions leave open, as `ReviewFigures` states it."""
+
+    unsettled: int | None = None
+    objected: tuple[str, ...] | None = None
+    flagged: dict[Flag, tuple[str, ...]] | None = None
+
+
+def doubts_about(questions: Iterable[tuple[str, Standing, Sequence[Verdict]]]) -> Doubts:
+    """From each question's id, standing and current verdicts."""
+    unsettled: dict[str, bool] = {}
+    flagged: dict[Flag, set[str]] = defaultdict(set)
+    for id, standing, votes in questions:
+        if votes and standing not in ADMITTED:
+            unsettled[id] = any(vote.decision != "accept" for vote in votes)
+        for flag in (flag for vote in votes for flag in vote.flags):
+            flagged[flag].add(id)
+    return Doubts(
+        unsettled=len(unsettled) or None,
+        objected=tuple(sorted(id for id, is_objected_to in unsettled.items() if is_objected_to)) or None,
+        flagged={flag: tuple(sorted(ids)) for flag, ids in sorted(flagged.items())} or None,
+    )
+
+
+def doubts_of(policy: Policy, questions: Iterable[Question]) -> Doubts:
+    return doubts_about((one.id, policy.standing(one), policy.votes(one)) for one in questions)
 
 
 def review_figures(policy: Policy, built: Iterable[Question], chosen: Sequence[Question]) -> ReviewFigures | None:
@@ -69,6 +104,7 @@ def review_figures(policy: Policy, built: Iterable[Question], chosen: Sequence[Q
         accepted=standings["accepted"],
         sampled=standings["sampled"],
         unreviewed=len(chosen) - standings["accepted"] - standings["sampled"],
+        **dict(doubts_of(policy, chosen)),
         error_rate=error_rate(overall["rejected"], overall["rejected"] + overall["accepted"]),
         error_rates={task: rate for task, rate in rates.items() if rate},
         agreement=krippendorff_alpha([vote.decision == "accept" for vote in votes] for _, votes in judged),
