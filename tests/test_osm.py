@@ -252,6 +252,13 @@ def test_auto_turns_to_the_extract_whatever_overpass_refuses_with(server, using,
     assert set(Counter(request.body for request in server.asked(OVERPASS)).values()) == {tries}
 
 
+def test_a_map_that_neither_gives_is_asked_for_again(server, using):
+    serve_geofabrik(server)
+    server.routes[OVERPASS], on_the_edge = Reply(status=406), city_at((24.9, 60.9, 25, 61.02))
+    layers = labels.fetch_layers(using("osm"), on_the_edge, [], asking := labels.Asking())
+    assert layers and [[layer.theme for layer in one.layers] for one in asking.outages] == [["map"]]
+
+
 def test_a_refresh_does_not_trade_a_past_years_map_for_todays_extract(server, using):
     serve_geofabrik(server)
     fake.Town(server, CENTRE).serve_osm()

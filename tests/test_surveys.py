@@ -22,6 +22,7 @@ from tests.support.mosaics import read_mosaic
 from tests.support.releases import manifest_of, questions_of
 
 NO_OTHERS = {"sentinel2": "none", **dict.fromkeys(("landsat8", "sentinel1", "naip", "openaerialmap"), False)}
+NO_OTHERS |= dict.fromkeys(("swissimage", "linz"))
 REST = "[labels]\nenabled = false\n[build]\nsets_per_task = 1\n"
 
 

@@ -15,6 +15,8 @@ T = TypeVar("T")
 STEP = logging.INFO - 5
 """The level of the records that only a bar shows."""
 _STEP_S, _LINE_S = 0.1, 10
+_PACE_S = 3600
+"""The time left goes by the pace over this long, since one city takes minutes."""
 
 
 class _State(NamedTuple):
@@ -22,7 +24,7 @@ class _State(NamedTuple):
     label: str
     done: int
     total: int | None
-    count: str
+    amount: str
     is_over: bool
 
 
@@ -34,12 +36,14 @@ def bar(label: str, total: int | None, in_bytes: bool = False) -> Iterator[Calla
 
     def tell(level: int, is_over: bool = False) -> None:
         told[STEP] = told[level] = now = time.monotonic()
-        count = " of ".join(
+        amount = " of ".join(
             f"{one / 1e6:,.1f} MB" if in_bytes else f"{one:,}" for one in (done, *filter(None, [total]))
         )
         left_s = round((now - started) * (total - done) / done) if total and done else 0
         left = f", {timedelta(seconds=left_s)} left" if left_s > 0 else ""
-        log.log(level, "%s: %s%s", label, count, left, extra={"bar": _State(name, label, done, total, count, is_over)})
+        log.log(
+            level, "%s: %s%s", label, amount, left, extra={"bar": _State(name, label, done, total, amount, is_over)}
+        )
 
     def reach(number: int) -> None:
         nonlocal done
@@ -47,7 +51,8 @@ def bar(label: str, total: int | None, in_bytes: bool = False) -> Iterator[Calla
         if now - told[STEP] >= _STEP_S and done != total:
             tell(logging.INFO if now - told[logging.INFO] >= _LINE_S else STEP)
 
-    tell(STEP)
+    if total != 0:
+        tell(STEP)
     try:
         yield reach
     except BaseException:
@@ -57,7 +62,7 @@ def bar(label: str, total: int | None, in_bytes: bool = False) -> Iterator[Calla
 
 
 def each(label: str, items: Iterable[T], total: int | None = None) -> Iterator[T]:
-    with bar(label, total or length_hint(items)) as reach:
+    with bar(label, length_hint(items) if total is None else total) as reach:
         for number, item in enumerate(items, 1):
             yield item
             reach(number)
@@ -71,12 +76,14 @@ class Display(logging.Handler):
         from rich.console import Console
 
         super().__init__()
-        label, count = (
-            progress.TextColumn(f"{{task.{one}}}", markup=False) for one in ("description", "fields[count]")
+        label, amount = (
+            progress.TextColumn(f"{{task.{one}}}", markup=False) for one in ("description", "fields[amount]")
         )
-        columns = label, progress.BarColumn(), count, progress.TimeRemainingColumn(), progress.TextColumn("left")
+        columns = label, progress.BarColumn(), amount, progress.TimeRemainingColumn(), progress.TextColumn("left")
         console = Console(file=sys.stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
-        self._bars = progress.Progress(*columns, console=console, transient=True, redirect_stdout=False)
+        self._bars = progress.Progress(
+            *columns, console=console, transient=True, redirect_stdout=False, speed_estimate_period=_PACE_S
+        )
         self._shown: dict[str, progress.TaskID] = {}
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -85,9 +92,11 @@ class Display(logging.Handler):
             self._bars.console.print(self.format(record))
             return
         if state.id not in self._shown:
-            self._shown[state.id] = self._bars.add_task(state.label, total=state.total, count=state.count)
+            if state.is_over:
+                return
+            self._shown[state.id] = self._bars.add_task(state.label, total=state.total, amount=state.amount)
             self._bars.start()
-        self._bars.update(self._shown[state.id], completed=state.done, count=state.count)
+        self._bars.update(self._shown[state.id], completed=state.done, amount=state.amount)
         if state.is_over:
             self._bars.remove_task(self._shown.pop(state.id))
             if not self._shown:  # Or it would be drawn over the command's result, or a question.

@@ -238,7 +238,7 @@ def _wait_s(state: tenacity.RetryCallState) -> float:
 
 def _announce(state: tenacity.RetryCallState) -> None:
     if state.upcoming_sleep >= 5:
-        log.info("%s Trying again in %.0f s.", _error(state), state.upcoming_sleep)
+        log.info("%s. Trying again in %.0f s.", str(_error(state)).rstrip("."), state.upcoming_sleep)
 
 
 def _described(cause: requests.RequestException, url: str) -> HttpError:

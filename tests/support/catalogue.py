@@ -87,10 +87,11 @@ class Catalogue(Server):
         }
 
     def settings(self, **chosen):
-        """The [imagery] table, with every address on loopback."""
+        """The [imagery] table, with every address on loopback. None leaves a setting at its default."""
         values = {
             **dict.fromkeys(("planetary_computer", "earth_search"), self.stac),
             **dict.fromkeys(("openaerialmap_url", "maxar_url"), f"{self.url}/uploads"),
+            **dict.fromkeys(("swissimage", "linz"), False),  # Where they have no tiles at all, they have failed.
             "swissimage_url": f"{self.url}/swiss",
             "linz_url": f"{self.url}/linz/collection.json",
             "planetary_computer_tokens": f"{self.url}/token",
@@ -99,7 +100,9 @@ class Catalogue(Server):
             "sentinel_hub.token_url": f"{self.url}/hub/token",
             **chosen,
         }
-        return "[imagery]\n" + "".join(f"{name} = {json.dumps(value)}\n" for name, value in values.items())
+        return "[imagery]\n" + "".join(
+            f"{name} = {json.dumps(value)}\n" for name, value in values.items() if value is not None
+        )
 
     def add_sentinel2(self, day, tile=TILE, cloud=0.0, figure=None, baseline="05.10", name="33TWL", **properties):
         """Cloud lies on the western `cloud` of the tile; `figure` is the share that the item claims."""

@@ -27,7 +27,7 @@ class StandIns:
 
     def settings(self):
         """Only addresses, so that every switch keeps its default."""
-        lines = (self.catalogue.settings() + labels.settings_for(self.catalogue)).splitlines()
+        lines = (self.catalogue.settings(swissimage=None, linz=None) + labels.settings_for(self.catalogue)).splitlines()
         return "\n".join(line for line in lines if not line.startswith("enabled")) + "\n"
 
     def recorded(self, name):

@@ -13,6 +13,7 @@ from geoexam.sources.imagery import SceneChoice, choose_scenes
 from geoexam.sources.imagery.expected import expected_from
 from geoexam.sources.imagery.patches import PatchesMissing
 from geoexam.sources.imagery.source import ImagerySource
+from geoexam.sources.imagery.wanted_dates import day_of
 from geoexam.sources.mosaic.planning import MosaicPlan, plan_mosaics
 from geoexam.sources.mosaic.stored import is_stored, store_mosaics
 from geoexam.sources.outages import SourceOutage
@@ -43,8 +44,8 @@ class SceneFetcher:
             scenes = self._readable(source, list(filter(source.gave, chosen)))
             kept = list(filter(source.gave, self.earlier if name in self._lacking else settled(name)))
             if not all(scene in scenes for scene in kept):
-                days = set(map(_day, kept))
-                scenes = kept + [scene for scene in scenes if _day(scene) not in days]
+                days = set(map(day_of, kept))
+                scenes = kept + [scene for scene in scenes if day_of(scene) not in days]
             found += scenes
             if name in self.errors:
                 held = "all" if name not in self._lacking else "some" if scenes else "nothing"
@@ -73,7 +74,7 @@ class SceneFetcher:
         """Stores the pixels of the scenes that are new to the city, and leaves out those that cannot be read."""
         by_day, strikes = defaultdict[str, list[Scene]](list), 0
         for scene in scenes:
-            by_day[_day(scene)].append(scene)
+            by_day[day_of(scene)].append(scene)
         new = [own for own in by_day.values() if not all(scene in self.earlier for scene in own)]
         for own in progress.each(f"{self.city.name}: dates from {source.name}", new):
             while own and strikes < _DATES_TRIED and (failure := self._read(source, own)):
@@ -87,7 +88,7 @@ class SceneFetcher:
                 self._lacking.add(source.name)
             if strikes == _DATES_TRIED:
                 own.clear()
-        return [scene for scene in scenes if scene in by_day[_day(scene)]]
+        return [scene for scene in scenes if scene in by_day[day_of(scene)]]
 
     def _read(self, source: ImagerySource, scenes: list[Scene]) -> tuple[MosaicPlan, SourceError] | None:
         """The first mosaic that fails. They are read together, since they share blocks, until one has to be blamed."""
@@ -109,7 +110,3 @@ class SceneFetcher:
             except SourceError as error:
                 return plan, error
         return None
-
-
-def _day(scene: Scene) -> str:
-    return (scene.datetime or "")[:10]

@@ -85,12 +85,12 @@ def event_scenes(passes: Passes, events: Sequence[Feature]) -> list[Scene]:
 
 def with_event_dates(usual: Sequence[Scene], of_events: Sequence[Scene]) -> list[Scene]:
     """In order of date. A day that both have is the event's, which may need a further band."""
+    taken = set(map(day_of, of_events))
+    return sorted([*(scene for scene in usual if day_of(scene) not in taken), *of_events], key=day_of)
 
-    def day(scene: Scene) -> str:
-        return (scene.datetime or "")[:10]
 
-    taken = set(map(day, of_events))
-    return sorted([*(scene for scene in usual if day(scene) not in taken), *of_events], key=day)
+def day_of(scene: Scene) -> str:
+    return (scene.datetime or "")[:10]
 
 
 def landsat8_scenes(passes: Passes, near: date) -> list[Scene]:

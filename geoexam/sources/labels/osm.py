@@ -73,12 +73,15 @@ def _job(
         """An extract shows today, so it never replaces the map of a past year."""
         if any(overpass.is_of_a_past_year(layer.date) for layer in earlier):
             raise error
-        reason = str(error).removesuffix(overpass.OTHERWISE).strip()
-        log.warning("Reading Geofabrik's extract, which shows today's map, in place of Overpass. %s", reason)
+        reason = str(error).removesuffix(overpass.OTHERWISE).rstrip(". ")
+        log.warning("%s. Reading Geofabrik's map of today; `build --refresh` asks Overpass again.", reason)
         try:
-            return layers_of(osm_extract.read(workspace, request, "geofabrik"))
+            layers = layers_of(osm_extract.read(workspace, request, "geofabrik"))
         except SourceError as second:
-            raise SourceError(f"{reason.rstrip('.')}. Geofabrik failed too: {second}") from None
+            raise SourceError(f"{reason}. Geofabrik failed too: {second}") from None
+        if not layers:
+            raise SourceError(f"{reason}. Geofabrik's extract does not cover all of the city.")
+        return layers
 
     if settings.source in ("auto", "overpass"):
         size = round(ground.area_km2(request.area) * bytes_per_km2)

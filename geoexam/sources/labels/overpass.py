@@ -1,5 +1,6 @@
 """The Overpass API, by its operators' rules: one request at a time, a pause after a refusal, a daily allowance."""
 
+import logging
 import time
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from geoexam.sources.labels.wanted import sides
 from geoexam.store import digest, write_atomic
 from geoexam.workspace import Workspace
 
+log = logging.getLogger(__name__)
 PAUSE_S = 30.0
 _TIMEOUT_S = 180
 _ATTEMPTS = 2
@@ -134,7 +136,9 @@ def _send(workspace: Workspace, text: str) -> Any:
     wait = usage.quiet_until - time.time()
     if wait > http.MAX_WAIT_S:
         raise SourceError(f"Overpass has asked for a pause of {wait:.0f} s more. {OTHERWISE}")
-    time.sleep(max(wait, 0))
+    if wait > 0:
+        log.info("Waiting %.0f s, as Overpass asks after a refusal", wait)
+        time.sleep(wait)
     changes: dict[str, float] = {"requests": usage.requests + 1}
     try:
         reply = http.request("POST", settings.overpass_url, data={"data": text}, retries=0, timeout=_TIMEOUT_S + 30)
