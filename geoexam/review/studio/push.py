@@ -2,6 +2,7 @@
 
 import base64
 import io
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ from functools import partial
 from PIL import Image
 
 from geoexam.io import progress
+from geoexam.io.text import counted
 from geoexam.records import Question, Record
 from geoexam.review.queue import Queue, make_queue
 from geoexam.review.studio import accounts
@@ -22,6 +24,7 @@ from geoexam.review.verdicts.policy import is_doubtful
 from geoexam.store import write_atomic
 from geoexam.workspace import Workspace
 
+log = logging.getLogger(__name__)
 LANES = {"disputed": "1 Disputed", "doubtful": "2 Doubtful", "routine": "3 Routine"}
 """Projects serve their tasks in the order of arrival, so what is urgent has projects of its own."""
 _ANYONE = 99
@@ -81,6 +84,7 @@ def send(studio: Studio, queue: Queue, is_wanted: Callable[[Question], bool] = l
     added = 0
     with progress.bar("Sending questions", sum(map(len, missing.values()))) as reach:
         for name, questions in sorted(missing.items()):
+            log.info("Sending %s to %s", counted(len(questions), "question"), name)
             for request in _requests(studio, questions, queue.mender):
                 studio.add(projects[name], request)
                 reach(added := added + len(request))
