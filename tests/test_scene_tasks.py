@@ -17,8 +17,8 @@ from tests.support import samples
 from tests.support import town as drawn
 from tests.support.explanations import assert_explained
 from tests.support.kept import assert_cut_again_as_stored, with_other_builders
-from tests.support.releases import assert_full_sets, key_text, questions_of
-from tests.support.reviews import waiting
+from tests.support.releases import assert_full_sets, key_text, questions_of, sets_of
+from tests.support.reviews import accept_all, waiting
 
 # Several samples are under 100 pixels a side, or lie on both splits.
 SETTINGS = "[benchmark]\ndev_share = 0\n[build]\nsets_per_task = 4\n[rules]\nmin_chip_px = 48\n"
@@ -234,3 +234,24 @@ def test_a_set_across_cities_that_went_out_for_review_stays_as_it_was_dealt(shar
     with_other_builders(monkeypatch, workspace.root)
     geoexam.build(workspace, tasks=["geospatial_determination"])
     assert [one for one in waiting(workspace.root) if one.provenance.evidence.whole_city] == sent
+
+
+def test_scenes_and_captions_with_no_siblings_at_home_find_them_abroad_and_keep_them(shared, tmp_path):
+    workspace = drawn.empty_workspace(tmp_path, "[benchmark]\ndev_share = 0\n[leakage]\nwaive = true\n")
+    tasks = ["scene_classification", "image_caption"]
+    samples.terramesh(workspace, shared / "samples", ["denmark-fields", "chile-periurban", "brazil-coast"])
+    samples.raleigh(workspace, shared / "samples")
+    geoexam.build(workspace, tasks=tasks)
+    sent = accept_all(workspace.root)
+    before = questions_of(geoexam.cut_release(workspace, "1.0.0").folder)
+    assert {one["task"] for one in before} == set(tasks) and len(before) == len(sent)
+    assert all(len({one["city"] for one in siblings}) > 1 for siblings in sets_of(before))
+    assert {"Forest", "Farmland"} <= set(map(key_text, before))
+
+    samples.terramesh(workspace, shared / "samples", ["canada-snow"])
+    geoexam.build(workspace, tasks=tasks)
+    release = geoexam.cut_release(workspace, "1.1.0", draft=True, fresh=True)
+    after = questions_of(release.folder)
+    assert [one for one in after if one["provenance"]["reviews"]] == before
+    assert "Snow or ice" in map(key_text, after) and geoexam.verify(release).problems == ()
+    assert_full_sets(after)

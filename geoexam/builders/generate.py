@@ -37,20 +37,22 @@ class Recipe:
 
 def generate(site: Site, recipe: Recipe, store: Store, rounds: Sequence[Iterable[Proposal | Drop]] = ()) -> Batch:
     """`rounds` of proposals, taken in turn, stand in for the task's own. Kept chips go to the store."""
-    former = (SingleKeeper if recipe.task.across_cities else SetFormer)(recipe.max_sets)
+    task, city = recipe.task, site.city.id
+    former = (
+        SingleKeeper(recipe.max_sets) if task.across_cities else SetFormer(recipe.max_sets, task.rest_across_cities)
+    )
     streams = rounds or [recipe.task.propose(site)]
     proposed = sum(_offer(proposals, former, site, recipe) for proposals in streams if not former.is_full)
     former.finish()
-    task, city = recipe.task, site.city.id
 
     def kept(draft: Draft) -> Single:
         store_evidence(facts := draft.proposal.facts(site.rules), store)
         return single_of(task, recipe.wording, city, draft, facts)
 
     with rasterio.Env():  # Or GDAL is set up anew for each file.
-        singles = {draft: kept(draft) for draft in chain(*former.sets, former.spares)}
+        singles = {draft: kept(draft) for draft in chain(*former.sets, former.spares, former.singles)}
     dropped = dict(sorted((+former.dropped).items()))
-    funnel = Funnel(proposed=proposed, kept=sum(map(len, former.sets)), dropped=dropped)
+    funnel = Funnel(proposed=proposed, kept=sum(map(len, former.sets)) + len(former.singles), dropped=dropped)
     if task.across_cities:
         return Batch(city=city, task=task.name, singles=tuple(singles[one] for (one,) in former.sets), funnel=funnel)
     sets = tuple(
@@ -62,7 +64,8 @@ def generate(site: Site, recipe: Recipe, store: Store, rounds: Sequence[Iterable
         Spare(single=singles[spare], stands_in_for=tuple(ids[singles[one].images] for one in members))
         for spare, members in former.spares.items()
     )
-    return Batch(city=city, task=task.name, sets=sets, spares=spares, funnel=funnel)
+    rest = tuple(singles[one] for one in former.singles)
+    return Batch(city=city, task=task.name, sets=sets, singles=rest, spares=spares, funnel=funnel)
 
 
 def _offer(proposals: Iterable[Proposal | Drop], former: SetFormer, site: Site, recipe: Recipe) -> int:

@@ -1,7 +1,7 @@
 """What a task is, and the list of them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from geoexam.builders.needs import Need
@@ -43,6 +43,7 @@ class Task:
     families: tuple["Family", ...] = ()
     about_objects: bool = False
     """Whether its programs run on labelled objects, and not on surfaces."""
+    rest_across_cities: bool = False
 
     @property
     def wording(self) -> str:
@@ -75,22 +76,23 @@ def task(
     version: int = 1,
     stems: Sequence[str] = (),
     across_cities: bool = False,
+    rest_across_cities: bool = False,
 ) -> Callable[[Answer], Answer]:
     """Makes a task, named after the decorated function, which reads the truth from a question's facts.
 
     The function must be pure, since `verify` calls it again on a release. It raises `Drop` where the answer is
     not clear. `propose` suggests images; it need not be careful, as the function and the checks have the last word.
     `stems` word the default variant, for a task that has no file in `prompts/`.
-    With `across_cities`, sets are formed at release, from every city's images.
+    With `across_cities`, sets are formed at release, from every city's images. With `rest_across_cities`, so
+    are those of the images that found no siblings in their own city.
     """
 
     def register(answer: Answer) -> Answer:
         name = answer.__name__
         if name in TASKS:
             raise InputError(f"There is a task called {name} already. Rename the function.")
-        TASKS[name] = Task(
-            name, answer, propose, group, size, tuple(needs), format, version, tuple(stems), across_cities
-        )
+        made = Task(name, answer, propose, group, size, tuple(needs), format, version, tuple(stems), across_cities)
+        TASKS[name] = replace(made, rest_across_cities=rest_across_cities)
         return answer
 
     return register

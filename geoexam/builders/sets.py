@@ -12,6 +12,7 @@ from geoexam.geo import ground
 from geoexam.records import Split
 
 _SPARES_FOR_A_PLACE = 2
+_SINGLES_FOR_AN_ANSWER = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +29,10 @@ class Draft:
 class SetFormer:
     """Takes drafts one at a time, and closes a set as soon as it can be filled."""
 
-    def __init__(self, limit: int) -> None:
-        self.limit = limit
+    def __init__(self, limit: int, keeps_the_rest: bool = False) -> None:
+        self.limit, self.keeps_the_rest = limit, keeps_the_rest
+        self.singles: list[Draft] = []
+        """For sets across cities."""
         self.sets: list[list[Draft]] = []
         self.spares: dict[Draft, list[Draft]] = {}
         """Left-over drafts, each with the members of sets whose place it could take."""
@@ -64,9 +67,16 @@ class SetFormer:
                 still_waiting = draft in self._waiting[draft.likeness][draft.truth.label]
                 if still_waiting and not self.is_full and (size >= draft.proposal.fewest or not smaller):
                     self._close_around(draft, size)
-        self.dropped["no_siblings"] += sum(1 for _ in self._all_waiting())
         self._keep_spares()
+        for draft in self._all_waiting() if self.keeps_the_rest else ():
+            if draft not in self.spares and self._has_room_for(draft):
+                self.singles.append(draft)
+        self.dropped["no_siblings"] += sum(draft not in self.singles for draft in self._all_waiting())
         self._waiting.clear()
+
+    def _has_room_for(self, single: Draft) -> bool:
+        is_rare = sum(one.truth.label == single.truth.label for one in self.singles) < _SINGLES_FOR_AN_ANSWER
+        return is_rare and not ground.overlaps(single.patch, [one.patch for one in (*self.singles, *self.spares)])
 
     def _keep_spares(self) -> None:
         for members in self.sets:
@@ -118,13 +128,11 @@ def _fits(draft: Draft, members: list[Draft]) -> bool:
 class SingleKeeper(SetFormer):
     """For a task whose sets span cities: keeps a few drafts for each answer, each as a set of one."""
 
-    _MOST_FOR_AN_ANSWER = 6
-
     def __init__(self, limit: int) -> None:
         super().__init__(4 * limit)
 
     def add(self, draft: Draft) -> None:
-        if sum(members[0].truth.label == draft.truth.label for members in self.sets) < self._MOST_FOR_AN_ANSWER:
+        if sum(members[0].truth.label == draft.truth.label for members in self.sets) < _SINGLES_FOR_AN_ANSWER:
             self._close([draft])
         else:
             self.dropped["no_siblings"] += 1

@@ -165,13 +165,10 @@ class Carrier:
 
     def _spares(self, kept: KeptSet, place: int) -> list[Single]:
         question = kept.questions[place]
+        found = list(filter(None, (self._answered(one).single for one in (kept.spares[place] if kept.spares else ()))))
         if singles := self._singles[question.task]:
             wording = load_wording(self.workspace.root, question.task, self.mender.catalogue.tasks[question.task].stems)
-            found = [one for one in singles if stands_in(one, question, wording)]
-        else:
-            found = list(
-                filter(None, (self._answered(one).single for one in (kept.spares[place] if kept.spares else ())))
-            )
+            found += [one for one in singles if stands_in(one, question, wording)]
         return [one for one in found if (question.task, one.images) not in self._homes]
 
     @cached_property

@@ -202,6 +202,6 @@ def _earlier(workspace: Workspace, version: str, named: str | None) -> Release |
 
 
 def _across_cities(cut: Cut) -> Iterator[tuple[Task, list[Batch]]]:
-    for task in (task for task in cut.catalogue.pick(()) if task.across_cities):
+    for task in cut.catalogue.pick(()):
         if own := [batch for batch in cut.batches if batch.task == task.name and batch.singles]:
             yield task, own

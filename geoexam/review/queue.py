@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from geoexam.builders.across_cities import ALL_CITIES
 from geoexam.builders.kept import KeptSet
 from geoexam.records import Question
 from geoexam.release.cut import Preview, preview
@@ -56,7 +55,7 @@ def _as_built_and_now(next_release: Preview) -> Iterator[KeptSet]:
 def _dealt(next_release: Preview, ledger: Ledger) -> list[Dealt]:
     known = {entry.questions[0].id for entry in ledger.of(Dealt)}
     chosen, lineages = {one.id for one in next_release.questions}, next_release.mender.sets
-    across = {batch.task for batch in next_release.batches if batch.city == ALL_CITIES}
+    across = {name for name, task in next_release.mender.catalogue.tasks.items() if task.across_cities}
     return [
         Dealt(questions=lineage.now)
         for lineage in lineages.values()

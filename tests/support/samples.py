@@ -100,13 +100,18 @@ def raleigh(workspace, samples):
     geoexam.add_labels(workspace, "raleigh", folder / "landcover_1996.tif", options)
 
 
-def terramesh(workspace, samples):
+_TERRAMESH = {
+    "brazil-coast": "2021-07-23",
+    "tanzania-crops": "2023-06-10",
+    "denmark-fields": "2017-10-30",
+    "chile-periurban": "2020-04-08",
+    "canada-snow": "2020-01-11",
+}
+
+
+def terramesh(workspace, samples, names=("brazil-coast", "tanzania-crops", "denmark-fields")):
     legend = "1=water,2=trees,3=flooded vegetation,4=crops,5=built,6=bare,7=snow,8=cloud,9=rangeland"
-    for name, date in {
-        "brazil-coast": "2021-07-23",
-        "tanzania-crops": "2023-06-10",
-        "denmark-fields": "2017-10-30",
-    }.items():
+    for name, date in ((name, _TERRAMESH[name]) for name in names):
         folder = samples / "terramesh-multimodal" / name
         _city(
             workspace,
@@ -115,6 +120,7 @@ def terramesh(workspace, samples):
             [folder / "S2L2A.tif"],
             bands=("-", *BGR, "-", "-", "-", "nir"),
             scale=0.0001,
+            offset=-0.1 if name == "chile-periurban" else None,
             date=date,
         )
         geoexam.add_imagery(workspace, name, [folder / "S1RTC.tif"], ImageryOptions(("vv", "vh"), date))

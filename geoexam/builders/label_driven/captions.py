@@ -119,11 +119,14 @@ def _cover_caption(main: str, second: str, half: str) -> str:
     return f"Mostly {cover.NAMES[main]}, with {cover.NAMES[second]} mainly in the {half} half"
 
 
-def _by_cover(site: Site, mosaic: Mosaic) -> Stream:
+def _by_cover(site: Site, mosaic: Mosaic, closely: bool = False) -> Stream:
     overlay = site.raster_on(mosaic, "land_cover")
     if overlay is None:
         return
-    windows = shuffled_windows([mosaic], chip_sides(site, (256, 128, 96), coarse=mosaic), "caption", slide=True)
+    sides = chip_sides(site, (256, 128, 96), coarse=mosaic)
+    windows = shuffled_windows([mosaic], sides, "caption", slide=True)
+    if closely:
+        windows = islice(mosaic.grid(sides[-1], sides[-1] // 6, "caption"), _MOST_WINDOWS)
     yield from each_kind_in_turn(
         ((_composition(cover.masks_of(overlay.glance(window), overlay.layer.legend)), window) for window in windows),
         "no_plain_caption",
@@ -153,12 +156,21 @@ def _cover_truth(facts: Facts) -> Truth:
 
 
 def _propose(site: Site) -> Stream:
-    return interleave(
-        [over_objects(site, partial(_by_layout, site)), *(_by_cover(site, mosaic) for mosaic in site.photographs)]
-    )
+    by_cover, offered = [_by_cover(site, mosaic) for mosaic in site.photographs], 0
+    for proposal in interleave([over_objects(site, partial(_by_layout, site)), *by_cover]):
+        offered += isinstance(proposal, Proposal)
+        yield proposal
+    if offered < 2:  # No set can form at home, so a closer search is worth its time.
+        yield from interleave(_by_cover(site, mosaic, closely=True) for mosaic in site.photographs[:1])
 
 
-@task(_propose, group=IMAGE_LEVEL, size=200, needs=[IMAGERY, either(labels_of("land_cover"), COMPLETE_OBJECTS)])
+@task(
+    _propose,
+    group=IMAGE_LEVEL,
+    size=200,
+    needs=[IMAGERY, either(labels_of("land_cover"), COMPLETE_OBJECTS)],
+    rest_across_cities=True,
+)
 def image_caption(facts: Facts) -> Truth:
     """The caption that fits the scene."""
     return _layout_truth(facts) if facts.evidence.variant == "layout" else _cover_truth(facts)

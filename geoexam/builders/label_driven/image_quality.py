@@ -51,7 +51,7 @@ def _propose(site: Site) -> Stream:
                 yield Proposal("best", (window,), (View(size_px=size, panels=panels),))
 
 
-@task(_propose, group=IMAGE_LEVEL, size=800, needs=[IMAGERY])
+@task(_propose, group=IMAGE_LEVEL, size=120, needs=[IMAGERY])
 def image_quality(facts: Facts) -> Truth:
     """Which flaw an image has; the best of four copies."""
     view = facts.evidence.views[0]

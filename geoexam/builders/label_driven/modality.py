@@ -42,7 +42,7 @@ def _propose(site: Site) -> Stream:
             yield Proposal("default", (window,), (view,), siblings=min(4, max(2, len(available))))
 
 
-@task(_propose, group=IMAGE_LEVEL, size=800, needs=[MODALITIES])
+@task(_propose, group=IMAGE_LEVEL, size=60, needs=[MODALITIES])
 def image_modality(facts: Facts) -> Truth:
     """True colour, false colour, greyscale, radar or night lights."""
     label = _BY_BANDS[facts.evidence.views[0].panels[0].bands]

@@ -108,6 +108,7 @@ def _use_of(facts: Facts, area: shapely.Geometry) -> tuple[str, set[str]]:
     group=IMAGE_LEVEL,
     size=2000,
     needs=[IMAGERY, either(labels_of("land_cover"), labels_of("land_use"))],
+    rest_across_cities=True,
 )
 def scene_classification(facts: Facts) -> Truth:
     """The land cover or land use that fills the scene."""
