@@ -101,9 +101,10 @@ def test_the_flow_equals_inline_and_outlives_a_failing_city_and_a_dead_worker(ge
     assert errors["town"] is None
     assert errors["far"].startswith("KeyError: 'https://host/file.tif' (trouble.py, line")
     assert not (tmp_path / "die").exists()
-    assert all(line.startswith(("town: ", "far: ", "Starting Prefect", "Object tasks")) for line in err.splitlines()), (
-        err
-    )
+    assert all(
+        line.startswith(("town: ", "far: ", "Cities: ", "Starting Prefect", "Object tasks"))
+        for line in err.splitlines()
+    ), err
     assert "SECRET" not in out + err
     assert not list((tmp_path / "tmp").iterdir()) and not files_of(tmp_path / "prefect")
     assert release(geoexam, root) == release(geoexam, inline)
