@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, PositiveInt, field_validator
 
-from geoexam.io.spelling import Keyword
+from geoexam.io.spelling import Keyword, Several
 from geoexam.io.text import field_name, slug
 from geoexam.records import Record
 
@@ -12,6 +12,7 @@ from geoexam.records import Record
 class BenchmarkSettings(Record):
     name: str = "geoexam benchmark"
     dev_share: float = Field(0.2, ge=0, le=1)
+    replace: Several[str] = ()
 
 
 class BuildSettings(Record):

@@ -9,12 +9,14 @@ from geoexam.release.filters.licences import Licences
 from geoexam.release.filters.outages import Outages
 from geoexam.release.filters.patch import Patch
 from geoexam.release.filters.rebuilt import Rebuilt
+from geoexam.release.filters.replaced import Replaced
 from geoexam.release.filters.review import Review
 from geoexam.release.filters.withheld import Withheld
 
 FILTERS: tuple[type[Filter], ...] = (
     Levels,
     Rebuilt,
+    Replaced,
     Licences,
     Outages,
     Patch,
