@@ -13,18 +13,14 @@ from shapely import affinity
 
 import geoexam as api
 from geoexam.builders import TASKS, retired
-from geoexam.builders.answering_again import Examiner
 from geoexam.builders.candidates import built_batches
-from geoexam.cities import find_city
 from geoexam.geo import ground
 from geoexam.records import Written
-from geoexam.release.finding import locator
 from geoexam.review.settling import settle
 from geoexam.review.verdicts.entries import content_of
-from geoexam.sources.inputs import own_inputs
 from tests.support import town as drawn
-from tests.support.kept import assert_cut_again_as_stored, with_other_builders
-from tests.support.releases import assert_full_sets, contents, questions_of
+from tests.support.kept import Exam, assert_cut_again_as_stored, keys, with_other_builders
+from tests.support.releases import contents, questions_of
 from tests.support.reviews import accept_all, record, waiting
 
 SETTINGS = "[build]\nsets_per_task = 2\n[leakage]\nwaive = true\n"
@@ -42,50 +38,9 @@ def reviewed(tmp_path_factory):
     return workspace.root, accept_all(workspace.root)
 
 
-class Exam:
-    def __init__(self, root, questions, files):
-        self.root, self.questions, self.files, self._versions = root, questions, files, iter(range(1, 99))
-
-    @property
-    def workspace(self):
-        return api.open_workspace(self.root)
-
-    def label(self, outlines, **options):
-        path = drawn.write_geojson(self.files / "town.geojson", [drawn.lonlat(one) for one in outlines])
-        area = drawn.write_geojson(self.files / "area.geojson", [drawn.lonlat(drawn.extent())])
-        options = {"complete": True, "area": area, "date": "2024", "license": "CC0-1.0"} | options
-        api.add_labels(self.workspace, "town", path, api.LabelOptions("building", **options))
-
-    def photograph(self, pixels, date="2024-06-01", license="CC0-1.0", **options):
-        described = api.ImageryOptions(("red", "green", "blue", "nir"), date, license, **options)
-        api.add_imagery(self.workspace, "town", [drawn.write_raster(self.files / "town.tif", pixels)], described)
-
-    def build(self):
-        return api.build(self.workspace, tasks=NAMES).reviews
-
-    def release(self, **options):
-        """What a final release holds, once it has verified."""
-        release = api.cut_release(self.workspace, f"{next(self._versions)}.0.0", **options)
-        assert api.verify(release).problems == ()
-        assert_full_sets(questions_of(release.folder))
-        return {one.id: one for one in release.questions}
-
-    def answered_again(self, question):
-        inputs = own_inputs(self.workspace, find_city(self.workspace, "town"))
-        return Examiner(self.workspace, inputs, locator(self.workspace)).examine(question)
-
-    def showing(self, outline):
-        spot = drawn.lonlat(outline.buffer(0.5))
-        return {one.id for one in self.questions if spot.intersects(ground.patches_of(one.provenance)[0])}
-
-
 @pytest.fixture
 def exam(reviewed, tmp_path):
-    return Exam(shutil.copytree(reviewed[0], tmp_path / "workspace"), reviewed[1], tmp_path)
-
-
-def keys(questions):
-    return {one.id: one.answer for one in questions}
+    return Exam(shutil.copytree(reviewed[0], tmp_path / "workspace"), reviewed[1], tmp_path, NAMES)
 
 
 def with_evidence(question, **changes):
@@ -373,7 +328,7 @@ def test_a_rebuild_export_gives_its_release_when_the_builders_have_changed(exam,
     exam.release(draft=True)
     original = api.open_release("1.0.0", exam.root)
     api.export(original, "rebuild", tmp_path / "export")
-    stranger = Exam(api.init_from(tmp_path / "export", tmp_path / "stranger").workspace.root, [], tmp_path)
+    stranger = Exam(api.init_from(tmp_path / "export", tmp_path / "stranger").workspace.root, [], tmp_path, NAMES)
     with_other_builders(monkeypatch, stranger.root)
     assert api.build(stranger.workspace, tasks=NAMES, locked=True).questions == 0
     stranger.release(draft=True)
