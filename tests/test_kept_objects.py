@@ -11,6 +11,7 @@ import geoexam as api
 from geoexam.builders.stored_questions import open_facts
 from geoexam.programs.evidence import Reading
 from geoexam.release.export import FORMATS
+from geoexam.review.settling import settle
 from tests.support import town as drawn
 from tests.support.kept import Exam, assert_cut_again_as_stored, keys, with_other_builders
 from tests.support.releases import contents, questions_of
@@ -93,22 +94,34 @@ def test_a_lost_choice_gets_another_view_under_the_same_marks(exam):
     assert released[stand_in.id].siblings == released[no.id].siblings
 
 
+@pytest.mark.parametrize("format", ["single_choice", pytest.param("box", marks=pytest.mark.heavy)])
+def test_a_rejected_question_is_replaced_again_and_again_and_its_siblings_stay(reviewed, tmp_path, format):
+    exam = Exam(shutil.copytree(reviewed[0], tmp_path / "workspace"), reviewed[1], tmp_path, NAMES)
+    rejected = next(one for one in exam.questions if one.format == format)
+    api.reopen(exam.workspace, [rejected.id])
+    record(exam.root, [rejected], "reject")
+    (refill,) = waiting(exam.root)
+    record(exam.root, [refill], "reject")
+    (last,) = accept_all(exam.root)
+    assert len({one.images for one in (rejected, refill, last)}) == 3 and last.question == rejected.question
+    assert exam.release().keys() == keys([*exam.questions, last]).keys() - {rejected.id}
+
+
 def test_corrections_of_a_count_a_box_and_a_stem_are_released_and_verify(exam):
     exam.build()
     (count, _), (box, _) = first(exam, "object_counting", "short_answer"), first(exam, "visual_grounding", "box")
     mask, _ = first(exam, NAMES[-1], "mask")
-    choice = next(one for one in exam.questions if one.options)
     left, top, right, bottom = box.answer
     taller, stem = (left, top, right, round(bottom + (bottom - top) * 0.6, 4)), f"Look closely. {mask.question}"
-    api.reopen(exam.workspace, [count.id, box.id, mask.id, choice.id])
+    api.reopen(exam.workspace, [count.id, box.id, mask.id])
     record(exam.root, [count], "correct", key="99")
     record(exam.root, [box], "correct", key=taller)
     record(exam.root, [mask], "correct", stem=stem)
-    record(exam.root, [choice], "reject")
+    assert not settle(exam.workspace).refused
     accept_all(exam.root)
     released = exam.release()
     assert (released[count.id].answer, released[count.id].explanation) == ("99", None)
-    assert released[box.id].answer == taller and choice.id not in released
+    assert released[box.id].answer == taller
     assert [one.question for one in released.values() if one.images == mask.images] == [stem]
 
 

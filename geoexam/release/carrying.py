@@ -38,7 +38,7 @@ class Carrier:
 
     def carry(self, kept: Sequence[KeptSet]) -> list[Lineage]:
         """What has become of each. Of two with an image in common the older stands, unless a member has changed."""
-        homes = [self._built_home(one.questions) for one in kept]
+        homes = [None if self._wants_a_refill(one) else self._built_home(one.questions) for one in kept]
         for one, holds in zip(kept, self._are_whole(kept, homes), strict=True):
             if holds and not any(map(self.mender.is_out, one.questions)):
                 for shown in (members := _shown(one.questions)):
@@ -81,7 +81,18 @@ class Carrier:
     def _are_whole(self, kept: Sequence[KeptSet], homes: Sequence[Lineage | None]) -> list[bool]:
         pairs = list(zip(kept, homes, strict=True))
         self._examine([one for one, home in pairs if home is None])
-        return [home is not None or not any(map(self._is_changed, one.questions)) for one, home in pairs]
+        return [
+            home is not None or not (any(map(self._is_changed, one.questions)) or self._wants_a_refill(one))
+            for one, home in pairs
+        ]
+
+    def _wants_a_refill(self, kept: KeptSet) -> bool:
+        """Programs about objects have no spares, so a stand-in is sought when review breaks one of their sets."""
+        if not any(map(self.mender.is_out, kept.questions)):
+            return False
+        task = self.mender.catalogue.answering(kept.questions[0].provenance.builder)
+        no_spares = [()] * len(kept.questions)
+        return bool(task and task.about_objects and self.mender.mended(kept.questions, no_spares).broken)
 
     def _displaced_by(self, lineage: Lineage) -> set[_Shown]:
         """The members of sound sets that its refill would break up: one that another spare has filled, or lent one."""
@@ -140,6 +151,8 @@ class Carrier:
         needs_spares = any(map(self.mender.is_out, members))
         spares = [self._spares(kept, place) if needs_spares else [] for place in range(len(members))]
         gone = [place for place, one in enumerate(members) if content_of(one) in self.mender.outdated]
+        if self._wants_a_refill(kept):
+            gone = [place for place, one in enumerate(members) if self.mender.is_out(one)]
         if len(gone) == len(members):  # No review would be saved.
             return self.mender.carry(self.mender.mended(tuple(members), [()] * len(members)))
         for place in gone:
