@@ -53,6 +53,7 @@ def test_unchanged_evidence_is_cut_again_exactly(reviewed):
     assert_cut_again_as_stored(reviewed[0])
 
 
+@pytest.mark.heavy
 def test_a_count_follows_its_labels_and_goes_back_to_review(exam):
     question, house = first(exam, "object_counting", "short_answer")
     exam.label([one for one in HOUSES if one != house], license="ODbL-1.0")
@@ -70,12 +71,15 @@ def test_a_count_follows_its_labels_and_goes_back_to_review(exam):
     )
 
 
-@pytest.mark.parametrize(("task", "format"), [("visual_grounding", "box"), (NAMES[-1], "mask")])
-def test_a_redrawn_target_is_reviewed_again_under_its_id(exam, task, format):
-    question, house = first(exam, task, format)
-    exam.label([affinity.translate(one, 0.15) if one == house else one for one in HOUSES])
-    assert question.id in exam.build().reopened["labels_changed"]
-    assert question.id in keys(waiting(exam.root))
+def test_nudged_labels_reopen_a_box_or_a_mask_only_if_its_target_moves(exam):
+    """A roof that is named by its colour is outlined from the pixels."""
+    exam.label([affinity.translate(one, 0.5) for one in HOUSES])
+    costs, locate, fates = exam.build(), exam.workspace.store.evidence, set()
+    for question in (one for one in exam.questions if one.format in ("box", "mask")):
+        if now := exam.answered_again(question).question:
+            was, moved = (Reading(open_facts(one, locate)).truth.outline for one in (question, now))
+            fates.add((was.hausdorff_distance(moved) > 0.01, question.id in costs.reopened.get("labels_changed", ())))
+    assert fates - {(True, True)} == {(False, False)}
 
 
 @pytest.mark.heavy
@@ -94,7 +98,8 @@ def test_a_lost_choice_gets_another_view_under_the_same_marks(exam):
     assert released[stand_in.id].siblings == released[no.id].siblings
 
 
-@pytest.mark.parametrize("format", ["single_choice", pytest.param("box", marks=pytest.mark.heavy)])
+@pytest.mark.heavy
+@pytest.mark.parametrize("format", ["single_choice", "box"])
 def test_a_rejected_question_is_replaced_again_and_again_and_its_siblings_stay(reviewed, tmp_path, format):
     exam = Exam(shutil.copytree(reviewed[0], tmp_path / "workspace"), reviewed[1], tmp_path, NAMES)
     rejected = next(one for one in exam.questions if one.format == format)
@@ -107,6 +112,7 @@ def test_a_rejected_question_is_replaced_again_and_again_and_its_siblings_stay(r
     assert exam.release().keys() == keys([*exam.questions, last]).keys() - {rejected.id}
 
 
+@pytest.mark.heavy
 def test_corrections_of_a_count_a_box_and_a_stem_are_released_and_verify(exam):
     exam.build()
     (count, _), (box, _) = first(exam, "object_counting", "short_answer"), first(exam, "visual_grounding", "box")

@@ -35,7 +35,7 @@ def test_licences_are_told_by_name(terms, licences):
 
 
 def test_the_setting_keeps_out_non_commercial_imagery_and_the_citation_is_kept(geoexam, tmp_path):
-    build = "[build]\nsets_per_task = 1\n"
+    build = "[build]\nobject_edition = 1\nsets_per_task = 1\n"
     workspace = drawn.empty_workspace(tmp_path, build)
     home = workspace.root
     drawn.add_town(workspace, tmp_path)

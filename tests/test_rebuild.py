@@ -31,7 +31,7 @@ from tests.support.segmenter import RoofSegmenter
 from tests.support.writers import Honest, forest_workspace, name_models
 
 TASK = ("--task", "object_counting")
-WAIVED = "[build]\nsets_per_task = 3\n[leakage]\nwaive = true\n"
+WAIVED = "[build]\nobject_edition = 1\nsets_per_task = 3\n[leakage]\nwaive = true\n"
 
 
 def export(geoexam, home, version, out):

@@ -130,7 +130,9 @@ def test_cities_typed_in_get_splits_that_a_build_writes_down(geoexam, tmp_path):
     assert list(splits(workspace).values()) == ["dev", "dev", "dev", "test"]
     geoexam("build", "-C", workspace.root, "--city", "town", "--task", "object_counting")
     assert written(workspace) == ["dev", "dev", "dev", "test"]
-    (workspace.root / "geoexam.toml").write_text("[benchmark]\ndev_share = 1\n[build]\nsets_per_task = 1\n")
+    (workspace.root / "geoexam.toml").write_text(
+        drawn.in_edition("[benchmark]\ndev_share = 1\n[build]\nsets_per_task = 1\n")
+    )
     geoexam("release", "0.1.0", "--draft", "-C", workspace.root)
     assert list(manifest_of(workspace.releases / "0.1.0")["counts"]["splits"]) == ["test"]
 

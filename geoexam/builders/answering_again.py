@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
+import shapely
 
 from geoexam.answers.formats import format_named
 from geoexam.builders.amending import amended
@@ -29,6 +30,7 @@ from geoexam.store import digest
 from geoexam.workspace import Workspace
 
 log = logging.getLogger(__name__)
+_SAME_OUTLINE_PX = 0.01
 
 
 class Answered(Record):
@@ -127,7 +129,8 @@ class Examiner:
         if truth.near & set(question.options) - {truth.label}:
             return Answered(changed=changed or "task_changed")
         if format_named(question.format).key_is_file:
-            is_same = _old_target(task, old, facts) == _outlines_of(truth, question.provenance)
+            was = _old_target(task, old, facts)
+            is_same = was is not None and was.hausdorff_distance(truth.outline) < _SAME_OUTLINE_PX
         else:
             is_same = (
                 np.allclose(key, question.answer, 0, 1.5e-4) if question.format == "box" else key == question.answer
@@ -203,17 +206,12 @@ def _pixels(provenance: Provenance) -> list[str]:
     return [chip.pixels for chip in chips_of(provenance)]
 
 
-def _old_target(task: Task, old: Provenance, now: Facts) -> list[object] | None:
+def _old_target(task: Task, old: Provenance, now: Facts) -> shapely.Geometry | None:
     """A mask is not stored, and with other labels the same words may fit another object."""
     try:
-        return _outlines_of(task.answer(Facts(old.evidence, now.cutouts, old.builder.rules, now.grids)), old)
+        return task.answer(Facts(old.evidence, now.cutouts, old.builder.rules, now.grids)).outline
     except Drop:
         return None
-
-
-def _outlines_of(truth: Truth, provenance: Provenance) -> list[object]:
-    subjects = {thing.id for thing in truth.subjects}
-    return [one.geometry for one in provenance.evidence.objects if one.id in subjects]
 
 
 def _is_built_in(check: object) -> bool:

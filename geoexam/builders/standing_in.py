@@ -43,6 +43,8 @@ def find_stand_ins(examiner: Examiner, gone: Question, in_use: Sequence[Question
     task, evidence = candidates.catalogue.answering(gone.provenance.builder), gone.provenance.evidence
     if task is None or task.across_cities or evidence.written or task.lacks(examiner.inputs):
         return []
+    if evidence.program and evidence.segmented:  # The labels alone would not give what the model did.
+        return []
     recipe = candidates.recipe(task)
     ids = sorted(one.id for one in in_use)
     key = digest(candidates.key_of(task, __name__), recipe.wording, gone.id, ids, sorted(places))

@@ -88,7 +88,8 @@ def _audit_lines(result: "Audit") -> list[str]:
     if marked := result.flagged_for("marks"):
         lines.append(
             f"The marks give away answers in {', '.join(marked)}. Draw the same marks on all siblings. For geoexam's "
-            "first object tasks, set `object_edition = 2` under [build], build, and release with --fresh."
+            "first object tasks, set `object_edition = 2` under [build], list them in `replace` under [benchmark], "
+            "and build."
         )
     for kind, count in Counter(fault.kind for fault in result.lint).items():
         shown = [fault for fault in result.lint if fault.kind == kind][: _FAULTS_SHOWN if count <= _FAULTS_SHOWN else 1]

@@ -84,6 +84,7 @@ class SameMarks(SetWriter):
                     slots={},
                     siblings=0,
                     label=truth.label,
+                    near=tuple(sorted(truth.near)),
                     explanation=truth.explanation,
                     provenance=gone.provenance.model_copy(update=own),
                 )
