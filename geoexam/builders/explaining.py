@@ -39,7 +39,6 @@ _WATER, _GREEN, _ORANGE = 2, 3, 4
 _VIOLET, _RED, _PALE = range(len(programs.PALETTE), len(PALETTE))
 _USUAL = {"water": _WATER, "vegetation": _GREEN, "forest": _GREEN, "built up": _RED}
 _RAMP = (_PALE, _ORANGE, _RED)
-_IN_PROGRAMS = ("the key's marks, or what a later date adds", "water", "vegetation", "all else that is measured")
 _WRITTEN = "A language model wrote this key; it is not computed."
 _MOST_CLASSES, _MOST_DESCRIBED = 4, 2
 
@@ -127,7 +126,7 @@ def _of_program(question: Question, facts: Facts) -> Explanation:
         tuple(None if view.crop else drawn[place % len(drawn)] for place, view in views),
         tuple(
             (PALETTE[code][:3], name)
-            for code, name in enumerate(_IN_PROGRAMS, start=1)
+            for code, name in reading.legend().items()
             if any(np.any(one.codes == code) for one in drawn)
         ),
     )

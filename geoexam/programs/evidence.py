@@ -123,6 +123,19 @@ class Reading:
         page.outline(codes, self.answer.chosen(0), 1)
         return np.ascontiguousarray(codes)
 
+    def legend(self) -> dict[int, str]:
+        """What each place in `PALETTE` stands for in the overlays."""
+        named: dict[int, list[str]] = {1: ["what the key names" if not self.is_about_things else "what is asked about"]}
+        for step in measured_in(self.steps):
+            if _date_of(step) >= self.run.stage.shown:
+                named[1].append("what the withheld date adds")
+            else:
+                undated = self.speaker.phrases(str(step.of[0])) if step.op == "surface" else None
+                named.setdefault(int(_tint_of(step)), []).append(undated or self.speaker.words(step))
+        if self.is_about_things:
+            named[int(_tint_of(self.steps))] = list(map(self.speaker.words, things_in(self.steps)))
+        return {code: "; ".join(dict.fromkeys(filter(None, own))) or "what is measured" for code, own in named.items()}
+
 
 def overlay_count(evidence: Evidence) -> int:
     """A reasoning question has one for each image. Any other has one, which fits all its images but a patch."""
