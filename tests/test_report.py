@@ -19,6 +19,7 @@ from geoexam.release.verify.pages import report_problems
 from tests.support import town as drawn
 from tests.support.explanations import assert_explained, explanation_of
 from tests.support.report import LOADED, look_at, pixels, tinted, visit
+from tests.support.reviews import ACCOUNTS, record, waiting
 
 MARKUP = "</script><img src=x onerror=\"document.title='run'\"> **{noun}**|"
 
@@ -256,6 +257,21 @@ def test_the_page_of_a_trace_holds_its_overlay(page, exam, geoexam, tmp_path):
     assert "Its evidence gives its images and its key." in page.inner_text("#question dl")
     page.wait_for_function(LOADED)
     assert page.inner_text("#question code") == question.id and tinted(page).any()
+
+
+@pytest.mark.heavy
+def test_objections_and_flags_are_marked_and_can_be_found(page, town_copy):
+    opposed, flagged, *_ = waiting(town_copy)
+    record(town_copy, [opposed], "reject", ACCOUNTS[:1])
+    record(town_copy, [flagged], "accept", ACCOUNTS[:1], flags=("rigour",))
+    visit(page, api.cut_release(api.open_workspace(town_copy), "0.2.0", draft=True))
+    assert "2 are partly reviewed (1 with a verdict against)" in page.inner_text("#review")
+    for name, question in (("Objected to in review", opposed), ("Flagged as unclear", flagged)):
+        page.click(f"#review a:has-text('{name}: 1')")
+        assert page.locator(f".question:has-text('{name}') .id").all_inner_texts() == [question.id]
+        assert page.locator(".set").count() == 1
+    page.click(f".id:text('{flagged.id}')")
+    assert "flagged: unclear" in page.inner_text("#question dl")
 
 
 @pytest.fixture

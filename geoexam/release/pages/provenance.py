@@ -5,6 +5,7 @@ from typing import Any
 from geoexam.answers.formats import format_named
 from geoexam.geo import ground
 from geoexam.records import Chip, Evidence, Question
+from geoexam.review.verdicts.entries import FLAG_NAMES
 
 
 def key_text(question: Question) -> str:
@@ -70,10 +71,11 @@ def _review_line(review: dict[str, Any]) -> str:
         "count": "count",
         "stem": "wording",
         "comment": "comment",
+        "problem": "note",
     }
     parts = [f"{review['reviewer']}, {str(review.get('at'))[:19]}: {review.get('decision')}"]
     for field in (field for field in said if field in review):
-        value = review[field]
+        value = [FLAG_NAMES.get(flag, flag) for flag in review[field]] if field == "flags" else review[field]
         parts.append(f"{said[field]}: {', '.join(map(str, value)) if isinstance(value, list) else value}")
     return "; ".join(parts) + ("" if review.get("current") else " (no longer counts)")
 

@@ -18,6 +18,7 @@ from geoexam.release.pages.card import TEMPLATES
 from geoexam.release.pages.entries import DETAIL, Entry, entry_of
 from geoexam.release.pages.maps import city_maps, svg_path
 from geoexam.release.pages.provenance import key_text, provenance_lines
+from geoexam.review.verdicts.entries import FLAG_NAMES
 
 __all__ = ["Entry", "entry_of", "key_text", "provenance_lines", "svg_path", "trace_page", "write_report"]
 
@@ -47,11 +48,14 @@ def write_report(
             (target.parent / parts[-1]).write_bytes(f"{PART_CALL}{details})\n".encode())
             yield from (entry | {DETAIL: number} for entry in some)
 
+    doubts = _doubts(manifest)
+    doubted = set().union(*doubts.values())
     page = _template("report.html").generate(
         manifest=manifest,
         entries=listed(iter(entries)),
+        doubts=doubts,
         maps=city_maps(lock, questions),
-        examples=_examples(questions),
+        examples=_examples([one for one in questions if one.id not in doubted]),
         imagery=_imagery(questions),
         cities={inputs.city.id: inputs.city.name for inputs in lock.cities},
         audit_page=AUDIT_PAGE if (target.parent / AUDIT_PAGE).is_file() else None,
@@ -62,7 +66,7 @@ def write_report(
 
 
 def trace_page(manifest: Manifest, entries: Sequence[Entry]) -> str:
-    return _template("trace.html").render(manifest=manifest, entries=entries)
+    return _template("trace.html").render(manifest=manifest, entries=entries, doubts=_doubts(manifest))
 
 
 def _template(name: str) -> Template:
@@ -70,6 +74,14 @@ def _template(name: str) -> Template:
     environment.policies["json.dumps_kwargs"] = _COMPACT
     environment.filters |= {"number": "{:,}".format, "words": lambda name: name.replace("_", " ")}
     return environment.get_template(name)
+
+
+def _doubts(manifest: Manifest) -> dict[str, tuple[str, ...]]:
+    """What reviewers have said against released questions, with their ids."""
+    if not (review := manifest.review):
+        return {}
+    flagged = {f"Flagged as {FLAG_NAMES[flag]}": ids for flag, ids in (review.flagged or {}).items()}
+    return ({"Objected to in review": review.objected} if review.objected else {}) | flagged
 
 
 def _examples(questions: Sequence[Question]) -> list[str]:

@@ -15,8 +15,10 @@ const button = (text, onclick, more) => element("button", { type: "button", oncl
 // In order of their ids, which mixes the tasks and tells nothing of the keys.
 const inOrder = (one, other) => (one < other ? -1 : one > other ? 1 : 0);
 const entries = JSON.parse(byId("entries").textContent).sort((one, other) => inOrder(one.id, other.id));
+const doubts = Object.entries(JSON.parse(byId("doubts").textContent)).map(([name, ids]) => [name, new Set(ids)]);
 const sets = new Map();
 for (const entry of entries) {
+  entry.doubt = doubts.filter(([, ids]) => ids.has(entry.id)).map(([name]) => name);
   const id = entry.siblings || entry.id;
   if (!sets.has(id)) sets.set(id, []);
   entry.set = sets.get(id);

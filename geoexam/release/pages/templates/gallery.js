@@ -43,7 +43,7 @@ function showMore(count = PAGE_SIZE) {
 function filter() {
   const [sought, chosen] = [(state.find ?? "").trim().toLowerCase(), FIELDS.filter((name) => state[name])];
   const says = (entry) => entry.id.startsWith(sought) || entry.question.toLowerCase().includes(sought);
-  const fits = (members) => chosen.every((name) => members.some((entry) => entry[name] === state[name])) && members.some(says);
+  const fits = (members) => chosen.every((name) => members.flatMap((entry) => entry[name]).includes(state[name])) && members.some(says);
   matching = [...sets.values()].filter(fits);
   byId("matching").textContent = `${counted(matching.flat().length, "question")} in ${counted(matching.length, "set")}`;
 }
@@ -61,7 +61,7 @@ function show(next) {
     showMore(count);
   }
   const examples = byId("examples");
-  if (changed(["keys"])) examples?.replaceChildren(...examples.dataset.ids.split(" ").flatMap(entriesNamed).map(example));
+  if (changed(["keys"])) examples?.replaceChildren(...examples.dataset.ids.split(" ").filter(Boolean).flatMap(entriesNamed).map(example));
   if (changed(["id", "keys"])) showNamed(state.id);
   const isFiltered = FILTERS.some((name) => state[name]);
   if (changed(FILTERS) && (isFiltered || "keys" in last) && !form.contains(document.activeElement)) byId("gallery").scrollIntoView();

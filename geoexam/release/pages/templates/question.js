@@ -20,6 +20,7 @@ function keyOf(entry) {
   return element("div", { className: "answer" }, drawn[entry.format] ?? entry.key);
 }
 
+const doubtsOf = (entry) => entry.doubt.map((name) => element("span", { className: "result doubt" }, name));
 const stepsOf = (detail) => element("ol", { className: "explanation" }, ...detail.steps.map((step) => element("li", {}, step)));
 
 function legendOf(detail) {
@@ -30,7 +31,7 @@ function legendOf(detail) {
 
 function card(entry) {
   const picture = new Picture(entry);
-  const caption = element("figcaption", {}, state.keys && keyOf(entry), linkTo(entry, { className: "id" }, entry.id));
+  const caption = element("figcaption", {}, ...doubtsOf(entry), state.keys && keyOf(entry), linkTo(entry, { className: "id" }, entry.id));
   if (state.keys) {
     detailOf(entry).then((detail) => {
       picture.explain(detail);
@@ -90,7 +91,7 @@ function showQuestion(entry) {
       siblings.length > 1 && element("span", { className: "flips" }, "Siblings", ...siblings),
       button("Close", () => dialog.close(), { autofocus: true })),
     element("div", { className: "viewer" }, picture.stage, tools),
-    element("div", { className: "text" }, labels([entry], false), element("p", { className: "stem" }, entry.question), options(entry), why));
+    element("div", { className: "text" }, labels([entry], false), element("p", { className: "stem" }, entry.question), options(entry), ...doubtsOf(entry), why));
   dialog.onkeydown = (event) => {
     const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     if (step && !event.altKey && !event.metaKey) picture.flip(picture.shown + step);
