@@ -16,18 +16,10 @@ from geoexam.errors import InputError, SourceError
 from geoexam.settings.sam import SamSettings
 from tests.support import town
 from tests.support.kept import with_other_builders
-from tests.support.segmenter import RoofSegmenter
+from tests.support.segmenter import install
 
 HOUSES = town.houses()
 ROOFS = [house.outline for house in HOUSES]
-
-
-def install(patch):
-    fake = RoofSegmenter()
-    model.loaded.cache_clear()
-    patch.setattr(backends, "is_installed", lambda backend: True)
-    patch.setattr(backends, "load", lambda weights, device: fake)
-    return fake
 
 
 @pytest.fixture

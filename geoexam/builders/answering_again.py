@@ -153,7 +153,11 @@ def _truth(task: Task, facts: Facts) -> tuple[Facts, Truth]:
         )
         facts = Facts(evidence, facts.cutouts, facts.rules, facts.grids, facts.withheld)
     masks = {one.id for one in facts.evidence.objects if one.label or facts.evidence.needs_review}
-    if facts.evidence.segmented and any(thing.id not in masks for thing in truth.subjects):
+    if (
+        facts.evidence.segmented
+        and not facts.evidence.program
+        and any(thing.id not in masks for thing in truth.subjects)
+    ):
         raise Drop("no_mask_fits_the_label")
     return facts, amended(facts, truth)
 

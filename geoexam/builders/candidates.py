@@ -78,7 +78,8 @@ class CandidateStore:
     def _key(self, task: Task) -> str:
         choices = self.workspace.settings.sam.model_dump(exclude={"device", "weights"})
         if self.is_assisted(task):
-            return digest(self._common_key(task, "assisted"), self.weights.described, choices)
+            forms = ("objects", "outlined") if task.about_objects else ("assisted",)
+            return digest(*(self._common_key(task, form) for form in forms), self.weights.described, choices)
         return self._common_key(task, "objects" if task.about_objects else "programs" if task.families else "labels")
 
     def _common_key(self, task: Task, form: str) -> str:

@@ -87,15 +87,20 @@ def generate_city(workspace: Workspace, inputs: CityInputs, task_names: Sequence
         return []
     site = open_site(workspace, inputs)
     workspace.store.put("notes", _notes_key(workspace, inputs), _Notes(notes=tuple(site.notes_on_labels)))
-    assistant = None
-    if any(map(batches.is_assisted, missing)):
-        from geoexam.builders.retired.object_tasks.assistant import Assistant  # It brings in OpenCV.
+    assisted, assistant, allowance = [task for task in missing if batches.is_assisted(task)], None, None
+    if any(task.about_objects for task in assisted):
+        from geoexam.builders.model_assisted.spending import Allowance  # It brings in OpenCV.
+
+        allowance = Allowance(site, batches.weights, workspace.settings.sam, workspace.store)
+    if not all(task.about_objects for task in assisted):
+        from geoexam.builders.retired.object_tasks.assistant import Assistant
 
         assistant = Assistant(site, batches.weights, workspace.settings.sam, workspace.store)
     for task in progress.each(f"{inputs.city.name}: tasks", missing):
         if task.format == "program":
             run = generate_objects if task.about_objects else generate_programs
-            batch = run(site, batches.recipe(task), workspace.store, workspace.settings.build.sets_per_level)
+            seen = allowance.site_for(task) if allowance and task in assisted else site
+            batch = run(seen, batches.recipe(task), workspace.store, workspace.settings.build.sets_per_level)
         else:
             rounds = assistant.rounds(task) if assistant and batches.is_assisted(task) else ()
             batch = generate(site, batches.recipe(task), workspace.store, rounds)

@@ -22,6 +22,7 @@ RUNNERS = {
     "programs": "geoexam.builders.programs.generate",
     "objects": "geoexam.builders.programs.objects.generate",
     "assisted": "geoexam.builders.retired.object_tasks.assistant",
+    "outlined": "geoexam.builders.model_assisted.spending",
     "written": "geoexam.builders.gpt_collaboration.written_tasks",
 }
 """What runs each form of task."""

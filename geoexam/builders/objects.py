@@ -18,6 +18,8 @@ from geoexam.shapes import Thing, disc
 from geoexam.sources.mosaic.windows import Mosaic, Window
 from geoexam.sources.snapshots import Feature
 
+RIVAL = "rival/"
+"""Begins the id of something unlabelled that a model has seen."""
 _STRIDE = 2
 """Patches of colour are looked for in every second pixel. The answer looks at them all."""
 _SIDES = (96, 128, 192, 256, 384, 512, 768, 1024)

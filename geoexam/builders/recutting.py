@@ -8,6 +8,7 @@ import shapely
 from shapely.affinity import translate
 from shapely.geometry import shape
 
+from geoexam.builders.objects import RIVAL
 from geoexam.builders.overlays import RasterOverlay
 from geoexam.builders.programs.objects.staging import ObjectStaged
 from geoexam.builders.programs.staging import StageSource
@@ -106,11 +107,13 @@ class Recutter:
         if [grid.theme for grid in labels["grids"]] != [grid.theme for grid in stored.grids]:
             raise Drop(LABELS_CHANGED)
         by_label = {(one.chip, shape(one.label or one.geometry).wkb): one for one in stored.objects}
-        found = (_as_stored(one, by_label.get((one.chip, shape(one.geometry).wkb))) for one in labels["objects"])
-        rivals = (one for one in stored.objects if one.doubtful and not one.label)  # A model saw them in the pixels.
-        labels |= {"objects": (*found, *rivals), "segmented": stored.segmented, "needs_review": stored.needs_review}
-        if stored.segmented:  # The model vouched for no more than it had seen.
-            labels["complete"] = _in_both(labels["complete"], stored.complete)
+        olds = [by_label.get((one.chip, shape(one.geometry).wkb)) for one in labels["objects"]]
+        found = tuple(map(_as_stored, labels["objects"], olds))
+        labels |= {"objects": found, "segmented": stored.segmented, "needs_review": stored.needs_review}
+        if stored.segmented:
+            labels |= _as_the_model_left_it(
+                stored, staged, [one for one, old in zip(found, olds, strict=True) if not old]
+            )
         return Facts(stored.model_copy(update=labels), cutouts, self.site.rules, grids)
 
     @cached_property
@@ -187,6 +190,22 @@ class Recutter:
             if (layer.digest, layer.date) == (source.digest, source.date):
                 return label_source(layer, window.mosaic.plan.datetime).model_copy(update={"gap_days": source.gap_days})
         raise Drop(LABELS_CHANGED)
+
+
+def _as_the_model_left_it(stored: Evidence, staged: ObjectStaged, added: list[MappedObject]) -> dict[str, object]:
+    """Its masks, doubts and rivals hold until a label, or a declaration, that it relied on is gone."""
+    now = {
+        (date, shape(objects.as_evidence(index).geometry).wkb)
+        for (_, date), objects in staged.layers.items()
+        for index in range(len(objects.things))
+    }
+    labelled = (one for one in stored.objects if not one.id.startswith(RIVAL))
+    declared = {one.name for objects in staged.layers.values() for one in objects.sources if one.complete_by}
+    if any((one.chip or 0, shape(one.label or one.geometry).wkb) not in now for one in labelled):
+        raise Drop(LABELS_CHANGED)
+    if any(one.complete_by and one.name not in declared for one in stored.labels):
+        raise Drop(LABELS_CHANGED)
+    return {"objects": (*stored.objects, *added), "complete": stored.complete, "also_complete": stored.also_complete}
 
 
 def _as_stored(now: MappedObject, stored: MappedObject | None) -> MappedObject:

@@ -132,10 +132,10 @@ class Site:
         alike = (other for other in self.objects if other.kind == objects.kind and other.things)
         return any(other.large.any() for other in alike if other.mosaic.plan.gsd_m >= 0.8 * gsd_m)
 
-    def with_objects(self, objects: Sequence[Objects]) -> "Site":
+    def with_objects(self, objects: Sequence[Objects], unused: Counter[str] | None = None) -> "Site":
         """The same city with other objects in place of its labelled ones."""
         other = copy(self)
-        other._laid_over = list(objects), Counter()
+        other._laid_over = list(objects), unused or Counter()
         return other
 
     @property

@@ -36,7 +36,7 @@ def is_visible(rgb: np.ndarray, thing: Thing, noun: str = "") -> bool:
     fit = outline_fit(rgb, thing)
     if not _LEAST_FIT <= fit < _LEAST_FIT_IN_SHADE:
         return fit >= _LEAST_FIT
-    inside = _pixels_in(rgb, thing.outline)
+    inside = pixels_in(rgb, thing.outline)
     return bool(len(inside) and np.percentile(inside.max(axis=1), 60) >= _SHADE)
 
 
@@ -83,8 +83,8 @@ def rim_samples(rim: shapely.Geometry, count: int) -> tuple[np.ndarray, np.ndarr
 
 def _stands_out(rgb: np.ndarray, thing: Thing, is_tree: bool) -> bool:
     radius = thing.width / 2
-    middle = _pixels_in(rgb, thing.outline.centroid.buffer(max(1, (0.7 if thing.is_point else 0.4) * radius)))
-    around = _pixels_in(rgb, thing.outline.buffer(1.2 * radius).difference(thing.outline.buffer(0.4 * radius)))
+    middle = pixels_in(rgb, thing.outline.centroid.buffer(max(1, (0.7 if thing.is_point else 0.4) * radius)))
+    around = pixels_in(rgb, thing.outline.buffer(1.2 * radius).difference(thing.outline.buffer(0.4 * radius)))
     if not (len(middle) and len(around)):
         return False
     red, green, blue = colour = np.median(middle, axis=0)
@@ -104,7 +104,7 @@ def _around(rgb: np.ndarray, area: shapely.Geometry, margin: int) -> tuple[np.nd
     return np.ascontiguousarray(rgb[rows, columns]), np.array([left, top])
 
 
-def _pixels_in(rgb: np.ndarray, area: shapely.Geometry) -> np.ndarray:
+def pixels_in(rgb: np.ndarray, area: shapely.Geometry) -> np.ndarray:
     """Their colours. Of a large area, those on a grid."""
     patch, (left, top) = _around(rgb, area, 0)
     step = max(1, min(patch.shape[:2]) // 48)

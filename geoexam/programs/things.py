@@ -64,6 +64,10 @@ class Things:
         centres[is_off] = shapely.point_on_surface(self.outlines[is_off])
         return np.asarray(shapely.get_coordinates(centres))
 
+    @property
+    def on_known_ground(self) -> np.ndarray:
+        return self.is_known(widened(np.tile(self.middles, 2), 1))
+
     @cached_property
     def sides(self) -> np.ndarray:
         return sides_of(self.outlines)

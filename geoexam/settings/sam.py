@@ -13,7 +13,7 @@ class SamSettings(Record):
     backend: Annotated[Literal["sam2", "segment-anything"], BeforeValidator(lambda name: slug(str(name)))] = "sam2"
     weights: str = ""
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
-    max_images: int = Field(8, ge=1)
+    max_images: int = Field(24, ge=1)
     propose_objects: bool = True
     min_object_iou: float = Field(0.75, ge=0, le=1)
     min_chip_iou: float = Field(0.75, ge=0, le=1)

@@ -21,6 +21,8 @@ ASSISTED_TASKS = frozenset(
         "visual_grounding",
     }
 )
+"""Those of the retired object tasks. Every task of programs about objects is assisted."""
+_COMPLETE = (needs.COMPLETE_OBJECTS, needs.COMPLETE_GROUND)
 COARSEST_PROPOSED_M = 1.02
 """Imagery of 1 m, with room for a projection's scale error."""
 
@@ -35,15 +37,24 @@ def fallback_reason(settings: SamSettings) -> str | None:
 
 
 def has_assisted_form(task: Task) -> bool:
-    """Only the retired object tasks have."""
-    return task.name in ASSISTED_TASKS and task.version == 1
+    return task.about_objects or (task.name in ASSISTED_TASKS and task.version == 1)
+
+
+def needs_a_class(task: Task) -> bool:
+    """What has no name cannot be counted, or be said to be absent."""
+    return any(need in task.needs for need in _COMPLETE)
 
 
 def assists(settings: SamSettings, task: Task, inputs: CityInputs) -> bool:
     if not has_assisted_form(task) or fallback_reason(settings):
         return False
     unmet = [need for need in task.needs if not need.is_met(inputs)]
-    return not unmet or (unmet == [needs.OBJECTS] and settings.propose_objects and _has_fine_photographs(inputs))
+    if unmet == [needs.OBJECTS]:
+        return settings.propose_objects and _has_fine_photographs(inputs)
+    if not task.about_objects:
+        return not unmet
+    has_labels = needs.OBJECTS.is_met(inputs)
+    return has_labels and all(need in _COMPLETE for need in unmet) and _has_fine_photographs(inputs)
 
 
 def _has_fine_photographs(inputs: CityInputs) -> bool:

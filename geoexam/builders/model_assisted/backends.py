@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from importlib.util import find_spec
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from PIL import Image
@@ -11,7 +11,8 @@ from PIL import Image
 from geoexam.builders.model_assisted.weights import Weights
 from geoexam.errors import InputError
 
-INPUT_PX = 1024
+INPUT_PX, CELLS = 1024, 64
+"""Across the image that the model is given, and across its deepest feature map."""
 EXTRAS = {"sam2": "sam", "segment-anything": "segment-anything"}
 _MODULES = {
     "sam2": ("torch", "transformers", "huggingface_hub"),
@@ -20,15 +21,34 @@ _MODULES = {
 _MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 
 
+class Crop(NamedTuple):
+    """A square of an image, in cells."""
+
+    left: int
+    top: int
+    side: int
+
+    def of(self, level: Any) -> Any:
+        """Of a feature map of any depth."""
+        left, top, side = (value * level.shape[-1] // CELLS for value in self)
+        return level[..., top : top + side, left : left + side]
+
+
+WHOLE = Crop(0, 0, CELLS)
+
+
 class Segmenter(Protocol):
     device: str
 
     def encode(self, rgb: np.ndarray) -> list[np.ndarray]:
         """The feature maps of a square image, each as channels, rows, columns. The last is the deepest."""
 
-    def decode(self, features: Sequence[np.ndarray], prompts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Logits (prompts, masks, rows, columns) and scores (prompts, masks).
+    def decode(
+        self, features: Sequence[np.ndarray], prompts: np.ndarray, part: Crop = WHOLE
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Logits (prompts, masks, rows, columns) over a `part` of the image, and scores (prompts, masks).
 
+        The work grows with the part's area, and an object seen from above needs little around it.
         `prompts` are all boxes (x1, y1, x2, y2) or all points (x, y), as shares of the image's side.
         A box gives one mask; a point, which may mean a part or the whole, gives three.
         """
@@ -97,18 +117,31 @@ class Sam2:
         if report["missing_keys"]:  # They would be left random.
             raise ValueError(f"{len(report['missing_keys'])} tensors are missing")
         self.model, self.device = model.to(device).eval().requires_grad_(False), device
+        self._positions = self.model.get_image_wide_positional_embeddings()
 
     def encode(self, rgb: np.ndarray) -> list[np.ndarray]:
         return [level[0].cpu().numpy() for level in self.model.get_image_embeddings(model_input(rgb, self.device))]
 
-    def decode(self, features: Sequence[np.ndarray], prompts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def decode(
+        self, features: Sequence[np.ndarray], prompts: np.ndarray, part: Crop = WHOLE
+    ) -> tuple[np.ndarray, np.ndarray]:
         places, are_points = _tensor(prompts * INPUT_PX, self.device), prompts.shape[1] == 2
-        found = self.model(
-            image_embeddings=[_tensor(level, self.device) for level in features],
-            multimask_output=are_points,
-            **({"input_points": places[:, :, None]} if are_points else {"input_boxes": places}),
+        sparse, dense = self.model.prompt_encoder(
+            input_points=places[:, :, None] if are_points else None,
+            input_labels=places.new_ones(1, len(prompts), 1).int() if are_points else None,
+            input_boxes=None if are_points else places,
+            input_masks=None,
         )
-        return found.pred_masks[0].cpu().numpy(), found.iou_scores[0].cpu().numpy()
+        *finer, deepest = (_tensor(part.of(level), self.device) for level in features)
+        logits, scores, *_ = self.model.mask_decoder(
+            image_embeddings=deepest,
+            image_positional_embeddings=part.of(self._positions),
+            sparse_prompt_embeddings=sparse,
+            dense_prompt_embeddings=part.of(dense),
+            multimask_output=are_points,
+            high_resolution_features=finer,
+        )
+        return logits[0].cpu().numpy(), scores[0].cpu().numpy()
 
 
 class SegmentAnything:
@@ -131,15 +164,17 @@ class SegmentAnything:
     def encode(self, rgb: np.ndarray) -> list[np.ndarray]:
         return [self.model.image_encoder(model_input(rgb, self.device))[0].cpu().numpy()]
 
-    def decode(self, features: Sequence[np.ndarray], prompts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def decode(
+        self, features: Sequence[np.ndarray], prompts: np.ndarray, part: Crop = WHOLE
+    ) -> tuple[np.ndarray, np.ndarray]:
         places, are_points = _tensor(prompts * INPUT_PX, self.device)[0], prompts.shape[1] == 2
         points = (places[:, None], places.new_ones(len(places), 1)) if are_points else None
         sparse, dense = self.model.prompt_encoder(points=points, boxes=None if are_points else places, masks=None)
         logits, scores = self.model.mask_decoder(
-            image_embeddings=_tensor(features[-1], self.device),
-            image_pe=self.model.prompt_encoder.get_dense_pe(),
+            image_embeddings=_tensor(part.of(features[-1]), self.device),
+            image_pe=part.of(self.model.prompt_encoder.get_dense_pe()),
             sparse_prompt_embeddings=sparse,
-            dense_prompt_embeddings=dense,
+            dense_prompt_embeddings=part.of(dense),
             multimask_output=are_points,
         )
         return logits.cpu().numpy(), scores.cpu().numpy()

@@ -1,7 +1,9 @@
 """A segmenter behind the store: each tile is encoded once, each prompt decoded once, and the model loaded only then."""
 
 import logging
+import math
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -11,6 +13,7 @@ import numpy as np
 import shapely
 
 from geoexam.builders.model_assisted import backends
+from geoexam.builders.model_assisted.backends import Crop
 from geoexam.builders.model_assisted.weights import Weights
 from geoexam.geo import bands
 from geoexam.geo.display import to_rgb
@@ -25,6 +28,8 @@ Prompt = tuple[int, ...]
 _VERSION = 1
 _CPU_BATCH, _GPU_BATCH = 2, 16
 """Prompts a call. On a CPU, larger batches were measured to be slower for each prompt."""
+_BLOCK_CELLS, _MARGIN_CELLS = 8, 8
+"""Prompts are decoded a block at a time, on the features of that block and of a margin around it."""
 _one_at_a_time = threading.Lock()
 """Cities are built in threads, which share one model and one device."""
 
@@ -42,6 +47,10 @@ class Segment(Record):
 
 class _Masks(Record):
     masks: tuple[Segment, ...]
+
+
+class _MasksOfEach(Record):
+    prompts: tuple[tuple[Segment, ...], ...]
 
 
 @lru_cache(maxsize=1)
@@ -99,14 +108,57 @@ class Tile:
             self._store.put("masks", digest(self._key, prompt), found[prompt])
         return found
 
+    def segment_nearby(self, prompts: Sequence[Prompt]) -> Sequence[tuple[Segment, ...]]:
+        """As `segment`, from the features near each prompt. A mask that runs out of those has no ring."""
+        key = digest(self._key, "nearby", prompts)
+        if not prompts or (stored := self._store.get("masks", key, _MasksOfEach)):
+            return stored.prompts if prompts and stored else ()
+        features, side = [level.astype(np.float32) for level in self.features()], self.window.side
+        batches, found = defaultdict(list), {}
+        for prompt in dict.fromkeys(prompts):
+            batches[_part_around(prompt, side), len(prompt)].append(prompt)
+        for (part, _), batch in batches.items():
+            with _one_at_a_time:
+                logits, scores = loaded(self.weights, self._device).decode(features, np.array(batch) / side, part)
+            for prompt, its_logits, its_scores in zip(batch, logits, scores, strict=True):
+                found[prompt] = tuple(
+                    Segment(ring=(), score=round(score, 4), solidity=0, stability=0)
+                    if _runs_out(one, part)
+                    else trace(one, score, side, part)
+                    for one, score in zip(its_logits, its_scores.tolist(), strict=True)
+                )
+        self._store.put("masks", key, made := _MasksOfEach(prompts=tuple(found[prompt] for prompt in prompts)))
+        return made.prompts
+
     def outline(self, mask: Segment) -> shapely.Polygon:
         """In columns and rows of the mosaic."""
         return shapely.Polygon(np.array(mask.ring).reshape(-1, 2) + np.array([self.window.column, self.window.row]))
 
 
-def trace(logits: np.ndarray, score: float, side: int) -> Segment:
-    """The outline of a mask, for a tile of `side` pixels."""
-    inside = (cv2.resize(logits, (backends.INPUT_PX,) * 2, interpolation=cv2.INTER_LINEAR) > 0).astype(np.uint8)
+def _part_around(prompt: Prompt, side: int) -> Crop:
+    corners = np.reshape(prompt, (-1, 2)) * backends.CELLS / side
+    margin = _MARGIN_CELLS * max(1, math.ceil(np.ptp(corners, axis=0).max() / _MARGIN_CELLS / 1.5))
+    cells = min(backends.CELLS, _BLOCK_CELLS + 2 * margin)
+    left, top = np.clip(corners.mean(axis=0) // _BLOCK_CELLS * _BLOCK_CELLS - margin, 0, backends.CELLS - cells)
+    return Crop(int(left), int(top), cells)
+
+
+def _runs_out(logits: np.ndarray, part: Crop) -> bool:
+    """Whether a mask has more than a speck on a side of its part that is not also the tile's."""
+    last = backends.CELLS - part.side
+    sides = (
+        (logits[:, 0], part.left),
+        (logits[0], part.top),
+        (logits[:, -1], last - part.left),
+        (logits[-1], last - part.top),
+    )
+    return any(beyond and np.count_nonzero(edge > 0) > 3 for edge, beyond in sides)
+
+
+def trace(logits: np.ndarray, score: float, side: int, part: Crop = backends.WHOLE) -> Segment:
+    """The outline of a mask over a part of a tile of `side` pixels."""
+    cell_px = backends.INPUT_PX // backends.CELLS
+    inside = (cv2.resize(logits, (part.side * cell_px,) * 2, interpolation=cv2.INTER_LINEAR) > 0).astype(np.uint8)
     contours, _ = cv2.findContours(inside, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     largest = max(contours, key=cv2.contourArea, default=np.empty((0, 1, 2), np.int32))
     if len(largest) < 3:
@@ -115,7 +167,8 @@ def trace(logits: np.ndarray, score: float, side: int) -> Segment:
     # A contour runs through the centres of the outermost pixels, half a pixel inside the mask's edge.
     traced = shapely.make_valid(shapely.Polygon(largest[:, 0] + 0.5)).buffer(0.5, join_style="mitre")
     ring = max(shapely.get_parts(traced), key=lambda part: part.area).exterior
-    corners = shapely.get_coordinates(shapely.Polygon(ring).simplify(1.2)) * side / backends.INPUT_PX
+    corners = shapely.get_coordinates(shapely.Polygon(ring).simplify(1.2)) + cell_px * np.array([part.left, part.top])
+    corners = corners * side / backends.INPUT_PX
     return Segment(
         ring=tuple(map(tuple, corners.round(2).tolist())),
         score=round(score, 4),

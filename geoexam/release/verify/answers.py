@@ -97,7 +97,9 @@ def _fault_in_masks(question: Question, truth: Truth) -> str | None:
         return None
     masks = {item.id for item in evidence.objects if item.label or evidence.needs_review}
     accounted = masks & {call.get("object") for call in calls}
-    if not calls or any(thing.id not in accounted for thing in truth.subjects):
+    # A program takes a label that the model has confirmed as it is, and is never about a mask that is in doubt.
+    used = {one.id for one in evidence.objects if one.id in masks and not one.doubtful and not one.label_class}
+    if not calls or not accounted >= (used if evidence.program else {thing.id for thing in truth.subjects}):
         return "it rests on a mask that lacks its model call, or its label without being marked as needing review"
     return None
 

@@ -85,7 +85,8 @@ class _LockedCity:
                 yield f"no labels of {self._name} in {LOCK} have its class, {evidence.object_class}"
             if (evidence.objects or evidence.object_class) and not layers:
                 yield "it names no source for its labels"
-        if evidence.complete and layers and not any(layer.complete for layer in layers):
+        is_searched = evidence.segmented and evidence.program  # The model has looked for what the labels lack.
+        if evidence.complete and layers and not is_searched and not any(layer.complete for layer in layers):
             yield f"its labels are not complete anywhere in {LOCK}"
         for grid in evidence.grids:
             alike = (one for one in layers if (one.theme, one.legend, one.date) == (grid.theme, grid.legend, grid.date))

@@ -195,8 +195,8 @@ def _richest(stages: Sequence[ObjectStaged], setting: Setting, program: Step, co
             continue
         run = Run(staged.stage, placements)
         things: Things = run(things_in(program)[0])
-        sure = things.bounds[things.distinct if things.distinct.any() else things.sure]
-        held = lie_within(sure[things.is_known(sure)], frames(placements)[:, None]).sum(axis=1)
+        sure = things.bounds[(things.distinct if things.distinct.any() else things.sure) & things.on_known_ground]
+        held = lie_within(sure, frames(placements)[:, None]).sum(axis=1)
         for step in (one for one in walk(program) if kind_of(one) is Target):
             held = held * run(step).is_clear
         best = np.argsort(-held, kind="stable")[:_VIEWS_PROBED]

@@ -64,7 +64,7 @@ class ObjectSetting(Setting):
     def all_known(self, things: Step) -> Step:
         """The same, if somewhere none of them is missing."""
         found = self._found(things)
-        if not any(one.is_known(one.bounds[one.sure]).any() for one in found):
+        if not any((one.sure & one.on_known_ground).any() for one in found):
             raise Drop("labels_not_complete" if any(one.sure.any() for one in found) else "no_object_stands_apart")
         return things
 
