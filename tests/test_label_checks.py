@@ -2,18 +2,23 @@
 
 from dataclasses import replace
 
+import geopandas as gpd
 import numpy as np
 import pytest
 import shapely
 from shapely.affinity import translate
 
 import geoexam as api
+from geoexam.builders import TASKS
+from geoexam.builders.candidates import built_batches
 from geoexam.builders.city import open_site
+from geoexam.builders.recutting import Recutter
 from geoexam.flows.stages import fetch_city
 from geoexam.geo.label_shift import label_shift
 from geoexam.geo.visibility import is_visible
 from geoexam.shapes import BOX, OUTLINE_TAG, Thing, disc
 from tests.support import labelled, town
+from tests.support.samples import bounds_of
 
 ROOF = shapely.box(40, 40, 70, 60)
 
@@ -29,8 +34,8 @@ def moved(thing, across, down):
 
 def test_houses_under_trees_and_in_shadow_are_not_visible(atlanta):
     seen = {int(thing.id) for thing in atlanta.things if is_visible(atlanta.rgb, thing)}
-    assert seen & set(labelled.ATLANTA_HIDDEN) <= {11}  # A crown covers it, but its shadow follows its outline.
-    assert len(seen & set(labelled.ATLANTA_PLAIN)) >= 14
+    assert not seen & set(labelled.ATLANTA_HIDDEN)
+    assert len(seen & set(labelled.ATLANTA_PLAIN)) >= 15
 
 
 def test_a_chip_and_its_mosaic_agree_on_what_is_visible(atlanta):
@@ -139,3 +144,23 @@ def test_with_alignment_off_a_shift_is_only_reported(geoexam, tmp_path):
     (note,), site = town_with_labels(geoexam, tmp_path, lambda _, outline: translate(outline, -8, 0), settings)
     assert "8.0 m west" in note and "align_labels = true" in note
     assert site.objects[0].sources[0].moved_m is None
+
+
+def test_no_question_of_shifted_atlanta_rests_on_a_hidden_house_or_off_a_roof(shared, tmp_path):
+    folder, workspace = shared / "samples" / "atlanta-spacenet", town.empty_workspace(tmp_path, "", object_edition=2)
+    footprints = gpd.read_file(folder / "buildings.geojson").geometry
+    api.add_city(workspace, "atlanta", bounds_of(folder / "pan.tif"))
+    api.add_imagery(workspace, "atlanta", [folder / "pan.tif"], api.ImageryOptions(("pan",)))
+    file = town.write_geojson(tmp_path / "off.geojson", footprints.translate(12, 12).to_crs(4326))
+    api.add_labels(workspace, "atlanta", file, api.LabelOptions("building", complete=True))
+    (note,) = api.build(workspace, tasks=["object_counting"]).notes
+    assert "m north-east" in note
+    ((inputs, (batch,)),) = built_batches(workspace)
+    site, rows = open_site(workspace, inputs), set()
+    true = shapely.STRtree(site.mosaics[0].to_pixels(footprints.to_crs(4326).to_numpy()))
+    for question in (one for siblings in batch.sets for one in siblings):
+        facts, (window,) = Recutter(site).facts(question.provenance)
+        for counted in TASKS["object_counting"].answer(facts).subjects:
+            (row,) = true.query(translate(counted.outline.centroid, window.column, window.row), "within")
+            rows.add(int(row))
+    assert len(rows) >= 3 and rows.isdisjoint(labelled.ATLANTA_HIDDEN)

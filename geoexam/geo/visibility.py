@@ -17,8 +17,9 @@ _LEAN = 0.12
 """How far a roof may lie from its footprint, as a share of its width."""
 _FAINT_EDGE = 20
 """The squared step, in display values a pixel, at which an edge counts half."""
-_LEAST_FIT, _LEAST_FIT_IN_SHADE = 0.33, 0.55
-_SHADE = 90
+_LEAST_FIT, _CLEAR_FIT = 0.33, 0.55
+_SHADE, _BUSY, _ASKEW = 90, 0.8, 0.5
+"""Short of a clear fit, the inside must be lighter than shade, and not full of edges that lie askew."""
 _UNLIKE = 35
 """The distance in display values at which two colours are told apart at a glance."""
 _LEAST_GREEN, _LEAST_DARKER = 0.06, 15
@@ -34,17 +35,31 @@ def is_visible(rgb: np.ndarray, thing: Thing, noun: str = "") -> bool:
     if thing.is_point or thing.is_box:
         return _stands_out(rgb, thing, is_tree=noun.endswith(("tree", "palm")))
     fit = outline_fit(rgb, thing)
-    if not _LEAST_FIT <= fit < _LEAST_FIT_IN_SHADE:
+    if not _LEAST_FIT <= fit < _CLEAR_FIT:
         return fit >= _LEAST_FIT
     inside = pixels_in(rgb, thing.outline)
-    return bool(len(inside) and np.percentile(inside.max(axis=1), 60) >= _SHADE)
+    return bool(len(inside) and np.percentile(inside.max(axis=1), 60) >= _SHADE) and not _is_like_foliage(rgb, thing)
+
+
+def _step(thing: Thing) -> int:
+    return max(1, round(round(thing.width, 3) / _WIDTH_PX))  # So that the last digits of a projection decide nothing.
+
+
+def _is_like_foliage(rgb: np.ndarray, thing: Thing) -> bool:
+    """A roof may be cluttered too, but its edges mostly run with its walls."""
+    step = _step(thing)
+    patch, corner = _around(rgb, thing.outline, 3 * step)
+    inner = shapely.transform(thing.outline.buffer(-0.1 * thing.width), lambda xy: (xy - corner) / step)
+    if inner.is_empty or not len(edges := pixels_in(edge_directions(patch, step), inner)):
+        return True
+    askew = (edges * np.exp(2j * math.radians(thing.axis_deg))).imag
+    return bool(np.abs(edges).mean() > _BUSY and np.abs(askew).mean() > _ASKEW)
 
 
 def outline_fit(rgb: np.ndarray, thing: Thing) -> float:
     """From 1, where an edge runs along all of the outline, to 0, where edges lie any way, as they do in foliage."""
-    width = round(thing.width, 3)  # So that the last digits of a projection decide nothing.
-    step = max(1, round(width / _WIDTH_PX))
-    reach = max(2, round(_LEAN * width / step))
+    step = _step(thing)
+    reach = max(2, round(_LEAN * round(thing.width, 3) / step))
     patch, corner = _around(rgb, thing.outline, (reach + 3) * step)
     edges = edge_directions(patch, step)
     rim = thing.outline.simplify(step).boundary
