@@ -88,6 +88,28 @@ def test_the_clean_chip_is_compared_and_only_once(town_copy, released, tmp_path,
     assert Leakage(cut_of(town_copy)).exclude(marked) == "leaked_pixels"
 
 
+@pytest.mark.parametrize(
+    ("dates", "setting", "reason"),
+    [
+        (["2024-05-01", "2024", None], "", None),
+        (["2024-05-01", "2024-06-02"], "", "leaked_ground"),
+        (["2024-05-01"], "keep_wide_views = false", "leaked_ground"),
+    ],
+)
+def test_a_wide_satellite_view_is_left_out_only_for_its_own_acquisition(released, tmp_path, dates, setting, reason):
+    workspace = empty_workspace(tmp_path, f"[leakage]\n{setting}\n")
+    world = [shapely.box(-180, -90, 180, 90)] * len(dates)
+    add_training_set(workspace, "all", write_geojson(tmp_path / "a.geojson", world, [{"date": one} for one in dates]))
+    small = with_chips(released.questions[0], datetime="2024-06-01T10:00:00Z")
+    left, bottom = small.provenance.chips[0].bounds[:2]
+    wide = with_chips(small, gsd_m=10, bounds=(left, bottom, left + 2560, bottom + 2560))
+    screen = Leakage(cut_of(workspace.root))
+    assert (screen.exclude(wide), screen.exclude(small)) == (reason, "leaked_ground")
+    assert screen.exclude(with_chips(wide, datetime="2024")) == "leaked_ground"
+    said = screen.gates([wide])["leakage"].not_checked
+    assert any("shares ground with 1 wide satellite view" in line for line in said) == (reason is None)
+
+
 def test_a_chip_with_no_real_position_is_not_compared_by_ground(town_copy, released, tmp_path, geoexam):
     geoexam(
         "leakage",

@@ -43,8 +43,13 @@ COMPLETE_GROUND = Need(
     lambda inputs: any(layer.theme in ("objects", "map") and layer.complete for layer in inputs.layers),
 )
 """Roads will do, where only presence is asked."""
+FALSE_COLOUR = Need(
+    "imagery with near infrared, red and green",
+    _ADD_IMAGERY,
+    lambda inputs: any(set(bands.FALSE_COLOUR) <= set(scene.bands) for scene in inputs.scenes),
+)
 NEAR_INFRARED = Need(
-    "imagery with near infrared",
+    "imagery with near infrared beside true colour",
     _ADD_IMAGERY,
     lambda inputs: any({"nir", *bands.TRUE_COLOUR} <= set(scene.bands) for scene in inputs.scenes),
 )

@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -75,7 +76,8 @@ def _init_from(export: Path, home: Path, as_json: bool) -> None:
 
 @command
 def tasks(folder: Folder = HERE, as_json: AsJson = False) -> None:
-    """List every task, what it needs, and whether this workspace has it."""
+    """List every task, how many questions it is likely to give here, and what stands in the way."""
+    from geoexam.flows.forecast import in_words
     from geoexam.flows.readiness import task_readiness
     from geoexam.io.text import counted
     from geoexam.workspace import open_workspace
@@ -87,11 +89,15 @@ def tasks(folder: Folder = HERE, as_json: AsJson = False) -> None:
             one.quota,
             counted(len(one.cities), "city", "cities") if one.cities else "no",
             counted(len(one.likely), "city", "cities") if one.likely else "",
-            one.missing or "; ".join(one.needs),
+            f"up to {one.most:,}" if one.questions is None else f"{one.questions:,}",
+            one.missing or next((f"in {counted(n, 'city', 'cities')}: {why}" for why, n in one.obstacles.items()), ""),
         )
         for one in found
     ]
-    show({"tasks": found}, as_json, table(("task", "quota", "ready", "once fetched", "needs"), rows))
+    total = f"A release would have {in_words([(one.questions, one.most) for one in found])}."
+    show(
+        {"tasks": found}, as_json, table(("task", "quota", "ready", "once fetched", "likely", "obstacle"), rows), total
+    )
 
 
 @command
@@ -148,6 +154,8 @@ def _ask(estimate: str) -> bool:
 
 def _plan_lines(plan: "Plan") -> list[str]:
     from geoexam.flows.dry_run import duration, size
+    from geoexam.flows.forecast import in_words
+    from geoexam.io.text import counted
 
     header = ("city", "scenes", "basis", "download", "disk", "model calls", "time", "tasks")
     rows = [
@@ -157,11 +165,14 @@ def _plan_lines(plan: "Plan") -> list[str]:
         )
         for one in plan.cities
     ]
-    alike: dict[tuple[str, ...], list[str]] = {}
-    for one in plan.cities:
-        alike.setdefault(one.tasks, []).append(one.city)
-    feeds = [f"{', '.join(cities)} can feed: {', '.join(tasks) or 'no task'}\n" for tasks, cities in alike.items()]
-    return [table(header, rows), "", *feeds, f"In all, {plan.in_words()}. Nothing was fetched."]
+    yields = []
+    for task, (likely, most) in plan.questions.items():
+        obstacles = Counter(filter(None, (one.forecast[task].obstacle for one in plan.cities))).most_common(1)
+        why = "".join(f"in {counted(count, 'city', 'cities')}: {words}" for words, count in obstacles)
+        yields.append((task, f"up to {most:,}" if likely is None else f"{likely:,}", why))
+    total = f"They would give {in_words(list(plan.questions.values()))}."
+    tables = table(header, rows), "", table(("task", "likely", "obstacle"), yields), ""
+    return [*tables, f"In all, {plan.in_words()}. {total} Nothing was fetched."]
 
 
 def _summary(result: "BuildResult") -> list[str]:

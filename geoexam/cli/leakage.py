@@ -99,6 +99,7 @@ def check(
             if result.not_checkable
             else []
         ),
+        *[f"Sharing only ground, and kept: {counted(result.only_shared, 'wide view')}."] * bool(result.only_shared),
         f"Open {result.page}",
     )
     if rows:

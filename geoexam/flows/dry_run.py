@@ -10,6 +10,7 @@ from pydantic import computed_field
 from geoexam.builders.candidates import CandidateCounts, CandidateStore
 from geoexam.builders.registry import Task
 from geoexam.errors import SourceError
+from geoexam.flows.forecast import Forecast, forecasts, quotas_of, together
 from geoexam.geo import bands
 from geoexam.io.text import counted
 from geoexam.models import Estimate
@@ -48,10 +49,13 @@ class CityPlan(Record):
     tasks: tuple[str, ...]
     """Those that the city can feed."""
     lacking: dict[str, str]
+    forecast: dict[str, Forecast] = {}
 
 
 class Plan(Record):
     cities: tuple[CityPlan, ...]
+    questions: dict[str, tuple[int | None, int]] = {}
+    """By task, the likely number, if there is one, and the greatest."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -83,16 +87,18 @@ def make_plan(
     workspace: Workspace, places: Sequence[tuple[City, CityInputs | None]], tasks: Sequence[Task], search: bool = False
 ) -> Plan:
     """For cities whose inputs are not given, `search` asks the catalogues. Nothing is written."""
-    plans: list[CityPlan] = []
+    found: list[tuple[Basis, CityInputs, int]] = []
     for city, known in places:
-        if known:
-            plans.append(_plan_city(workspace, "known", known, 0, tasks))
-            continue
-        basis, inputs, sizes = _unfetched(workspace, city, search)
-        if any(plan.basis != "known" for plan in plans):
+        basis, inputs, sizes = ("known", known, {}) if known else _unfetched(workspace, city, search)
+        if any(earlier != "known" for earlier, _, _ in found):
             sizes.pop("co2", None)  # One download of the whole world serves every city.
-        plans.append(_plan_city(workspace, basis, inputs, sum(sizes.values()), tasks))
-    return Plan(cities=tuple(plans))
+        found.append((basis, inputs, sum(sizes.values())))
+    yields = forecasts(workspace, [(inputs, basis == "known") for basis, inputs, _ in found], tasks)
+    quotas = quotas_of(workspace, tasks)
+    return Plan(
+        cities=tuple(_plan_city(workspace, *one, tasks, own) for one, own in zip(found, yields, strict=True)),
+        questions={name: together([own[name] for own in yields], quota) for name, quota in quotas.items()},
+    )
 
 
 def _unfetched(workspace: Workspace, city: City, search: bool) -> tuple[Basis, CityInputs, dict[str, int]]:
@@ -106,14 +112,17 @@ def _unfetched(workspace: Workspace, city: City, search: bool) -> tuple[Basis, C
 
 
 def _plan_city(
-    workspace: Workspace, basis: Basis, inputs: CityInputs, label_bytes: int, tasks: Sequence[Task]
+    workspace: Workspace,
+    basis: Basis,
+    inputs: CityInputs,
+    label_bytes: int,
+    tasks: Sequence[Task],
+    forecast: dict[str, Forecast],
 ) -> CityPlan:
     known = basis == "known"
     batches = CandidateCounts(workspace, inputs)
     lacking = {task.name: why for task in tasks if (why := batches.lacks(task))}
-    # Looking up an assisted task's batch could download the model's weights.
-    done = [task for task in tasks if known and not batches.is_assisted(task) and batches.get(task)]
-    to_run = [task for task in tasks if task.name not in lacking and task not in done]
+    to_run = [task for task in tasks if task.name not in lacking and not forecast[task.name].is_built]
     writing = batches.writing
     unwritten = [
         task for task in tasks if writing.can_feed(task, inputs) and not (known and _is_written(batches, task))
@@ -137,6 +146,7 @@ def _plan_city(
         model_usd=calls.usd and round(calls.usd, 2),
         tasks=tuple(task.name for task in tasks if task.name not in lacking),
         lacking=lacking,
+        forecast=forecast,
     )
 
 

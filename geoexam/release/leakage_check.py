@@ -33,6 +33,8 @@ class Checked(Record):
     """Chips too plain to be recognised by their pixels."""
     matches: tuple[Finding, ...]
     page: Path
+    only_shared: int = 0
+    """Wide satellite views that share ground with a set, but no acquisition. They stay."""
 
 
 def check_leakage(workspace: Workspace, release: Release | None = None) -> Checked:
@@ -55,6 +57,7 @@ def check_leakage(workspace: Workspace, release: Release | None = None) -> Check
         not_checkable=len(comparison.plain),
         matches=[finding for own in findings for finding in own],
         page=page,
+        only_shared=len(set().union(*comparison.only_shared.values())),
     )
 
 

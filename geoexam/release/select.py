@@ -1,8 +1,8 @@
 """The one place where a release's questions are chosen."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import shapely
@@ -11,7 +11,7 @@ from geoexam.builders.proposals import interleave
 from geoexam.builders.stored_questions import SiblingSet
 from geoexam.geo import ground
 from geoexam.programs.evidence import ground_of, shares_too_much
-from geoexam.records import Batch, Question
+from geoexam.records import Batch, Level, Question
 from geoexam.store import digest
 
 Exclusion = Callable[[Question], str | None]
@@ -77,7 +77,10 @@ def _cells(task: str, patch: shapely.Geometry) -> list[tuple[str, int, int]]:
 def select(
     batches: Sequence[Batch], quotas: Mapping[str, int], previous: Sequence[SiblingSet], exclusions: Sequence[Exclusion]
 ) -> Selection:
-    """Whole sets: those of the previous release first, then one from each city in turn, up to each task's quota."""
+    """Whole sets: those of the previous release first, then one from each city in turn, up to each task's quota.
+
+    Each turn goes to the level of which the task has fewest.
+    """
     offered: dict[str | None, SiblingSet] = {}
     streams = [batch.sets for batch in sorted(batches, key=lambda batch: digest(batch.task, batch.city))]
     for questions in (*previous, *interleave(streams)):
@@ -88,7 +91,9 @@ def select(
     counts: Counter[str] = Counter()
     ids: set[str] = set()
     in_use = GroundInUse()
-    for questions in offered.values():
+    levels: Counter[tuple[str, Level | None]] = Counter()
+    earlier = len({questions[0].siblings or questions[0].id for questions in previous})
+    for questions in _scarcest_level_first(list(offered.values()), earlier, levels):
         task = questions[0].task
         reason = next((reason for exclude in exclusions for one in questions if (reason := exclude(one))), None)
         if not reason and counts[task] + len(questions) > quotas.get(task, 0):
@@ -104,4 +109,18 @@ def select(
             chosen.append(questions)
             ids.update(one.id for one in questions)
             counts[task] += len(questions)
+            levels[task, questions[0].level] += len(questions)
     return Selection(chosen, dict(dropped), reasons)
+
+
+def _scarcest_level_first(
+    sets: Sequence[SiblingSet], earlier: int, chosen: Counter[tuple[str, Level | None]]
+) -> Iterator[SiblingSet]:
+    """After the `earlier` sets. The caller keeps `chosen` up to date, so that what it leaves out is made up for."""
+    yield from sets[:earlier]
+    waiting: dict[str, dict[Level | None, deque[SiblingSet]]] = defaultdict(lambda: defaultdict(deque))
+    for questions in sets[earlier:]:
+        waiting[questions[0].task][questions[0].level].append(questions)
+    for task, by_level in waiting.items():
+        while counts := {level: chosen[task, level] for level, own in by_level.items() if own}:
+            yield by_level[min(counts, key=counts.__getitem__)].popleft()

@@ -10,6 +10,7 @@ from geoexam.records import Record
 class LeakageSettings(Record):
     waive: bool = False
     gap_days: int = Field(365, ge=0, le=100_000)
+    keep_wide_views: bool = True
     earliest: str | None = None
 
     @field_validator("earliest", mode="before")

@@ -106,7 +106,7 @@ def _use_of(facts: Facts, area: shapely.Geometry) -> tuple[str, set[str]]:
 @task(
     _propose_scenes,
     group=IMAGE_LEVEL,
-    size=2000,
+    size=400,
     needs=[IMAGERY, either(labels_of("land_cover"), labels_of("land_use"))],
     rest_across_cities=True,
 )

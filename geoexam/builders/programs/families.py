@@ -18,6 +18,8 @@ VERSION = 1
 """Of the interpreter and the surfaces, by which every program's key is computed and explained."""
 OBJECTS_VERSION = 2
 """The same for the steps about objects. Version 1 of their tasks had no programs."""
+_COMPUTED_REASONING = 300
+"""The quota of a reasoning task that needs no model."""
 _SERIES_BY_LEVEL = {"easy": range(3, 5), "medium": range(3, 7), "hard": range(4, MOST_DATES + 1)}
 
 
@@ -58,7 +60,8 @@ def program_task(
 
 def give_programs(name: str, needs: Sequence[Need]) -> None:
     """Lets families join a task that a model writes. It then has both forms, and `needs` are those of the computed."""
-    TASKS[name] = replace(TASKS[name], compute=evidence.answer, format="program", version=VERSION, needs=tuple(needs))
+    computed = replace(TASKS[name], compute=evidence.answer, format="program", version=VERSION, needs=tuple(needs))
+    TASKS[name] = replace(computed, size=_COMPUTED_REASONING)
 
 
 def family(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from geoexam import programs as p
 from geoexam.builders.gpt_collaboration import tasks as written_tasks  # noqa: F401  It makes the tasks.
-from geoexam.builders.needs import FOUR_DATES, NEAR_INFRARED, THREE_DATES, TWO_DATES
+from geoexam.builders.needs import FALSE_COLOUR, FOUR_DATES, THREE_DATES, TWO_DATES
 from geoexam.builders.programs.families import family, give_programs
 from geoexam.builders.programs.setting import BROAD_PX, LEVELS, Setting
 from geoexam.builders.programs.tasks import EASY, HARD, MEDIUM
@@ -41,7 +41,7 @@ for _name, _needs in {
     "causal_chain": (THREE_DATES,),
     "state_prediction": (FOUR_DATES,),
 }.items():
-    give_programs(_name, needs=(NEAR_INFRARED, *_needs))
+    give_programs(_name, needs=(FALSE_COLOUR, *_needs))
 
 
 def _pick(s: Setting, condition: Step) -> Step:

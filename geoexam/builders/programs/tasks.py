@@ -1,7 +1,7 @@
 """The nine tasks for imagery of 10 to 30 m, and their families."""
 
 from geoexam import programs as p
-from geoexam.builders.needs import IMAGERY, NEAR_INFRARED, TWO_DATES
+from geoexam.builders.needs import FALSE_COLOUR, IMAGERY, TWO_DATES
 from geoexam.builders.programs.families import family, program_task
 from geoexam.builders.programs.setting import LEVELS, Setting
 from geoexam.builders.registry import CROSS_INSTANCE, SINGLE_INSTANCE
@@ -11,7 +11,7 @@ from geoexam.records import Level, Marks, Step
 EASY: tuple[Level, ...] = ("easy",)
 MEDIUM: tuple[Level, ...] = ("medium",)
 HARD: tuple[Level, ...] = ("hard",)
-_ONE_DATE, _TWO_DATES = [NEAR_INFRARED], [NEAR_INFRARED, TWO_DATES]
+_ONE_DATE, _TWO_DATES = [FALSE_COLOUR], [FALSE_COLOUR, TWO_DATES]
 
 for _name, _asks, _group, _needs in (
     ("cover_comparison", "Which marked square has most of a surface, or their order.", CROSS_INSTANCE, _ONE_DATE),
@@ -24,7 +24,7 @@ for _name, _asks, _group, _needs in (
     ("change_location", "Where water or vegetation was gained or lost, or what burned.", CROSS_INSTANCE, _TWO_DATES),
     ("change_measurement", "How much ground changed, or in how many squares.", CROSS_INSTANCE, _TWO_DATES),
 ):
-    program_task(_name, _asks, group=_group, needs=_needs)
+    program_task(_name, _asks, group=_group, needs=_needs, size=900)
 
 
 def _crowd(s: Setting) -> int:

@@ -15,7 +15,7 @@ from geoexam.qc.leakage.features import features_of, fitted
 from geoexam.qc.leakage.footprints import Overlap, overlaps
 from geoexam.qc.leakage.index import Copy, ImageIndex
 from geoexam.qc.leakage.register import THREADS
-from geoexam.qc.leakage.rules import has_ground
+from geoexam.qc.leakage.rules import has_ground, is_wide
 from geoexam.qc.leakage.training_images import chip_picture
 from geoexam.qc.leakage.training_sets import FOOTPRINTS, PIXELS, TrainingSet, damaged, folder_of
 from geoexam.records import Chip, Record
@@ -49,6 +49,8 @@ class LeakageComparison:
         self.workspace, self.sets, self.locate = workspace, sets, locate
         self.chips: dict[Chip, list[Match]] = {}
         self.plain: set[Chip] = set()
+        self.only_shared: dict[str, set[Chip]] = {one.name: set() for one in sets}
+        """By training set, the wide views whose ground it has, but not their acquisition."""
         self._indexes: dict[str, ImageIndex] = {}
         self._results = {
             one.name: (workspace.store.get("leakage", _key(one), _Searched) or _Searched()).results
@@ -62,13 +64,15 @@ class LeakageComparison:
         self.chips |= {chip: [] for chip in new}
         placed = [chip for chip in new if has_ground(chip)]
         patches = [ground.footprint(chip.bounds, chip.crs) for chip in placed]
+        wide = [self.workspace.settings.leakage.keep_wide_views and is_wide(chip) for chip in placed]
         for one in self.sets if new else ():
             table, gap_days = folder_of(self.workspace, one.name) / FOOTPRINTS, self.workspace.settings.leakage.gap_days
             try:
-                shared = overlaps(table, patches, [chip.datetime for chip in placed], gap_days)
+                shared = overlaps(table, patches, [chip.datetime for chip in placed], gap_days, wide)
             except (OSError, ValueError):
                 raise damaged(one.name) from None
-            by_ground = {placed[number]: overlap for number, overlap in shared.items()}
+            self.only_shared[one.name] |= {placed[number] for number in shared if shared[number].only_shared}
+            by_ground = {placed[number]: overlap for number, overlap in shared.items() if not overlap.only_shared}
             by_pixels = self._copies(one, new) if one.images else {}
             for chip in (chip for chip in new if chip in by_ground or chip in by_pixels):
                 self.chips[chip].append(

@@ -45,6 +45,8 @@ class Overlap(Record):
     name: str
     taken: str | None
     wkb: str
+    only_shared: bool = False
+    """Of a wide view, where the footprint is not known to be of the same acquisition."""
 
 
 def period(when: Any) -> tuple[int, int]:
@@ -109,23 +111,32 @@ def _unwrapped(area: shapely.Geometry) -> shapely.Geometry:
     return ground.unwrap(area) if jumps else ground.area_of(mapping(area))
 
 
-def overlaps(path: Path, patches: Sequence[Any], taken: Sequence[str | None], gap_days: int) -> dict[int, Overlap]:
-    """For each patch that has one, a footprint that shares its ground and may be within `gap_days` of it."""
+def overlaps(
+    path: Path, patches: Sequence[Any], taken: Sequence[str | None], gap_days: int, wide: Sequence[bool] = ()
+) -> dict[int, Overlap]:
+    """For each patch that has one, a footprint that shares its ground and may be within `gap_days` of it.
+
+    For a patch that is `wide`, one of its own day goes before any other.
+    """
     found: dict[int, Overlap] = {}
     if not len(patches):
         return found
     tree, cells = shapely.STRtree(patches), _Cells(shapely.bounds(patches))
     periods = np.array([period(when) for when in taken])
+    is_wide = (periods[:, 0] == periods[:, 1]) & np.array(wide or False)
     for block in pq.ParquetFile(path).iter_batches(_BLOCK):
         block = block.filter(cells.touched(np.column_stack([block[edge] for edge in _EDGES])))
         areas = shapely.make_valid(shapely.from_wkb(block["wkb"].to_numpy(zero_copy_only=False)))
         first, last = block["first"].to_numpy(), block["last"].to_numpy()
         rows, own = tree.query(areas, "intersects")
         timely = (first[rows] - gap_days <= periods[own, 1]) & (periods[own, 0] <= last[rows] + gap_days)
-        for row, patch in zip(rows[timely].tolist(), own[timely].tolist(), strict=True):
-            if patch not in found and (not areas[row].area or ground.overlaps(patches[patch], [areas[row]])):
-                when = _described(first[row], last[row])
-                found[patch] = Overlap(name=block["name"][row].as_py(), taken=when, wkb=areas[row].wkb_hex)
+        same_day = (abs(first[rows] - periods[own, 0]) <= 1) & (abs(last[rows] - periods[own, 0]) <= 1)
+        only_shared = is_wide[own] & ~same_day  # A day either way, since some sets give local dates.
+        for row, patch, shared in zip(*(one[timely].tolist() for one in (rows, own, only_shared)), strict=True):
+            is_news = patch not in found or found[patch].only_shared > shared
+            if is_news and (not areas[row].area or ground.overlaps(patches[patch], [areas[row]])):
+                name, when = block["name"][row].as_py(), _described(first[row], last[row])
+                found[patch] = Overlap(name=name, taken=when, wkb=areas[row].wkb_hex, only_shared=shared)
     return found
 
 

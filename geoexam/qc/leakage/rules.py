@@ -12,6 +12,7 @@ from geoexam.io import dates
 from geoexam.records import Chip, Evidence, Question
 
 _SAME_WORDING = 0.85
+_SATELLITE_GSD_M, _WIDE_PX = 4, 192
 _Pair = tuple[str, str]
 
 
@@ -22,6 +23,11 @@ def is_drawn(chip: Chip) -> bool:
 
 def has_ground(chip: Chip) -> bool:
     return "position" not in chip.nominal and not is_drawn(chip)
+
+
+def is_wide(chip: Chip) -> bool:
+    """A satellite's view of kilometres. Global training sets cover nearly all such ground, on some day."""
+    return chip.gsd_m >= _SATELLITE_GSD_M and (chip.part_of is not None or chip.side_px >= _WIDE_PX)
 
 
 def too_early(chips: Iterable[Chip], earliest: str | None) -> str | None:

@@ -122,6 +122,11 @@ class Leakage(Filter):
         yield "Any other training set." if self._sets else "Any training set: none was registered."
         for one in self._sets:
             yield from _gaps(one)
+            if shared := len(chips & self._comparison.only_shared[one.name]):
+                yield (
+                    f"{one.name}: it shares ground with {counted(shared, 'wide satellite view')}, kept since it is not "
+                    "known to hold the same acquisition."
+                )
         if self._sets and (plain := len(chips & self._comparison.plain)):
             yield f"By pixels: {counted(plain, 'chip')} too plain to match, and so not checkable."
         if self._sets and (unplaced := sum(not rules.has_ground(chip) for chip in chips)):
