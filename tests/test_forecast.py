@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 
 import geoexam as api
+from geoexam.builders.catalogue import load_catalogue
+from geoexam.flows.forecast import forecasts
 from geoexam.release import select
+from geoexam.sources.inputs import gathered
 from tests.support import landscape as drawn
 from tests.support import town
 from tests.support.series import add_date, place
@@ -40,6 +43,9 @@ def test_a_built_city_counts_as_it_came_out_and_speaks_for_others(geoexam, tmp_p
     after = listed(geoexam, workspace)
     assert (after[task]["questions"], after[task]["most"], after[task]["cities"]) == (0, 0, [])
     assert after["image_quality"]["questions"] is None and after["image_quality"]["most"] == 100
+    inputs, tasks = gathered(workspace, api.list_cities(workspace)[0]), load_catalogue(None).pick([task])
+    alone, (_, beside) = (forecasts(workspace, [*built, (inputs, False)], tasks) for built in ([], [(inputs, True)]))
+    assert (alone[0][task].likely, beside[task].likely) == (1, 0)
 
 
 def test_default_cities_promise_ten_thousand_and_say_what_coarse_imagery_can_count(geoexam, tmp_path):
