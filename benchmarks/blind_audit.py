@@ -59,9 +59,9 @@ def questions(count: int, seed: int, leak: float) -> list[Item]:
 
 
 def pictured(sets: int, tasks: int, seed: int, gains: bool = False) -> tuple[list[Item], dict[str, Glimpse]]:
-    """Hard sets on two dates, each with a box drawn at random. The key's quarter changes, and siblings are tinted alike.
+    """Hard sets on two dates, each with a box drawn at random. The key's quarter changes. Siblings are tinted alike.
 
-    With `gains` it turns to water, and one other quarter stays water, one stays land and one dries: the best decoys.
+    With `gains` it turns to water. Of the others one stays water, one stays land and one dries: the best decoys.
     """
     rng, items, glimpses = np.random.default_rng(seed), [], {}
     places = {name: (at % 2 / 2, at // 2 / 2, at % 2 / 2 + 0.5, at // 2 / 2 + 0.5) for at, name in enumerate("ABCD")}
@@ -88,8 +88,9 @@ def partial_images(trials: int) -> None:
     alarms = 0
     for seed in range(trials):
         items, glimpses = pictured(30, 3, seed)
-        alarms += bool(Auditor(seed, None, glimpses).audit(items).flagged_for("marks", "date"))
-    print(f"{alarms} of {trials} sound benchmarks were flagged for their marks or one date; 1% at most is expected.")
+        result = Auditor(seed, None, glimpses).audit(items)
+        alarms += bool(result.flagged_for("marks", "date") or result.hinted_by_one_date)
+    print(f"{alarms} of {trials} sound benchmarks beat chance by their marks or one date; 1% is expected.")
     items, glimpses = pictured(125, 1, 0, gains=True)
     verdict = screen_items(items, glimpses=glimpses)
     scores = [f"{verdict.before.tasks[0].solvers[name].score:.0%}" for name in ("first_date", "last_date")]

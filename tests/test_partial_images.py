@@ -31,7 +31,8 @@ def rng():
 
 @pytest.fixture
 def only_images(monkeypatch):
-    """Spares the time of the solvers that read text."""
+    """Spares the time of the solvers that read text, and of most draws."""
+    monkeypatch.setattr(auditing, "DRAWS", 499)
     monkeypatch.setattr(auditing, "solvers_for", lambda *_: {})
 
 
@@ -168,13 +169,25 @@ def test_a_usual_key_or_a_set_with_one_picture_is_not_laid_to_the_images(rng):
 
 def test_pruning_takes_the_sets_that_one_date_answers_and_leaves_the_keys_even(rng, only_images):
     items = sets("change", 60)
-    unfair = set(sorted({one.siblings for one in items})[::2])
+    unfair = set(sorted({one.siblings for one in items})[:40])
     seen = glimpses(items, lambda one: two_dates(rng, key_of(one), one.siblings not in unfair))
     verdict = screen_items(items, glimpses=seen)
     left = [one for one in items if one.id not in verdict.drop]
     assert verdict.before.flagged == ["change"] and verdict.passed
-    assert len(left) >= 80 and sum(one.siblings in unfair for one in left) < 0.25 * len(left)
+    assert len(left) >= 48 and sum(one.siblings in unfair for one in left) < 0.3 * len(left)
     assert len(set(Counter(one.key for one in left).values())) == 1
+
+
+def test_a_date_that_only_narrows_the_choice_is_stated_and_costs_no_question(rng, only_images):
+    def draw(item):
+        """The key's quarter turns to water. Of the others one stays water, one stays land and one dries."""
+        states = np.insert(rng.permutation([(0, 0), (2, 2), (0, 2)]), key_of(item), (2, 0), axis=0)
+        return [ground(rng, *date) for date in states.T]
+
+    items = sets("gain", 40, options=tuple(QUARTERS))
+    verdict = screen_items(items, glimpses=glimpses(items, draw, places=QUARTERS))
+    assert (verdict.passed, verdict.drop, verdict.after.hinted_by_one_date) == (True, {}, ["gain"])
+    assert "One date alone beats chance in gain" in verdict.summary
 
 
 def test_a_thumbnail_keeps_out_of_hard_only_the_family_that_it_solves(rng, only_images):

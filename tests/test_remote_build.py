@@ -212,7 +212,7 @@ def test_a_dry_run_reads_no_pixel_and_writes_nothing(geoexam, catalogue, make):
     before = files_in(home)
     (plan,) = geoexam("build", "-C", home, "--dry-run", "--json", *TASK).json["cities"]
     assert (plan["basis"], plan["scenes"], plan["tasks"]) == ("searched", [item["id"]], ["image_quality"])
-    assert "can feed: " in geoexam("build", "-C", home, "--dry-run").out
+    assert "They would give about" in geoexam("build", "-C", home, "--dry-run").out
     assert files_in(home) == before and not catalogue.asked("/blobs")
 
     geoexam("build", "-C", home, *TASK)

@@ -194,7 +194,7 @@ def test_without_a_model_or_its_key_the_tasks_are_skipped_and_say_so(geoexam, fr
         listed = {one["task"]: one["missing"] for one in geoexam("tasks", "-C", fresh, "--json").json["tasks"]}
         built = geoexam("build", "-C", fresh, "--task", "causal_reasoning", "--json").json["cities"][0]["tasks"]
         assert built["causal_reasoning"]["skipped"] == listed["causal_reasoning"]
-        assert listed["planning_reasoning"] is None, "it has a computed form too"
+        assert "model" not in listed["planning_reasoning"], "it has a computed form too"
         return {listed[task] for task in REASONING_TASKS if not TASKS[task].families}
 
     monkeypatch.setenv("OPENAI_API_KEY", server.key)

@@ -47,8 +47,8 @@ class Pruning(Record):
             return f"Solvers that see only {' or '.join(parts)} beat chance in {', '.join(self.leaking)}{pruned}."
         tried = counted(self.after.questions - sum(self.after.unsolved.values()), "question")
         level = f"at {self.after.level:.0%} for those that see text, and for the rest"
-        solver = "solver that sees only text, marks or one date"
-        return f"No {solver} beat chance by more than luck on {tried}, {level}{pruned}."
+        passed = f"No solver that sees only text or marks beat chance on {tried}, {level}{pruned}."
+        return f"{passed} {self.after.hint_in_words or 'Nor did one that sees a single date.'}"
 
 
 def audit_and_prune(
