@@ -6,7 +6,15 @@ import shapely
 from geoexam.programs.interpreter import Run, operation
 from geoexam.programs.objects.kinds import require_scale
 from geoexam.programs.objects.placing import boxes_on_stage, dots_on_stage, frames, is_known_at, picked, under_dots
-from geoexam.programs.objects.targets import DISTANCE_GAP_PX, DISTANCE_RATIO, SIZE_RATIO, Target, Those, gaps_to
+from geoexam.programs.objects.targets import (
+    DISTANCE_GAP_PX,
+    DISTANCE_RATIO,
+    SIZE_RATIO,
+    Target,
+    Those,
+    gaps_to,
+    measurable,
+)
 from geoexam.programs.things import Things, any_of, lie_within, widened
 from geoexam.programs.values import Amounts, Flags, Unit
 from geoexam.records import Marks
@@ -72,7 +80,7 @@ def _sizes_at(run: Run, things: Things, marks: Marks, sizes: np.ndarray) -> np.n
     """The least and the most, in pixels: nought for a dot that is clearly on no thing."""
     under, is_near = under_dots(run, things, marks)
     is_off = ~is_near & is_known_at(run, things, marks)
-    is_clear = is_off | picked(things.distinct & things.shaped, under)
+    is_clear = is_off | picked(measurable(run, things) & things.shaped, under)
     return np.moveaxis(np.where(is_clear[..., None], picked(sizes, under), [0, np.inf]), -1, 0)
 
 

@@ -25,6 +25,7 @@ TAGS = (OUTLINE_TAG, "clipped", "traced", "height")
 """All that steps read."""
 _LEAST_SOLIDITY = 0.9
 _LEAST_PATCH_M2 = 3
+_LENGTH_RATIO = 1.2
 
 
 def thing_of(label: MappedObject, outline: shapely.Geometry) -> Thing:
@@ -247,7 +248,7 @@ def elongated(stage: Stage, things: Things) -> Things:
 def longer_than(stage: Stage, things: Things, metres: float) -> Things:
     require_scale(stage)
     low, high = things.lengths.T * stage.gsd_m
-    return things.where(low > 1.18 * metres, high > metres / 1.18)
+    return things.where(low > _LENGTH_RATIO * metres, high > metres / _LENGTH_RATIO)
 
 
 @operation()

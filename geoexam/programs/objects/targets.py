@@ -9,6 +9,7 @@ from geoexam.errors import unknown
 from geoexam.programs.decisions import ranking
 from geoexam.programs.interpreter import Run, operation
 from geoexam.programs.measures import require_one
+from geoexam.programs.objects.labels import labels_on
 from geoexam.programs.objects.placing import (
     bounds_in_view,
     boxes_on_stage,
@@ -169,12 +170,17 @@ def nearest(run: Run, those: Those, anchor: Target, place: int = 1) -> Target:
     return _target(run, those.things, those.marks, np.where(is_clear, by_edge, -1), working)
 
 
+def measurable(run: Run, things: Things) -> np.ndarray:
+    """A size or a shape takes more pixels to see than a presence does."""
+    return np.asarray(things.distinct & (things.sides[:, 0] >= 1.4 * labels_on(run.stage).rules.min_object_px))
+
+
 @operation()
 def at_dot(run: Run, things: Things, marks: Marks) -> Target:
     """The thing that a single dot lies on."""
     require_one(marks)
     numbers = under_dots(run, things, marks)[0][:, 0]
-    return _target(run, things, marks, np.where(picked(things.distinct, numbers), numbers, -1))
+    return _target(run, things, marks, np.where(picked(measurable(run, things), numbers), numbers, -1))
 
 
 @operation()

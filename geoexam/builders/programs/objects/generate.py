@@ -29,7 +29,7 @@ from geoexam.store import Store
 
 _SIDES: dict[Level, tuple[int, int, int]] = {"easy": (256, 0, 4), "medium": (512, 224, 7), "hard": (768, 448, 12)}
 """The side of a view in source pixels, the least where the scene is smaller, and the least in lengths of an object."""
-_WIDE_PX, _WIDEST_PX = 1024, 1280
+_WIDEST_PX = 1280
 _SHOWN_PX: dict[Level, int] = {"easy": 640, "medium": 896, "hard": 1280}
 _STAGES_IN_A_TRY, _VIEWS_TRIED, _VIEWS_TRIED_FOR_A_KEY = 4, 60, 8
 
@@ -140,7 +140,7 @@ class ObjectSetWriter(SetWriter):
 def _stages_for(subject: Subject, form: FamilyForm, rng: np.random.RandomState) -> tuple[int, list[ObjectStaged]]:
     """The side of a view, and a few stages that have room for it. The first is likelier the more objects it has."""
     wanted, least, lengths = _SIDES[form.level]
-    wanted = _WIDE_PX if form.family.widest and form.level == "hard" and rng.randint(3) else wanted
+    wanted = wanted * 3 // 2 if form.family.widest and form.level != "easy" else wanted
     wanted = min(max(wanted, -(-int(lengths * subject.typical_px) // 32) * 32), _WIDEST_PX)
     least = max(least, subject.stages[0].site.rules.min_chip_px)
     counts = [len(own.things) if (own := one.layers.get((subject.kind.name, 0))) else 1 for one in subject.stages]

@@ -138,7 +138,7 @@ def thinned(stages: Sequence[ObjectStaged], setting: Setting, program: Step) -> 
     values = [shot.run()(swapped(inner, marks, pool)) for shot in shots]
     usable = np.flatnonzero(np.all([_clear(one)[0] for one in values], axis=0))
     least = _LEAST_OF_A_CROWD if is_crowd else max(2, len(marks.points) // 2)
-    least = -(-least // 2) + 1 if inner.op == "number_of" else least
+    least = -(-least // 2) if inner.op == "number_of" else least
     if len(usable) < least:
         raise Drop("no_clear_answer")
     scarcest = min(int(_true(one)[usable].sum()) for one in values)
@@ -251,7 +251,7 @@ def _aimed_pool(shots: Sequence[Shot], setting: Setting, program: Step, pool: Ma
     """Marks on or around the things of each view and their rivals, and some anywhere."""
     kinds = list(_chain(things_in(program)[0]))
     own = (_aimed_marks(shot, step, pool, program, setting.rng) for shot in shots for step in kinds)
-    return _with_points(pool, _in_the_view(np.vstack([pool.points[:_AIMED_AT_A_KIND], *own]), setting.side))
+    return _with_points(pool, _in_the_view(np.vstack([pool.points[: 3 * _AIMED_AT_A_KIND], *own]), setting.side))
 
 
 def _aimed_marks(shot: Shot, kind: Step, pool: Marks, program: Step, rng: np.random.RandomState) -> np.ndarray:

@@ -10,7 +10,6 @@ from geoexam.builders.programs.setting import Setting
 from geoexam.facts import Drop
 from geoexam.geo import bands, colours
 from geoexam.programs import objects as o
-from geoexam.programs.drawing import round_number
 from geoexam.programs.interpreter import things_of
 from geoexam.programs.objects.targets import WAYS
 from geoexam.programs.things import Things
@@ -117,13 +116,13 @@ class ObjectSetting(Setting):
             choices.append(self.longer(things))
         return self._some(*(one for one in choices if one.op != things.op), least=least)
 
-    def longer(self, things: Step, share: float = 0.4) -> Step:
+    def longer(self, things: Step, share: float = 0.35) -> Step:
         """Those longer than a round length that about so great a share of them exceed."""
         lengths = np.concatenate([one.sides[one.distinct & one.shaped, 1] for one in self._found(things)])
         if not (self.has_scale and len(lengths)):
             raise Drop("no_object_fits" if self.has_scale else "scale_unknown")
         length = np.quantile(lengths, 1 - share * self.rng.uniform(0.7, 1.3)) * self.gsd_m
-        return o.longer_than(things, round_number(float(length)))
+        return o.longer_than(things, float(f"{length:.2g}" if length > 10 else f"{length:.1g}"))
 
     def others(self) -> list[Step]:
         """The other classes on the same ground whose labels are complete."""

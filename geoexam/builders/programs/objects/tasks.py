@@ -42,28 +42,26 @@ def _subject(s: ObjectSetting) -> Step:
     return o.at_dot(s.each(), s.dots(1, margin=0.2)) if s.level == "easy" else s.described()
 
 
-@family("object_counting", choice=EASY, short_answer=EASY + MEDIUM)
-def objects_in_an_outline(s: ObjectSetting) -> Step:
-    return o.total(
-        o.number_of(s.plain(), s.rectangles(1, *s.by_level((0.2, 0.55), (0.15, 0.4), (0, 0)))), s.by_level(0, 3, 0)
-    )
-
-
 @family("object_counting", choice=EASY, short_answer=EASY)
+def objects_in_an_outline(s: ObjectSetting) -> Step:
+    return o.total(o.number_of(s.plain(), s.rectangles(1, 0.2, 0.6)), 0)
+
+
+@family("object_counting", choice=EASY, short_answer=EASY + MEDIUM)
 def objects_in_view(s: ObjectSetting) -> Step:
     return o.total(o.number_of(s.plain(), s.view()))
 
 
-@family("object_counting", choice=MEDIUM, short_answer=LEVELS, widest=True)
+@family("object_counting", choice=MEDIUM + HARD, short_answer=LEVELS, widest=True)
 def objects_in_several_outlines(s: ObjectSetting) -> Step:
     return o.total(
-        o.number_of(s.plain(), s.yards(s.by_level(3, s.one_of(9, 12), s.one_of(32, 40, 48)))), s.by_level(1, 3, 8)
+        o.number_of(s.plain(), s.yards(s.by_level(3, s.one_of(12, 16), s.one_of(32, 40, 48)))), s.by_level(1, 3, 8)
     )
 
 
-@family("object_counting", choice=MEDIUM + HARD, short_answer=MEDIUM + HARD, widest=True)
+@family("object_counting", choice=MEDIUM, short_answer=MEDIUM + HARD, widest=True)
 def objects_of_a_kind(s: ObjectSetting) -> Step:
-    return o.total(o.number_of(s.of_a_kind(), s.yards(s.by_level(0, 14, 56))), s.by_level(0, 3, 8))
+    return o.total(o.number_of(s.of_a_kind(), s.yards(s.by_level(0, 16, 56))), s.by_level(0, 4, 8))
 
 
 @family("object_counting", choice=MEDIUM, short_answer=MEDIUM, dates=2)
