@@ -1,4 +1,6 @@
-"""The reference samples that are Sentinel-2 or Landsat scenes of 512 pixels or more, or that show change."""
+"""The reference samples that are Sentinel-2 or Landsat scenes of 512 pixels or more, or that show change;
+and those that have labelled objects.
+"""
 
 import tempfile
 from pathlib import Path
@@ -30,7 +32,7 @@ SITES: dict[str, tuple[str, dict]] = {
 
 RGB = ("red", "green", "blue")
 _DRONES = ("kampala", "catanduanes", "zanzibar")
-OBJECT_SITES = ("banepa", "banepa-fine", *_DRONES, "atlanta", "las-vegas", "palu", "claremont", "long_beach")
+OBJECT_SITES = ("banepa", "banepa-fine", *_DRONES, "atlanta", "las-vegas", "palu", "claremont", "long-beach")
 
 
 def add_object_site(workspace: geoexam.Workspace, name: str) -> None:
@@ -55,7 +57,12 @@ def add_object_site(workspace: geoexam.Workspace, name: str) -> None:
         label(SAMPLES / "atlanta-spacenet/buildings.geojson", "building", complete=True)
     elif name == "las-vegas":
         add_site(workspace, name, "las-vegas-spacenet/suburb_pan.tif", {"bands": ("pan",)})
-        label(SAMPLES / "las-vegas-spacenet/suburb_roads.geojson", "road", complete=True)
+        west, south, east, north = shapely.geometry.shape(
+            next(one for one in geoexam.list_cities(workspace) if one.id == name).area
+        ).bounds
+        area = workspace.root / "las-vegas-south.geojson"  # Some streets in the northern part are not labelled.
+        area.write_text(shapely.to_geojson(shapely.box(west, south, east, south + 0.45 * (north - south))))
+        label(SAMPLES / "las-vegas-spacenet/suburb_roads.geojson", "road", complete=True, area=area)
     elif name == "banepa-fine":
         add_site(workspace, name, "banepa-drone/mosaic.vrt", {"bands": RGB})
         label(SAMPLES / "banepa-drone/osm_buildings.geojson", "building")
@@ -65,7 +72,7 @@ def add_object_site(workspace: geoexam.Workspace, name: str) -> None:
         label(mask, "land_cover", legend="2=grassland,3=built_up,4=built_up,5=forest,6=water,8=built_up")
         label(mask, "building", legend="8=building", complete=True)
     else:
-        pictures = sorted(SAMPLES.glob(f"california-naip/{name}/*.tif"))
+        pictures = sorted(SAMPLES.glob(f"california-naip/{name.replace('-', '_')}/*.tif"))
         _add_city(workspace, name, pictures)
         for path in pictures:
             year = path.stem.split("_")[-2]

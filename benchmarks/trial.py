@@ -8,20 +8,24 @@ import json
 import shutil
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from random import Random
 
 import geoexam
 from geoexam.answers.items import item_of, prompt_of
+from geoexam.answers.marking import Marker
+from geoexam.scoring.readers import read_benchmark
+from geoexam.settings.scoring import ScoringSettings
 
 
-def draw(
-    release: geoexam.Release, folder: Path, seed: int = 0, easy: int = 30, medium: int = 30, hard: int = 45
-) -> None:
+def chosen(
+    among: Sequence[geoexam.Question], seed: int = 0, easy: int = 30, medium: int = 30, hard: int = 45
+) -> list[geoexam.Question]:
     """One question of a set. Each comes from the task, then the site, then the family, that has given fewest."""
     rng, drawn = Random(seed), []
     for level, wanted in {"easy": easy, "medium": medium, "hard": hard}.items():
-        questions = [one for one in release.questions if one.level == level]
+        questions = [one for one in among if one.level == level]
         left, given = list({one.siblings: one for one in rng.sample(questions, len(questions))}.values()), Counter()
 
         def kinds(one: geoexam.Question) -> tuple[str, ...]:
@@ -31,6 +35,11 @@ def draw(
             left.sort(key=lambda one, given=given: [given[kind] for kind in kinds(one)])
             drawn.append(left.pop(0))
             given.update(kinds(drawn[-1]))
+    return drawn
+
+
+def draw(release: geoexam.Release, folder: Path, *numbers: int) -> None:
+    drawn = chosen(release.questions, *numbers)
     folder.mkdir(parents=True)
     for number, question in enumerate(drawn, start=1):
         images = [folder / f"{number}{letter}.png" for letter in "abcdefgh"[: len(question.images)]]
@@ -52,12 +61,12 @@ def mark(release: geoexam.Release, folder: Path, files: list[Path]) -> None:
         {one.id: one for one in release.questions},
         [one["id"] for one in json.loads(_keys(folder).read_text())],
     )
-    asked, right = Counter(), Counter()
+    asked, right, marker = Counter(), Counter(), Marker(read_benchmark(release.folder), ScoringSettings())
     for line in (line for file in files for line in file.read_text().splitlines() if line.strip()):
         number, reply = (part.strip() for part in line.split("#")[0].split(":", 1))
         question = by_id[ids[int(number) - 1]]
         item, family = item_of(question), question.provenance.evidence.variant
-        credit = item.kind.mark(item, reply, None, folder)  # No computed key is marked by likeness.
+        credit = item.kind.mark(item, reply, marker, folder)
         is_correct = credit is not None and item.kind.is_right(credit)
         groups = [(question.level, ""), (question.level, question.task)]
         asked.update(groups)
@@ -67,6 +76,8 @@ def mark(release: geoexam.Release, folder: Path, files: list[Path]) -> None:
                 set(one.removeprefix("BLANK1: ").replace(", ", ",").split(",")) for one in (reply, ",".join(item.key))
             )
             fault = f"gave {sorted(given - key)} in place of {sorted(key - given)}"
+            if item.kind.family == "region":
+                fault = f"gave {credit and credit.answer} for {question.answer}, IoU {credit.iou if credit else 0:.2f}"
             print(number, question.id, question.level, question.city, family, fault)
     for group in sorted(asked):
         print(f"{group[0]:7}{group[1] or 'all':26}{right[group]:3} of {asked[group]}")

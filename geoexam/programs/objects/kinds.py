@@ -26,6 +26,7 @@ TAGS = (OUTLINE_TAG, "clipped", "traced", "height")
 _LEAST_SOLIDITY = 0.9
 _LEAST_PATCH_M2 = 3
 _LENGTH_RATIO = 1.2
+_ROOFED = ("building", "house")
 
 
 def thing_of(label: MappedObject, outline: shapely.Geometry) -> Thing:
@@ -109,7 +110,10 @@ def _judged(
         is_one = shapely.get_num_geometries(thing.outline) == 1 and "clipped" not in thing.tags
         # In a mask, objects that touch are one patch, which then has a waist or a step.
         is_one &= "traced" not in thing.tags or thing.outline.area >= _LEAST_SOLIDITY * thing.outline.convex_hull.area
-        return bool(is_one and thing.width >= rules.min_object_px and is_visible(photo.rgb, thing, noun))
+        if not (is_one and thing.width >= rules.min_object_px and is_visible(photo.rgb, thing, noun)):
+            return False
+        # Walls with grass between them are mapped as buildings, and not everyone would call them so.
+        return noun not in _ROOFED or photo.green_share(thing.outline, thing.width) < 0.2
 
     sure = (is_apart | is_point) & (widths >= rules.min_object_px) & photo.is_clear(bounds.reshape(-1, 4))
     for index in np.flatnonzero(sure):

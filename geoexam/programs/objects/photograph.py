@@ -20,6 +20,7 @@ PIECE_PX = 8
 """What has no outline of its own, such as a road or a lake in a land cover, is held as pieces about this long."""
 _STRIP_ROWS = 128
 _PLAINLY = 0.45
+_PLANTS = colours.Range((58, 130), (0.2, 1), (0, 0.75))
 
 
 class Photograph:
@@ -84,6 +85,9 @@ class Photograph:
     def has_colour(self, outline: shapely.Geometry, width: float, colour: str) -> bool:
         """Of one that is all near a colour: whether so much of it is plainly that, that nobody would deny it."""
         return bool(colours.within(self._inside(outline, width), colours.CORE[colour]).mean() > _PLAINLY)
+
+    def green_share(self, outline: shapely.Geometry, width: float) -> float:
+        return float(colours.within(self._inside(outline, width), _PLANTS).mean())
 
     def patches(self, colour: str, least_px: float) -> np.ndarray:
         """The outlines of all that might be called a colour, or `FOLIAGE`, labelled or not."""
