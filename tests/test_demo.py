@@ -1,16 +1,19 @@
 import itertools
+import statistics
 import subprocess
 import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
+import numpy as np
 import pytest
 import shapely
 from PIL import Image
 from pyproj import Transformer
 
 from geoexam.answers.reasoning_tasks import REASONING_TASKS
-from tests.support.releases import assert_full_sets, manifest_of, questions_of, sets_of
+from geoexam.builders import TASKS
+from tests.support.releases import assert_full_sets, key_text, manifest_of, questions_of, sets_of
 
 ROOT = Path(__file__).parents[1]
 
@@ -33,6 +36,33 @@ def test_the_demo_is_an_exam_from_satellites(demo_release):
     assert len({one["task"] for one in satellite}) >= 6
     assert min(levels[level] for level in ("easy", "medium", "hard")) >= 50
     assert sum(one["task"] in ("image_modality", "image_quality") for one in questions) <= 0.15 * len(questions)
+
+
+def test_the_demo_asks_about_objects_in_wide_views(demo_release):
+    questions = [one for one in questions_of(demo_release) if TASKS[one["task"]].about_objects]
+    chips = [one["provenance"]["chips"][0] for one in questions]
+    assert len(questions) >= 120 and len({one["task"] for one in questions}) == 10
+    assert statistics.median((chip["bounds"][2] - chip["bounds"][0]) / chip["gsd_m"] for chip in chips) >= 255.9
+    assert min(Counter(one["level"] for one in questions)[level] for level in ("easy", "medium", "hard")) >= 20
+
+
+def test_the_demo_has_large_counts(demo_release):
+    questions = questions_of(demo_release, "object_counting")
+    assert sum(int(key_text(one) if one["options"] else one["answer"]) >= 8 for one in questions) >= 8
+
+
+def test_siblings_are_marked_identically(demo_release):
+    def marks(question):
+        """No photograph has two channels full and the third empty."""
+        pictures = (np.asarray(Image.open(demo_release / name).convert("RGB")) for name in question["images"])
+        return tuple(np.flatnonzero((one.min(axis=2) == 0) & (one.sum(axis=2) == 510)).tobytes() for one in pictures)
+
+    for siblings in sets_of([one for one in questions_of(demo_release) if TASKS[one["task"]].about_objects]):
+        assert len(set(map(marks, siblings))) == 1
+    for siblings in sets_of(questions_of(demo_release)):
+        evidence = [one["provenance"]["evidence"] for one in siblings]
+        assert all(one.get("program") == evidence[0].get("program") for one in evidence)
+        assert not any(view["marks"] for one in evidence for view in one["views"])
 
 
 def test_the_demo_reasons_without_a_model(demo_release):

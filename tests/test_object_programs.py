@@ -300,12 +300,12 @@ def test_lakes_at_ten_metres_are_measured_and_found(tmp_path):
 
 @pytest.mark.parametrize("source", ["tag", "raster"])
 def test_heights_come_from_a_tag_or_a_raster(tmp_path, source):
-    scene, (corners, rng) = Scene(tmp_path, sets=3), scattered(384, 60)
+    scene, (corners, rng) = Scene(tmp_path, 640), scattered(640, 80)
     houses, heights = [block(*corner) for corner in corners], rng.choice([4, 14, 50], len(corners))
     scene.paint({GREY: houses})
     scene.label("building", houses, tags=[{"height": str(one)} for one in heights] if source == "tag" else None)
     if source == "raster":
-        values = rasterize(zip(houses, heights.tolist(), strict=True), (384, 384), dtype="float32")[None]
+        values = rasterize(zip(houses, heights.tolist(), strict=True), (640, 640), dtype="float32")[None]
         api.add_labels(scene.workspace, "place", scene.raster(values), api.LabelOptions("height", date="2024"))
     questions = [one for one in built(scene.workspace, "physical_property") if "height" in one.question]
     assert questions

@@ -68,6 +68,9 @@ class Oracle:
         axis, sign = {"left": (0, -1), "right": (0, 1), "up": (1, -1), "down": (1, 1)}[way]
         return [one for one in houses if sign * self.offset(one, anchor)[axis] > 0]
 
+    def around(self, houses, anchor, metres):
+        return [one for one in houses if one is not anchor and one.outline.distance(anchor.outline) * town.GSD < metres]
+
     def offset(self, house, origin):
         return np.subtract(house.outline.centroid.coords[0], origin.outline.centroid.coords[0])
 
@@ -113,6 +116,9 @@ class Oracle:
 
     def distance_to(self, houses, marks):
         return [(name, min(dot.distance(one.outline) for one in houses)) for name, dot in marks]
+
+    def lies_near(self, houses, marks, metres):
+        return [(name, gap * town.GSD < metres) for name, gap in self.distance_to(houses, marks)]
 
     def which(self, flags):
         return ", ".join(name for name, is_true in flags if is_true)

@@ -15,13 +15,23 @@ from geoexam.programs.objects.answers import (
     span,
     total,
 )
-from geoexam.programs.objects.at_marks import area_at, contains, distance_to, length_at, lies_on, number_of, outsizes
+from geoexam.programs.objects.at_marks import (
+    area_at,
+    contains,
+    distance_to,
+    length_at,
+    lies_near,
+    lies_on,
+    number_of,
+    outsizes,
+)
 from geoexam.programs.objects.kinds import beside, coloured, cover, elongated, longer_than, objects, only_in
-from geoexam.programs.objects.targets import at_dot, inside, largest, nearest, only, reference, the_dot, toward
+from geoexam.programs.objects.targets import around, at_dot, inside, largest, nearest, only, reference, the_dot, toward
 
 __all__ = [
     "area_at",
     "area_of",
+    "around",
     "at_dot",
     "axis_of",
     "beside",
@@ -40,6 +50,7 @@ __all__ = [
     "largest",
     "length_at",
     "length_of",
+    "lies_near",
     "lies_on",
     "longer_than",
     "nearest",

@@ -4,7 +4,7 @@ import numpy as np
 import shapely
 
 from geoexam.programs.interpreter import Run, operation
-from geoexam.programs.objects.kinds import require_scale
+from geoexam.programs.objects.kinds import LIMIT_RATIO, require_scale
 from geoexam.programs.objects.placing import boxes_on_stage, dots_on_stage, frames, is_known_at, picked, under_dots
 from geoexam.programs.objects.targets import (
     DISTANCE_GAP_PX,
@@ -60,6 +60,24 @@ def lies_on(run: Run, things: Things, marks: Marks) -> Flags:
         under_looser, is_near_looser = under_dots(run, things.looser, marks)
         looser = Flags(marks, under_looser >= 0, is_near_looser)
     return _with_lures(Flags(marks, under >= 0, possible), looser)
+
+
+@operation(needs_scale=True)
+def lies_near(run: Run, things: Things, marks: Marks, metres: float) -> Flags:
+    """Whether each dot is within a distance of some part of a thing."""
+    require_scale(run.stage)
+    points, reach = dots_on_stage(run, marks), metres / run.stage.gsd_m
+    shape, far = (len(run.placements), len(marks.points)), widened(np.tile(points, 2), 2.5 * reach)
+    dot, thing = things.tree.query(shapely.box(*far.T))
+    gaps = shapely.distance(shapely.points(points[dot]), things.outlines[thing]) / reach
+    is_seen = things.sure[thing] & lie_within(things.extents[thing], frames(run.placements)[dot // shape[1]])
+    margin = LIMIT_RATIO + 2 / reach
+    is_known = things.is_known(widened(np.tile(points, 2), margin * reach))
+    sure, near, tempting = (
+        any_of(dot[one], len(points)) for one in (is_seen & (gaps < 1 / margin), gaps < margin, is_seen)
+    )
+    possible = near | ~is_known
+    return Flags(marks, *(one.reshape(shape) for one in (sure, possible, tempting & ~possible)))
 
 
 @operation()

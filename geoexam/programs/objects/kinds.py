@@ -23,9 +23,10 @@ from geoexam.shapes import BOX, OUTLINE_TAG, Thing, disc
 
 TAGS = (OUTLINE_TAG, "clipped", "traced", "height")
 """All that steps read."""
+LIMIT_RATIO = 1.2
+"""Between a stated length and one that is clearly more or less."""
 _LEAST_SOLIDITY = 0.9
 _LEAST_PATCH_M2 = 3
-_LENGTH_RATIO = 1.2
 _ROOFED = ("building", "house")
 
 
@@ -252,7 +253,7 @@ def elongated(stage: Stage, things: Things) -> Things:
 def longer_than(stage: Stage, things: Things, metres: float) -> Things:
     require_scale(stage)
     low, high = things.lengths.T * stage.gsd_m
-    return things.where(low > _LENGTH_RATIO * metres, high > metres / _LENGTH_RATIO)
+    return things.where(low > LIMIT_RATIO * metres, high > metres / LIMIT_RATIO)
 
 
 @operation()

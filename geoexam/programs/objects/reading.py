@@ -18,7 +18,7 @@ from geoexam.prompts.vocabulary import with_article
 from geoexam.records import Marks, ShortAnswer, Step
 from geoexam.shapes import Thing
 
-CONDITIONS = ("coloured", "elongated", "longer_than", "beside", "only_in", "toward")
+CONDITIONS = ("coloured", "elongated", "longer_than", "beside", "only_in", "toward", "around")
 """Steps that narrow their first argument."""
 _SUBPIXEL_BITS = 4
 

@@ -9,6 +9,7 @@ from geoexam.errors import unknown
 from geoexam.programs.decisions import ranking
 from geoexam.programs.interpreter import Run, operation
 from geoexam.programs.measures import require_one
+from geoexam.programs.objects.kinds import LIMIT_RATIO, require_scale
 from geoexam.programs.objects.labels import labels_on
 from geoexam.programs.objects.placing import (
     bounds_in_view,
@@ -153,13 +154,29 @@ def gaps_to(those: Those, outlines: np.ndarray) -> np.ndarray:
     return gaps
 
 
+@operation(needs_scale=True)
+def around(run: Run, those: Those, anchor: Target, metres: float) -> Those:
+    """Those within a distance of the anchor, whether one goes by their edges or by their middles."""
+    require_scale(run.stage)
+    those, reach = _others(those, anchor), metres / run.stage.gsd_m
+    apart, bounds = _apart(run, those, anchor), anchor.bounds
+    lengths = picked(those.things.sides[:, 1], those.numbers) + (bounds[:, 2:] - bounds[:, :2]).max(axis=1)[:, None]
+    is_near, is_far = apart < reach / LIMIT_RATIO, apart - 0.6 * lengths > reach * LIMIT_RATIO
+    return replace(those, sure=those.sure & is_near, possible=those.possible & ~is_far)
+
+
+def _apart(run: Run, those: Those, anchor: Target) -> np.ndarray:
+    """From middle to middle, in pixels."""
+    rows = np.arange(len(run.placements))[:, None]
+    middles = in_view(run.placements, picked(those.things.middles, those.numbers), rows)
+    return np.asarray(np.linalg.norm(middles - anchor.middles[:, None] * run.placements.side, axis=2))
+
+
 @operation()
 def nearest(run: Run, those: Those, anchor: Target, place: int = 1) -> Target:
     """The nearest to the anchor, or the second nearest, whether one goes by their edges or by their middles."""
-    those, rows = _others(those, anchor), np.arange(len(run.placements))
-    middles = in_view(run.placements, picked(those.things.middles, those.numbers), rows[:, None])
-    apart = np.linalg.norm(middles - anchor.middles[:, None] * run.placements.side, axis=2)
-    gaps = gaps_to(those, anchor.outlines)
+    those = _others(those, anchor)
+    gaps, apart = gaps_to(those, anchor.outlines), _apart(run, those, anchor)
     by_edge, by_middle = (
         _placed(those, Amounts(those.marks, one, one, None, DISTANCE_GAP_PX, ratio), False, place)
         for one, ratio in ((gaps, DISTANCE_RATIO), (apart, 1.1))

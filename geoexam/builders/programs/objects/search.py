@@ -1,5 +1,6 @@
 """Finds views for a program about objects. Objects are scarce, so views and marks are aimed at them."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -18,7 +19,7 @@ from geoexam.programs.values import Amounts, Answer, Flags
 from geoexam.records import Level, Marks, Step
 
 _VIEWS: dict[Level, int] = {"easy": 400, "medium": 300, "hard": 300}
-_VIEWS_FOR_LUCK = 2000
+_VIEWS_FOR_LUCK, _VIEWS_FOR_A_KEY = 2000, 24
 _VIEWS_TO_CHOOSE_FROM, _VIEWS_PROBED, _VIEWS_TURNED, _PROBES = 150, 24, 8, 32
 _ON_A_THING = ("at_dot", "area_at", "length_at")
 """Steps whose first dot has to lie on a thing."""
@@ -45,7 +46,8 @@ Found = tuple[Step, Answer, list[tuple[str, Shot]]]
 def aimed(staged: ObjectStaged, setting: Setting, program: Step, count: int) -> Placements:
     """Most have a sure thing in them, or under the dot that needs one. The rest lie anywhere."""
     rng, side, things = setting.rng, setting.side, things_of(staged.stage, things_in(program)[0])
-    last = np.array(staged.stage.shape[::-1]) - side
+    last, wanted = np.array(staged.stage.shape[::-1]) - side, count
+    count *= 6  # Many that are aimed leave a small stage.
     x, y = rng.randint(0, last + 1, (count, 2)).T
     some = Placements(side, x, y, rng.randint(0, 8, count), x * 0)
     dots = [arguments_of(step)["marks"] for step in walk(program) if step.op in _ON_A_THING]
@@ -62,9 +64,9 @@ def aimed(staged: ObjectStaged, setting: Setting, program: Step, count: int) -> 
                 boxes = boxes_on_stage(Run(staged.stage, replace(some, x=x * 0, y=y * 0)), marks)
             places = boxes[:, :2] + rng.uniform(0.05, 0.95, (count, 2)) * (boxes[:, 2:] - boxes[:, :2])
             corners = (things.middles[spots] - places).clip(0, last)
-            corners[: count // 4] = np.column_stack([x, y])[: count // 4]
+            corners[::4] = np.column_stack([x, y])[::4]
         some = replace(some, x=corners[:, 0].astype(int), y=corners[:, 1].astype(int))
-    return some[staged.views.are_free(some)]
+    return some[staged.views.are_free(some)[:wanted]]
 
 
 def slide(stages: Sequence[ObjectStaged], setting: Setting, program: Step) -> Found:
@@ -79,9 +81,13 @@ def slide(stages: Sequence[ObjectStaged], setting: Setting, program: Step) -> Fo
         answer = run(program)
         assert answer is not None
         is_clear |= bool(answer.keys)
-        is_apt = _is_apt(run, setting, program) if answer.keys else np.empty(0)
-        worth = [(key, number) for number, key in answer.keys.items() if is_apt[number] and number not in answer.dull]
-        found += [(key, Shot(staged, placements[[number]])) for key, number in worth]
+        seen: Counter[str] = Counter()
+        worth = []
+        for number, key in answer.keys.items():
+            seen[key] += number not in answer.dull
+            worth += [number] if number not in answer.dull and seen[key] <= _VIEWS_FOR_A_KEY else []
+        apt = np.compress(_is_apt(Run(staged.stage, placements[worth]), setting, program), worth) if worth else ()
+        found += [(answer.keys[number], Shot(staged, placements[[number]])) for number in apt]
     if answer is None or not found:
         raise Drop("answer_too_plain" if is_clear else "no_clear_answer")
     return program, answer, found
@@ -97,14 +103,14 @@ def _is_apt(run: Run, setting: Setting, program: Step) -> np.ndarray:
             looser: Those = run(
                 _first(condition) if condition == described else swapped(described, condition, _first(condition))
             )
-            layer = "possible" if condition.op == "coloured" else "sure"
+            layer = "sure" if condition == described else "possible"
             is_apt &= getattr(looser, layer).sum(axis=1) > getattr(those, layer).sum(axis=1)
     for step in (one for one in steps if one.op in _ON_A_THING[1:] and len(marks_in(one)[-1].points) <= 3):
         is_apt &= (run(step).low > 0).all(axis=1)
     if setting.level == "hard":
         everything, views = run(steps[0]), frames(run.placements)[:, None]
         is_apt &= lie_within(everything.bounds, views).sum(axis=1) >= _LEAST_IN_A_HARD_VIEW
-        if run(program).format:
+        if program.op in ("box_around", "outline_of"):
             bounds = run(_first(program)).bounds
             is_apt &= (bounds[:, 2:] - bounds[:, :2]).max(axis=1) <= _LARGEST_HARD_TARGET * setting.side
     return is_apt
@@ -258,12 +264,13 @@ def _aimed_marks(shot: Shot, kind: Step, pool: Marks, program: Step, rng: np.ran
     """The points of a few marks for each sure thing. Those of a count have one or two, with ground of any width."""
     things, given = things_of(shot.staged.stage, kind), np.array(pool.points[:_AIMED_AT_A_KIND])
     inside = rng.permutation(np.flatnonzero(things.sure & lie_within(things.bounds, frames(shot.placed))))
-    some = np.repeat(inside[:_AIMED_AT_A_KIND], 2 if pool.shape == "dot" else 12)[: 5 * _AIMED_AT_A_KIND]
+    some = np.repeat(inside[:_AIMED_AT_A_KIND], 4 if pool.shape == "dot" else 12)[: 5 * _AIMED_AT_A_KIND]
     if not len(some):
         return given[:0]
     middles, swing = in_view(shot.placed, things.middles[some], 0), rng.uniform(-1, 1, (len(some), 2))
     if pool.shape == "dot":
-        return (middles + 0.12 * swing * things.sides[some, :1]).astype(int)
+        reach = 2.2 * arguments_of(_first(program)).get("metres", 0) / shot.staged.stage.gsd_m
+        return (middles + swing * (reach + 0.12 * things.sides[some, :1])).astype(int)
     sizes, own = (
         (given[:, 2:] - given[:, :2])[rng.randint(0, len(given), len(some))],
         bounds_in_view(shot.placed, things.bounds[some], 0),

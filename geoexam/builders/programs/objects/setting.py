@@ -15,6 +15,8 @@ from geoexam.programs.objects.targets import WAYS
 from geoexam.programs.things import Things
 from geoexam.records import Level, Marks, Step
 
+_VIEWS_PROBED = 100
+
 
 class ObjectSetting(Setting):
     """Its choices are made among what its stages surely have. A method raises `Drop` where that has nothing for it."""
@@ -104,10 +106,18 @@ class ObjectSetting(Setting):
     def plain(self) -> Step:
         return self.all_known(self.each())
 
+    def all_in_view(self) -> Step:
+        """As `plain`, if some whole view is known to miss none."""
+        for staged, found in zip(self._stages, self._found(things := self.plain()), strict=True):
+            corners = self.rng.randint(0, np.subtract(staged.stage.shape[::-1], self.side - 1), (_VIEWS_PROBED, 2))
+            if found.is_known(np.hstack([corners, corners + self.side])).any():
+                return things
+        raise Drop("labels_not_complete")
+
     def recognisable(self, least: int = 1) -> Step:
         """Things of which every one in a view is known: by their colour, or by complete labels."""
         by_colour = partial(self.in_colour, least=least)
-        return self.first_of(by_colour, self.plain) if self.rng.randint(4) else self.first_of(self.plain, by_colour)
+        return self.first_of(*(by_colour, self.all_in_view)[:: 1 if self.rng.randint(3) else -1])
 
     def narrowed(self, things: Step, *, by_size: bool = True, least: int = 1) -> Step:
         """With one more condition: of shape, of length, or of nearness to another class."""
@@ -129,6 +139,10 @@ class ObjectSetting(Setting):
         layers = (one for (name, date), one in self._staged.layers.items() if name != self.kind.name and not date)
         labelled = [o.objects(one.kind.name, one.kind.noun) for one in layers if one.complete is not None]
         return labelled + [o.cover(name, COVERS[name]) for name in self._staged.covers if name != self.kind.name]
+
+    def has_heights(self) -> bool:
+        labels = (label for one in self._found(self.each()) for label in one.labels[one.distinct])
+        return any(one.heights for one in self._stages) or any("height" in label.tags for label in labels)
 
     def changed(self) -> Step:
         """Those that are on one of two dates only."""
@@ -156,6 +170,15 @@ class ObjectSetting(Setting):
     def on_one_side(self, things: Step) -> Step:
         return o.toward(self.seen(things), self.landmark(things), self.one_of(*WAYS))
 
+    def anchor(self, things: Step) -> Step:
+        return self.dot() if self.may_use_dots and self.rng.randint(4) else self.landmark(things)
+
+    def near_an_anchor(self, things: Step, *shares: float) -> Step:
+        """Those within a round distance, of about one of these shares of the view's side."""
+        if not self.has_scale:
+            raise Drop("scale_unknown")
+        return o.around(self.seen(things), self.anchor(things), self.metres(self.one_of(*shares) * self.side))
+
     def described(self, *, by_size: bool = True) -> Step:
         """A target, by as many steps as the level has. `by_size` allows lengths in metres, and so a scale bar."""
         things = self.recognisable(least=self.by_level(1, 3, 5))
@@ -164,14 +187,11 @@ class ObjectSetting(Setting):
         def narrow() -> Step:
             return self.narrowed(things, by_size=by_size, least=2)
 
-        def anchor() -> Step:
-            return self.dot() if self.may_use_dots and self.rng.randint(2) else self.landmark(things)
-
         ways: list[Callable[[], Step]] = self.by_level(
             [lambda: o.only(seen), lambda: o.largest(seen)],
             [
                 lambda: o.largest(seen, 2),
-                lambda: o.nearest(seen, anchor()),
+                lambda: o.nearest(seen, self.anchor(things)),
                 lambda: o.largest(self.on_one_side(things)),
                 lambda: o.largest(self.seen(narrow())),
             ],
@@ -181,9 +201,11 @@ class ObjectSetting(Setting):
                 lambda: o.nearest(seen, self.dot(), 2),
                 lambda: o.largest(self.on_one_side(things), self.one_of(1, 2)),
                 lambda: o.nearest(self.seen(narrow()), self.dot()),
-                lambda: o.nearest(self.seen(self.plain()), self.landmark(things)),
+                lambda: o.nearest(self.seen(self.all_in_view()), self.landmark(things)),
             ],
         )
+        if by_size and self.level == "hard":
+            ways.append(lambda: o.largest(self.near_an_anchor(things, 0.25, 0.3), self.one_of(1, 2)))
         return self.any_of(*ways)
 
     def perhaps_absent(self) -> Step:
@@ -191,12 +213,11 @@ class ObjectSetting(Setting):
         things = self.recognisable()
         if self.level == "easy":
             return o.only(self.seen(things))
-        long = self.first_of(lambda: self.longer(things, 0.25), lambda: self.narrowed(things))
+        long = self.first_of(lambda: self.longer(things, self.by_level(0, 0.25, 0.4)), lambda: self.narrowed(things))
         if self.level == "medium":
-            return o.only(self.any_of(lambda: self.seen(long), lambda: self.seen(self.narrowed(things))))
-        return o.only(
-            self.any_of(lambda: self.on_one_side(long), lambda: self.seen(self.narrowed(long, by_size=False)))
-        )
+            ways = partial(self.near_an_anchor, things, 0.12, 0.2, 0.3), partial(self.seen, long)
+            return o.only(self.first_of(*ways[:: 1 if self.may_use_dots or self.rng.randint(2) else -1]))
+        return o.only(self.first_of(lambda: self.near_an_anchor(long, 0.15, 0.2, 0.25), lambda: self.on_one_side(long)))
 
     def crowd(self, easy: int, medium: int) -> int:
         return self.by_level(easy, medium, 81)

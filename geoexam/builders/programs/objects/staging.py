@@ -98,7 +98,9 @@ class ObjectStaged(Staged):
         used = classes_in(steps)
         if any(one not in self.layers for one in used):
             raise Drop("labels_changed")
-        main, under_marks = used[0][0] if used else None, _under_marks(Run(self.stage, placed), steps)
+        main = used[0][0] if used else None
+        looks_around = any(step.op == "lies_near" for step in walk(steps))
+        under_marks = frames(placed) if looks_around else _under_marks(Run(self.stage, placed), steps)
         found: list[MappedObject] = []
         for kind, date in used:
             objects, (rows, columns) = self.layers[kind, date], self.stage.slices[date]

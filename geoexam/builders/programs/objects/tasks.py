@@ -49,7 +49,7 @@ def objects_in_an_outline(s: ObjectSetting) -> Step:
 
 @family("object_counting", choice=EASY, short_answer=EASY + MEDIUM)
 def objects_in_view(s: ObjectSetting) -> Step:
-    return o.total(o.number_of(s.plain(), s.view()))
+    return o.total(o.number_of(s.all_in_view(), s.view()))
 
 
 @family("object_counting", choice=MEDIUM + HARD, short_answer=LEVELS, widest=True)
@@ -97,6 +97,7 @@ def cell_of_an_object(s: ObjectSetting) -> Step:
 
 @family("hallucination_detection", choice=LEVELS, short_answer=LEVELS)
 def cell_of_an_object_if_any(s: ObjectSetting) -> Step:
+    s.may_use_dots = s.has_options
     return o.cell_if_any(s.perhaps_absent(), _cells(s), ABSENT if s.has_options else NONE)
 
 
@@ -179,6 +180,12 @@ def dots_on_objects_beside_another_class(s: ObjectSetting) -> Step:
     return p.which(o.lies_on(s.all_known(o.beside(s.each(), s.one_of(*others))), s.dots(s.crowd(0, 12))))
 
 
+@family("spatial_relationship", choice=HARD, short_answer=MEDIUM + HARD)
+def dots_near_an_object(s: ObjectSetting) -> Step:
+    reach = s.metres(s.side * max(1.4 * s.typical, s.by_level(0, 0.08, 0.05)))
+    return _decided(s, o.lies_near(s.recognisable(least=4), s.dots(s.crowd(0, 12)), reach))
+
+
 @family("spatial_relationship", short_answer=HARD)
 def distance_between_objects(s: ObjectSetting) -> Step:
     things = s.recognisable(least=3)
@@ -198,7 +205,7 @@ def area_of_an_object(s: ObjectSetting) -> Step:
 @family("physical_property", choice=MEDIUM)
 def height_of_an_object(s: ObjectSetting) -> Step:
     """From above, a height shows only in shadow and lean, so options are three times apart."""
-    if s.kind.name not in ("building", "house"):
+    if s.kind.name not in ("building", "house") or not s.has_heights():
         raise Drop("no_height")
     return p.how_much(o.height_of(o.at_dot(s.each(), s.dots(1, margin=0.25))), 50)
 
