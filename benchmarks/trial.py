@@ -67,7 +67,7 @@ def mark(release: geoexam.Release, folder: Path, files: list[Path]) -> None:
         question = by_id[ids[int(number) - 1]]
         item, family = item_of(question), question.provenance.evidence.variant
         credit = item.kind.mark(item, reply, marker, folder)
-        is_correct = credit is not None and item.kind.is_right(credit)
+        is_correct = credit is not None and bool(item.kind.is_right(credit))
         groups = [(question.level, ""), (question.level, question.task)]
         asked.update(groups)
         right.update(groups * is_correct)
