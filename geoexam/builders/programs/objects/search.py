@@ -25,7 +25,7 @@ _ON_A_THING = ("at_dot", "area_at", "length_at")
 """Steps whose first dot has to lie on a thing."""
 _LEAST_IN_A_HARD_VIEW, _LARGEST_HARD_TARGET = 20, 0.1
 _LEAST_OF_A_CROWD, _AIMED_AT_A_KIND, _SELECTIONS_TRIED = 32, 160, 4
-_EDGE = 0.035
+_EDGE, _MARKS_FOR_A_TRUE_ONE = 0.035, 7
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,11 @@ def aimed(staged: ObjectStaged, setting: Setting, program: Step, count: int) -> 
     x, y = rng.randint(0, last + 1, (count, 2)).T
     some = Placements(side, x, y, rng.randint(0, 8, count), x * 0)
     dots = [arguments_of(step)["marks"] for step in walk(program) if step.op in _ON_A_THING]
-    if len(spots := np.flatnonzero(things.sure)):
+    spots = np.flatnonzero(things.sure)
+    if _first(program).op == "outsizes":  # One of middling size has both larger and smaller around it.
+        by_size = np.flatnonzero(things.distinct)[np.argsort(things.areas[things.distinct, 0], kind="stable")]
+        spots = by_size[len(by_size) * 2 // 5 : -(-len(by_size) * 3 // 4)]
+    if len(spots):
         spots = spots[rng.randint(0, len(spots), count)]
         if dots and (len(dots[0].points) <= 3 or len(dots) > 1):
             rows, columns = replace(some, x=x * 0, y=y * 0).on_stage(*np.array(dots[0].points[:1]).T)
@@ -147,15 +151,17 @@ def thinned(stages: Sequence[ObjectStaged], setting: Setting, program: Step) -> 
     least = -(-least // 2) if inner.op == "number_of" else least
     if len(usable) < least:
         raise Drop("no_clear_answer")
-    scarcest = min(int(_true(one)[usable].sum()) for one in values)
-    size = len(marks.points) if inner.op == "number_of" else max(least, min(len(marks.points), 5 * scarcest))
-    take, best = setting.spacer(pool, usable.tolist(), size), None
+    take, best = setting.spacer(pool, usable.tolist(), len(marks.points)), None
     for tried in range(_SELECTIONS_TRIED):
         order = _in_turn(values, usable, setting.rng)
         chosen = take(_far_apart(values, usable, order) if inner.op in _ON_A_THING else order)
         if tried and inner.op not in _ON_A_THING:  # Where all true marks are taken, the counts would tie every time.
             spare = [index for index in chosen if _true(values[-tried % len(values)])[index]][:1]
             chosen = [index for index in chosen if index not in spare]
+        if isinstance(values[0], Flags):  # Where true marks are scarce, so many plain ones would only be padding.
+            room = max(least, _MARKS_FOR_A_TRUE_ONE * min(int(_true(one)[chosen].sum()) for one in values))
+            first = set([index for index in usable[order].tolist() if index in chosen][:room])
+            chosen = [index for index in chosen if index in first]
         if len(chosen) < least:
             continue
         kept = named(pool, chosen)

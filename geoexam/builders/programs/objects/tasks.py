@@ -133,7 +133,8 @@ def dots_on_a_colour(s: ObjectSetting) -> Step:
     return p.which(o.lies_on(s.in_colour(least=s.by_level(1, 3, 6)), s.dots(s.crowd(4, 12))))
 
 
-@family("attribute_recognition", choice=MEDIUM, short_answer=MEDIUM + HARD)
+@family("attribute_recognition", choice=MEDIUM, short_answer=MEDIUM)
+@family("attribute_recognition", short_answer=HARD, widest=True)
 def dots_on_a_shape(s: ObjectSetting) -> Step:
     return _decided(s, o.lies_on(s.all_known(o.elongated(s.each())), s.dots(s.crowd(0, 12))))
 
@@ -151,9 +152,10 @@ def rank_of_dotted_objects(s: ObjectSetting) -> Step:
     return p.greatest(areas, 2) if s.has_options or s.rng.randint(2) else p.falling(areas, 3)
 
 
-@family("attribute_comparison", choice=HARD, short_answer=MEDIUM + HARD)
+@family("attribute_comparison", short_answer=MEDIUM)
+@family("attribute_comparison", choice=HARD, short_answer=HARD, widest=True)
 def objects_larger_than_one(s: ObjectSetting) -> Step:
-    things = s.plain()
+    things = s.any_of(s.plain, lambda: s.in_colour(least=12))
     return _decided(s, o.outsizes(things, o.at_dot(things, s.dots(1, "cyan", 0.3)), s.dots(s.crowd(0, 12))))
 
 
@@ -210,6 +212,13 @@ def height_of_an_object(s: ObjectSetting) -> Step:
     return p.how_much(o.height_of(o.at_dot(s.each(), s.dots(1, margin=0.25))), 50)
 
 
-@family("physical_property", choice=HARD, short_answer=MEDIUM + HARD)
+@family("physical_property", short_answer=MEDIUM)
+@family("physical_property", choice=HARD, short_answer=HARD, widest=True)
 def dots_on_long_objects(s: ObjectSetting) -> Step:
-    return _decided(s, o.lies_on(s.all_known(s.longer(s.each())), s.dots(s.crowd(0, 12))))
+    return _decided(
+        s,
+        o.lies_on(
+            s.any_of(lambda: s.all_known(s.longer(s.each())), lambda: s.longer(s.in_colour(least=12))),
+            s.dots(s.crowd(0, 12)),
+        ),
+    )
