@@ -60,7 +60,10 @@ def test_every_task_has_several_levels_and_every_level_has_choices_and_open_answ
     assert len(OBJECT_TASKS) == len(levels) == 10 and min(levels.values()) >= 2
     for level, side in {"easy": 256, "medium": 512, "hard": 768}.items():
         own = [one for one in questions if one.level == level]
-        assert {one.format for one in own} >= {"single_choice", "short_answer"}
+        offered = {
+            format for task in OBJECT_TASKS for one in TASKS[task].families for at, format in one.forms if at == level
+        }
+        assert offered == {one.format for one in questions} == {"single_choice", "short_answer", "box", "mask"}
         assert min(one.provenance.chips[0].side_px for one in own) >= side
     assert all(one.explanation and not re.search(r"[{}]|  ", one.question) for one in questions)
 
