@@ -157,5 +157,7 @@ _READY = """after => {
     const drawn = document.querySelectorAll('.first, .second');
     const layers = [...document.querySelectorAll('.view [style]')];
     const loaded = one => Object.assign(new Image(), {src: one.style.backgroundImage.slice(5, -2)}).naturalWidth;
-    return [...drawn].every(one => one.querySelector('canvas')) && layers.every(loaded) && drawn.length + layers.length;
+    const inked = one => one.width && one.getContext('2d').getImageData(9, 9, 1, 1).data[3];
+    const painted = one => [...one.querySelectorAll('canvas')].some(inked);
+    return [...drawn].every(painted) && layers.every(loaded) && drawn.length + layers.length;
 }"""

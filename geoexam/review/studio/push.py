@@ -30,7 +30,8 @@ LANES = {"disputed": "1 Disputed", "doubtful": "2 Doubtful", "routine": "3 Routi
 _ANYONE = 99
 _PIXELS_AT_ONCE = 250 * 512**2
 _REQUEST_BYTES = 8_000_000
-_INLINE_PNG_BYTES = 12_000_000
+_INLINE_PNG_BYTES = 1_000_000
+"""So that a task of eight dates opens quickly, and fits in the 32 MB that a proxy is asked to take."""
 
 
 class Pushed(Record):
@@ -123,11 +124,12 @@ def _requests(studio: Studio, questions: Sequence[Question], mender: Mender) -> 
             request: list[Task] = []
             size = 0
             for task in drawn:
-                if size > _REQUEST_BYTES:
+                weight = sum(len(value) for value in task["data"].values() if isinstance(value, str))
+                if request and size + weight > _REQUEST_BYTES:
                     yield request
                     request, size = [], 0
                 request.append(task)
-                size += sum(len(value) for value in task["data"].values() if isinstance(value, str))
+                size += weight
             if request:
                 yield request
 
@@ -155,9 +157,9 @@ def _place(studio: Studio, name: str, picture: bytes) -> str:
 
 
 def inline(picture: bytes) -> str:
-    """Several wide views make a PNG that no proxy would pass. Colour is not subsampled, so thin marks keep theirs."""
+    """A JPEG's colour is not subsampled, so thin marks keep theirs. An overlay has to stay see-through."""
     kind = "png"
-    if len(picture) > _INLINE_PNG_BYTES:
-        Image.open(io.BytesIO(picture)).save(smaller := io.BytesIO(), "JPEG", quality=90, subsampling=0)
+    if len(picture) > _INLINE_PNG_BYTES and (image := Image.open(io.BytesIO(picture))).mode == "RGB":
+        image.save(smaller := io.BytesIO(), "JPEG", quality=90, subsampling=0)
         kind, picture = "jpeg", smaller.getvalue()
     return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"

@@ -78,27 +78,29 @@ def task_of(question: Question, mender: Mender, place: Place) -> dict[str, Any]:
         )
     explanation, format = explain(question, facts, mender.catalogue), format_named(question.format)
     key, share = question.answer, (1.0, 1.0)
+    is_tinted = any(one and one.codes is not None for one in explanation.overlays)
     data: dict[str, Any] = {
         "question": question.question,
         "task": question.task,
         "id": question.id,
         "key": f"The key: {key_text(question)}",
         "notes": _notes(question, explanation, mender),
-        "legend": template("legend.html", legend=explanation.legend),
+        "legend": template("legend.html", legend=explanation.legend, is_tinted=is_tinted),
     }
     if format.control == "box":
         if format.key_is_file:
             outline = mender.truth_of(question)[1].outline
             assert outline is not None
-            key = tuple(round(edge / facts.side, 4) for edge in outline.bounds)
-        picture = _side_by_side(images)
+            target = shapely.transform(outline, lambda xy: xy / facts.side)
+            key = tuple(round(edge, 4) for edge in target.bounds)
+        else:
+            target = shapely.box(*np.array(key))
+        picture, keyed = _side_by_side(images), _side_by_side(_with_key(images, explanation, target))
         share = images[0].shape[1] / picture.shape[1], images[0].shape[0] / picture.shape[0]
         data |= {
             "key": "The key is outlined in green",
             "picture": place(question.id, png(picture)),
-            "key_picture": place(
-                f"{question.id}-{content_of(question)}", png(_with_key(question, images, explanation))
-            ),
+            "key_picture": place(f"{question.id}-{content_of(question)}", png(keyed)),
         }
     else:
         data |= _views(question, images, explanation, place) | ({} if format.control == "text" else _choices(question))
@@ -118,7 +120,7 @@ def task_of(question: Question, mender: Mender, place: Place) -> dict[str, Any]:
 
 
 def viewer(views: Sequence[tuple[float, dict[str, str]]]) -> str:
-    """For each image, its width over its height, and the addresses of its `photo` and its `evidence`."""
+    """For each image, its width over its height, and the addresses of its `photo` (or `patch`) and `evidence`."""
     across = math.ceil(math.sqrt(len(views)))
     shown = [{"aspect": round(aspect, 4), "layers": layers} for aspect, layers in views]
     return template("views.html", views=shown, across=across, down=math.ceil(len(views) / across))
@@ -127,13 +129,14 @@ def viewer(views: Sequence[tuple[float, dict[str, str]]]) -> str:
 def _views(question: Question, images: Sequence[np.ndarray], explanation: Explanation, place: Place) -> dict[str, Any]:
     """Numbered, and without their dates, of which the examinee gets only what the stem says."""
     views = []
-    for number, (image, overlay) in enumerate(zip(images, explanation.overlays, strict=True), start=1):
-        layers = {"photo": place(Path(question.images[number - 1]).stem, png(image))}
+    shown = zip(question.images, question.provenance.evidence.views, images, explanation.overlays, strict=True)
+    for path, view, image, overlay in shown:
+        layers = {"patch" if view.crop else "photo": place(Path(path).stem, png(image))}
         if overlay:
-            layers["evidence"] = place(f"{content_of(question)}-{number}", png(overlay.indexed(image.shape), INKS))
+            layers["evidence"] = place(f"{content_of(question)}-{len(views)}", png(overlay.indexed(image.shape), INKS))
         views.append((image.shape[1] / image.shape[0], layers))
     numbers = DIGITS[: len(images)] if len(images) > 1 else ()
-    alone = [{"value": f"{n}" if n > 1 else "Only image 1", "hotkey": f"shift+{n}"} for n in numbers]
+    alone = [{"value": str(number), "hotkey": f"shift+{number}"} for number in numbers]
     return {"picture": viewer(views), "alone": alone}
 
 
@@ -201,9 +204,10 @@ def _side_by_side(images: Sequence[np.ndarray]) -> np.ndarray:
     return np.asarray(plan)
 
 
-def _with_key(question: Question, images: Sequence[np.ndarray], explanation: Explanation) -> np.ndarray:
-    overlays = [one or Overlay() for one in explanation.overlays]
-    if not format_named(question.format).key_is_file:  # As it stands, which review may have corrected.
-        box = shapely.box(*np.multiply(question.answer, images[0].shape[1::-1] * 2))
-        overlays[0] = Overlay(overlays[0].codes, overlays[0].outlines | {"key": [box]})
-    return _side_by_side([overlay.over(image) for overlay, image in zip(overlays, images, strict=True)])
+def _with_key(images: Sequence[np.ndarray], explanation: Explanation, key: shapely.Geometry) -> list[np.ndarray]:
+    """`key` lies on the first image, from 0 to 1. It is the key as it stands, which review may have corrected."""
+    first, *others = (one or Overlay() for one in explanation.overlays)
+    outlines = first.outlines | {"key": [shapely.transform(key, lambda xy: xy * images[0].shape[1::-1])]}
+    return [
+        overlay.over(image) for overlay, image in zip((Overlay(first.codes, outlines), *others), images, strict=True)
+    ]

@@ -22,12 +22,13 @@
         <View className="quiet"><Header value="Ctrl+wheel zooms, and the wheel then pans." size="5"/></View>
         {% else %}
         {% include "zoom.xml" %}
-        <View className="alone"><Choices name="alone" toName="picture" value="$alone" showInline="true"/></View>
         {% endif %}
         <View className="after bare">
           <Choices name="bare" toName="picture"><Choice value="Without overlay" hotkey="o"/></Choices>
         </View>
-        <View className="after"><HyperText name="legend" value="$legend" inline="true" selectionEnabled="false"/></View>
+        {% if not drawn %}
+        <View className="alone"><Choices name="alone" toName="picture" value="$alone" showInline="true"/></View>
+        {% endif %}
       </View>
     </View>
     <View className="steps">
@@ -64,7 +65,7 @@
         </View>
       </View>
       <View className="after judging">
-        <View className="key"><Header value="$key" size="4"/></View>
+        <View className="key"><Header value="$key" size="4"/><HyperText name="legend" value="$legend" inline="true" selectionEnabled="false"/></View>
         <Choices name="decision" toName="picture" showInline="true" required="true" requiredMessage="Accept the question, correct it or reject it. Esc closes this.">
           <Choice value="Accept" alias="accept" hotkey="a"/>
           {% if not form.key_is_file %}<Choice value="Correct the key" alias="correct" hotkey="c"/>{% endif %}
