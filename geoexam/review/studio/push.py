@@ -42,7 +42,7 @@ class Pushed(Record):
     """Tasks that nobody had answered and that no release needs any more."""
     accounts: int = 0
     projects: dict[str, int]
-    """The id of each, by lane and format."""
+    """The id of each, by lane and format; and by screen, where a later screen has a project for those too."""
 
 
 def push(workspace: Workspace, url: str = "", cities: Collection[str] = (), tasks: Collection[str] = ()) -> Pushed:
@@ -89,7 +89,7 @@ def send(studio: Studio, queue: Queue, is_wanted: Callable[[Question], bool] = l
             for request in _requests(studio, questions, queue.mender):
                 studio.add(projects[name], request)
                 reach(added := added + len(request))
-    ids = {name: project.id for name, project in sorted(projects.items())}
+    ids = {name if one.name in projects else one.name: one.id for name, one in sorted(projects.items())}
     return Pushed(url=studio.url, added=added, already_there=len(wanted) - added, removed=removed, projects=ids)
 
 
