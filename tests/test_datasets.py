@@ -26,7 +26,8 @@ PALETTE = "#ff0000=Buildings,#00ff00=grass"
 
 @pytest.fixture
 def workspace(tmp_path):
-    return init_workspace(tmp_path / "exam", "[sam]\nassist = false\n[build]\nsets_per_task = 2\nobject_edition = 1")
+    settings = "[sam]\nassist = false\n[build]\nsets_per_task = 2\nalign_labels = false\nobject_edition = 1"
+    return init_workspace(tmp_path / "exam", settings)
 
 
 def added(workspace, layout, count=2, **options):

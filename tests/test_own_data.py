@@ -9,6 +9,8 @@ from rasterio.enums import Resampling
 from rasterio.vrt import WarpedVRT
 from shapely.geometry import shape
 
+from geoexam.programs.evidence import ground_of
+from geoexam.records import Question
 from tests.support.releases import assert_full_sets, key_text, questions_of
 from tests.support.samples import bounds_of
 
@@ -32,6 +34,10 @@ def release(run, tmp_path, *tasks):
     questions = questions_of(tmp_path / "w" / "releases" / "0.1.0")
     assert_full_sets(questions)
     return questions
+
+
+def said(question):
+    return key_text(question) if question["options"] else question["answer"]
 
 
 def recount(question, labels):
@@ -59,17 +65,21 @@ def test_banepa_from_a_drone(run, shared, tmp_path, crs):
     run("sources", "add-imagery", image, "--city", "site")
     run("sources", "add-labels", tmp_path / "buildings.gpkg", "--city", "site", "--class", "building", "--complete")
     questions = release(run, tmp_path, "object_counting", "physical_property")
-    assert {question["task"] for question in questions} == {"object_counting", "physical_property"}
+    checked = set()
     in_metres = labels.to_crs("+proj=aeqd +lat_0=27.63 +lon_0=85.52")
     for question in questions:
         assert question["provenance"]["chips"][0]["gsd_m"] == pytest.approx(0.132, abs=0.003)
         evidence = question["provenance"]["evidence"]
-        if question["task"] == "object_counting":
-            assert int(key_text(question)) == recount(question, labels)
-        elif evidence["variant"] == "area":
-            (boxed,) = (one for one in evidence["objects"] if one["id"] == evidence["views"][0]["marks"][0]["object"])
-            area = in_metres[labels.contains(shape(boxed["geometry"]).representative_point())].area.iloc[0]
-            assert float(key_text(question).split()[1].replace(",", "")) == pytest.approx(area, rel=0.05)
+        if question["task"] == "object_counting" and not evidence.get("filter"):
+            assert int(said(question)) == recount(question, labels)
+        elif evidence["variant"] == "area_of_an_object" and question["level"] == "easy":
+            spot = ground_of(Question.model_validate(question).provenance).centroid  # Under its dot.
+            area = in_metres[labels.contains(spot)].area.iloc[0]
+            assert float(said(question).split()[0].replace(",", "")) == pytest.approx(area, rel=0.05)
+        else:
+            continue
+        checked.add(question["task"])
+    assert checked == {"object_counting", "physical_property"}
 
 
 @pytest.mark.heavy
@@ -85,7 +95,7 @@ def test_trees_of_several_years_from_naip(run, shared, tmp_path):
     assert {question["task"] for question in questions} == {"object_counting", "image_modality"}
     for question in (question for question in questions if question["task"] == "object_counting"):
         name = question["provenance"]["chips"][0]["scene"].rsplit("-", 1)[0].replace("-", "_")
-        assert int(key_text(question)) == recount(question, gpd.read_file(images[0].with_name(f"{name}.geojson")))
+        assert int(said(question)) == recount(question, gpd.read_file(images[0].with_name(f"{name}.geojson")))
         assert question["provenance"]["evidence"]["labels"][0]["gap_days"] == 0
 
 
