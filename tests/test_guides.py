@@ -15,7 +15,7 @@ from geoexam.store import sha256_file
 from tests.support import landscape
 from tests.support import town as drawn
 from tests.support.catalogue import Catalogue, Tile
-from tests.support.guides import Guide
+from tests.support.guides import Guide, change_settings
 from tests.support.releases import assert_full_sets, key_text, manifest_of, questions_of
 from tests.support.reviews import accept_all
 from tests.support.server import Server
@@ -128,6 +128,7 @@ def test_cut_and_cite_a_release(guide, counted):
 
 
 def test_add_a_task(geoexam, guide, counted):
+    change_settings(counted / "geoexam.toml", "[build]\nobject_edition = 2")
     with guide("docs/extending.md", tasks="object_counting") as page:
         summary, *_ = page.follow("1.", "2.", "3.", "Change the wording", "4.")
     release = counted / "releases" / "0.2.0"
@@ -137,7 +138,9 @@ def test_add_a_task(geoexam, guide, counted):
     assert_full_sets(questions)
     for question in questions:
         assert (key_text(question) == "Light") == (drawn.boxed_house(question).colour == "white")
-    assert any("yellow line surround" in one["question"] for one in questions_of(release, "object_counting"))
+    assert {one["question"].split(".")[0] for one in questions_of(release, "object_counting")} == {
+        "This picture looks straight down"
+    }
     assert "not installed" in geoexam("verify", release, "-C", counted.parent, expect=1).out
 
 

@@ -9,8 +9,8 @@ from shapely.geometry import shape
 
 from geoexam import Drop, Facts, open_release
 from geoexam.builders import TASKS
-from geoexam.builders.label_driven.positions import ninth_of, sector_of
 from geoexam.builders.retired import first_object_tasks
+from geoexam.builders.retired.object_tasks.positions import ninth_of, sector_of
 from geoexam.builders.stored_questions import open_facts
 from geoexam.geo import ground
 from geoexam.geo.chips import Cutout

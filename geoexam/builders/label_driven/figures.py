@@ -1,4 +1,6 @@
-"""Measured values, as stems and options give them."""
+"""Measured values and parts of an image, as stems and options give them."""
+
+QUADRANTS = ("Top left", "Top right", "Bottom left", "Bottom right")
 
 
 def rounded(value: float) -> float:

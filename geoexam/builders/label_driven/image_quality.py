@@ -6,7 +6,7 @@ from typing import get_args
 import numpy as np
 
 from geoexam.builders.framing import Stream, chip_sides, shuffled_windows
-from geoexam.builders.label_driven.positions import QUADRANTS
+from geoexam.builders.label_driven.figures import QUADRANTS
 from geoexam.builders.needs import IMAGERY
 from geoexam.builders.proposals import Proposal, photograph
 from geoexam.builders.registry import IMAGE_LEVEL, task

@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 
 from geoexam.builders.framing import Stream
-from geoexam.builders.label_driven.positions import QUADRANTS
+from geoexam.builders.label_driven.figures import QUADRANTS
 from geoexam.builders.needs import FOUR_SEASONS, NEAR_INFRARED
 from geoexam.builders.pairing import series_of, through_time, unpaired_dates
 from geoexam.builders.proposals import Proposal, interleave, side_by_side

@@ -6,11 +6,11 @@ from collections.abc import Callable
 import shapely
 
 from geoexam.builders.framing import Stream, boxed, each_kind_in_turn, over_objects, shuffled, unfit
-from geoexam.builders.label_driven.positions import sector_of
 from geoexam.builders.needs import IMAGERY, OBJECTS
 from geoexam.builders.objects import Objects
 from geoexam.builders.registry import SINGLE_INSTANCE
 from geoexam.builders.retired import retired
+from geoexam.builders.retired.object_tasks.positions import sector_of
 from geoexam.builders.site import Site
 from geoexam.facts import Drop, Facts, Truth, confusable, require_outlines
 from geoexam.geo import colours

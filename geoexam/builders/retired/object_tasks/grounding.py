@@ -1,10 +1,10 @@
 """The box, or the mask, of a described object."""
 
 from geoexam.builders.framing import Stream
-from geoexam.builders.label_driven.positions import quadrant_of
 from geoexam.builders.needs import IMAGERY, OBJECTS
 from geoexam.builders.registry import CROSS_INSTANCE, SINGLE_INSTANCE
 from geoexam.builders.retired import retired
+from geoexam.builders.retired.object_tasks.positions import quadrant_of
 from geoexam.builders.retired.object_tasks.referring import described, found
 from geoexam.builders.site import Site
 from geoexam.facts import Drop, Facts, Truth, require_outlines

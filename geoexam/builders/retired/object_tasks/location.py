@@ -5,12 +5,12 @@ from itertools import product
 from random import Random
 
 from geoexam.builders.framing import Stream, shuffled, window_around
-from geoexam.builders.label_driven.positions import ninth_of
 from geoexam.builders.needs import COMPLETE_OBJECTS, IMAGERY, OBJECTS
 from geoexam.builders.objects import Objects
 from geoexam.builders.proposals import interleave
 from geoexam.builders.registry import SINGLE_INSTANCE
 from geoexam.builders.retired import retired
+from geoexam.builders.retired.object_tasks.positions import ninth_of
 from geoexam.builders.retired.object_tasks.presence import empty_windows
 from geoexam.builders.retired.object_tasks.referring import ask_about, described, found, referent
 from geoexam.builders.site import Site

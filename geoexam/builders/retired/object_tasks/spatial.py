@@ -3,11 +3,11 @@
 import math
 
 from geoexam.builders.framing import Stream, boxed, over_objects, partners, shuffled, unfit
-from geoexam.builders.label_driven.positions import sector_of
 from geoexam.builders.needs import IMAGERY, OBJECTS
 from geoexam.builders.objects import Objects
 from geoexam.builders.registry import CROSS_INSTANCE
 from geoexam.builders.retired import retired
+from geoexam.builders.retired.object_tasks.positions import sector_of
 from geoexam.builders.site import Site
 from geoexam.facts import Drop, Facts, Truth
 from geoexam.records import Rules

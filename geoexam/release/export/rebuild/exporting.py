@@ -4,6 +4,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from geoexam.builders.kept import kept_file
 from geoexam.cities.listing import save_cities
@@ -74,7 +75,7 @@ def _workspace(job: ExportJob) -> Workspace:
 def _settings(job: ExportJob, workspace: Workspace) -> Settings:
     """The release's own, and the workspace's where it records none."""
     now = workspace.settings.model_dump(mode="json")
-    chosen = now | job.release.manifest.settings | {"publishing": job.publishing}
+    chosen: dict[str, Any] = now | job.release.manifest.settings | {"publishing": job.publishing}
     # A setting that is newer than the release did then what it does in format 1.
     chosen["build"] = defaults_of_format_1().build.model_dump() | chosen["build"]
     # Training sets stay behind. What they kept out stays out, since the export lists what came in.

@@ -2,6 +2,7 @@
 
 import shapely
 
+from geoexam.builders.label_driven.figures import QUADRANTS
 from geoexam.facts import Drop
 from geoexam.shapes import Thing
 
@@ -10,7 +11,6 @@ NINTHS = (
     *("Middle left", "Centre", "Middle right"),
     *("Bottom left", "Bottom centre", "Bottom right"),
 )
-QUADRANTS = ("Top left", "Top right", "Bottom left", "Bottom right")
 _BORDER_SHARE = 0.25
 
 
