@@ -226,7 +226,7 @@ def test_an_unlabelled_roof_is_a_rival_and_a_leaning_one_is_keyed_where_it_shows
 
 def test_objects_are_described_by_roads_and_by_a_fine_land_cover(tmp_path):
     houses, road, lake = (
-        [block(40, 60), block(150, 60), block(150, 200), block(280, 250)],
+        [block(40, 60), block(150, 60), block(150, 200), block(265, 235, 36, 36)],
         shapely.LineString([(0, 88), (100, 88)]),
         block(303, 200, 81, 150),
     )
@@ -244,6 +244,29 @@ def test_objects_are_described_by_roads_and_by_a_fine_land_cover(tmp_path):
     )
     for others, key in ((o.objects("road", "road"), "A"), (o.cover("water", "body of water"), "D")):
         assert run(p.which(o.lies_on(o.beside(BUILDINGS, others), dots))).keys == {0: key}
+
+
+def test_a_land_cover_is_sure_only_where_the_pixels_agree(tmp_path):
+    lake, ship = block(200, 0, 184, 384), [block(x, y, 6, 6) for x in range(240, 330, 12) for y in range(90, 180, 12)]
+    scene = Scene(tmp_path)
+    scene.paint({(20, 40, 70): [lake], GREY: ship})
+    cover = scene.raster(1 + scene.mask([lake])[None].astype(np.uint8))
+    api.add_labels(
+        scene.workspace, "place", cover, api.LabelOptions("land_cover", legend="1=grass,2=water", date="2024")
+    )
+    found = scene.run()(
+        o.contains(o.cover("water", "body of water"), squares((250, 250), (250, 100), (120, 250), (20, 20)))
+    )
+    assert (found.sure[0].tolist(), found.possible[0].tolist()) == ([1, 0, 0, 0], [1, 1, 1, 0])
+
+
+def test_a_dot_is_on_a_blue_roof_only_where_the_blue_is(tmp_path):
+    terrace = [block(40, 40, 40, 60), block(80, 40, 40, 60)]
+    scene = Scene(tmp_path)
+    scene.paint({BLUE: [block(40, 50, 80, 50)], GREY: [block(40, 40, 80, 10)]})
+    scene.label("building", terrace)
+    found = scene.run()(o.lies_on(BLUE_ONES, Marks(shape="dot", names=tuple("AB"), points=((60, 75), (60, 51)))))
+    assert (found.sure[0].tolist(), found.possible[0].tolist()) == ([1, 0], [1, 1])
 
 
 def scattered(side, step, seed=0):

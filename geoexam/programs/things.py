@@ -42,7 +42,7 @@ class Things:
 
     def __add__(self, other: "Things") -> "Things":
         both = {name: np.concatenate([value, getattr(other, name)]) for name, value in self._arrays().items()}
-        return replace(self, **both)  # type: ignore[arg-type]
+        return replace(self, **both)
 
     def where(self, sure: np.ndarray, possible: np.ndarray) -> "Things":
         """With a further condition."""

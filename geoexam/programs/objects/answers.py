@@ -191,7 +191,7 @@ def shape_of(run: Run, target: Target) -> Answer:
 
 def _amount(run: Run, target: Target, sizes: np.ndarray, is_fit: np.ndarray, unit: Unit) -> Amounts:
     require_scale(run.stage)
-    low, high = np.where(is_fit & target.is_clear, sizes.T, [[0], [np.inf]])[..., None]
+    low, high = np.where(is_fit & target.is_clear, sizes.T, np.array([[0], [np.inf]]))[..., None]
     return Amounts(target.marks, low, high, unit)
 
 

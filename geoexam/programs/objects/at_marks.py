@@ -77,7 +77,7 @@ def lies_near(run: Run, things: Things, marks: Marks, metres: float) -> Flags:
         any_of(dot[one], len(points)) for one in (is_seen & (gaps < 1 / margin), gaps < margin, is_seen)
     )
     possible = near | ~is_known
-    return Flags(marks, *(one.reshape(shape) for one in (sure, possible, tempting & ~possible)))
+    return Flags(marks, sure.reshape(shape), possible.reshape(shape), (tempting & ~possible).reshape(shape))
 
 
 @operation()
@@ -125,7 +125,9 @@ def outsizes(run: Run, things: Things, target: Target, marks: Marks) -> Flags:
     """Whether each dot lies on a thing that is larger than the target."""
     assert target.things is not None and target.numbers is not None
     low, high = _sizes_at(run, things, marks, things.areas)
-    least, most = np.where(target.is_clear, picked(target.things.areas, target.numbers).T, [[0], [np.inf]])[..., None]
+    least, most = np.where(target.is_clear, picked(target.things.areas, target.numbers).T, np.array([[0], [np.inf]]))[
+        ..., None
+    ]
     possible = SIZE_RATIO * high >= least
     return Flags(marks, low > SIZE_RATIO * most, possible, (low > 0) & ~possible)
 

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from geoexam.errors import unknown
 from geoexam.facts import Drop
 from geoexam.geo import colours, ground
-from geoexam.geo.visibility import is_visible
+from geoexam.geo.visibility import is_visible, outline_fit
 from geoexam.programs.interpreter import operation
 from geoexam.programs.objects.labels import labels_on
 from geoexam.programs.objects.photograph import FOLIAGE, PIECE_PX, Photograph
@@ -27,6 +27,7 @@ LIMIT_RATIO = 1.2
 """Between a stated length and one that is clearly more or less."""
 _LEAST_SOLIDITY = 0.9
 _LEAST_PATCH_M2 = 3
+_PLAIN_FIT, _PLAIN_FIT_IF_SMALL = 0.45, 0.6
 _ROOFED = ("building", "house")
 
 
@@ -111,10 +112,16 @@ def _judged(
         is_one = shapely.get_num_geometries(thing.outline) == 1 and "clipped" not in thing.tags
         # In a mask, objects that touch are one patch, which then has a waist or a step.
         is_one &= "traced" not in thing.tags or thing.outline.area >= _LEAST_SOLIDITY * thing.outline.convex_hull.area
-        if not (is_one and thing.width >= rules.min_object_px and is_visible(photo.rgb, thing, noun)):
+        if not (is_one and thing.width >= rules.min_object_px):
+            return False
+        # One that can just be made out beside its label would be missed without it, and a small one sooner.
+        least_fit = _PLAIN_FIT if thing.outline.area >= 2.5 * rules.min_object_px**2 else _PLAIN_FIT_IF_SMALL
+        if not (thing.is_point or thing.is_box or outline_fit(photo.rgb, thing) >= least_fit):
+            return False
+        if not is_visible(photo.rgb, thing, noun):
             return False
         # Walls with grass between them are mapped as buildings, and not everyone would call them so.
-        return noun not in _ROOFED or photo.green_share(thing.outline, thing.width) < 0.2
+        return noun not in _ROOFED or photo.green_share(thing.outline, thing.width) < 0.12
 
     sure = (is_apart | is_point) & (widths >= rules.min_object_px) & photo.is_clear(bounds.reshape(-1, 4))
     for index in np.flatnonzero(sure):
@@ -226,7 +233,8 @@ def _of_colour(stage: Stage, things: Things, colour: str) -> Things:
         is_known=photo.is_clear,
         looser=things,
     )
-    return found[filled > 0.35 * areas] + patches[~any_of(patch[distinct[one] | is_fitting], len(patches))]
+    unpainted = _unlabelled(things.outlines[sure & ~distinct], photo.is_clear, things.date)
+    return found[filled > 0.35 * areas] + unpainted + patches[~any_of(patch[distinct[one] | is_fitting], len(patches))]
 
 
 def _painted(photo: Photograph, thing: Thing, patches: np.ndarray, colour: str) -> tuple[shapely.Geometry, bool, bool]:
@@ -238,7 +246,9 @@ def _painted(photo: Photograph, thing: Thing, patches: np.ndarray, colour: str) 
     if is_whole and shapely.get_num_geometries(outline) == 1 and "clipped" not in thing.tags:
         return (moved, True, True) if photo.has_colour(moved, thing.width, colour) else (outline, False, False)
     is_filled = outline.intersection(paint).area > 0.8 * outline.area
-    return outline, is_filled and photo.has_colour(outline, thing.width, colour), False
+    if not (is_filled and photo.has_colour(outline, thing.width, colour)):
+        return outline, False, False
+    return max(shapely.get_parts(outline.intersection(paint)), key=lambda part: part.area), True, False
 
 
 @operation()

@@ -19,7 +19,7 @@ FOLIAGE = "foliage"
 PIECE_PX = 8
 """What has no outline of its own, such as a road or a lake in a land cover, is held as pieces about this long."""
 _STRIP_ROWS = 128
-_PLAINLY = 0.45
+_PLAINLY, _ROUGHEST_WATER, _SHORE_PIECES = 0.45, 22, 5
 _PLANTS = colours.Range((58, 130), (0.2, 1), (0, 0.75))
 
 
@@ -58,8 +58,7 @@ class Photograph:
     @cached_property
     def _hidden(self) -> Mask | None:
         is_hidden = self.date.whole.quality[self._where] >= quality.CLOUD
-        blocks = _blocks(is_hidden, False).any(axis=(1, 3)) if is_hidden.any() else None
-        return None if blocks is None else Mask(blocks, blocks)
+        return Mask(blocks := _share(is_hidden) > 0, blocks) if is_hidden.any() else None
 
     def is_clear(self, bounds: np.ndarray) -> np.ndarray:
         """Of cloud and gaps, for each of many boxes."""
@@ -104,14 +103,27 @@ class Photograph:
         return found[~shapely.is_empty(found)]
 
     def _tinted(self, colour: str) -> np.ndarray:
+        if colour == FOLIAGE:
+            return closed(grown(shrunk(self._leafy())), 3)
         strips = (self.rgb[top : top + _STRIP_ROWS] for top in range(0, len(self.rgb), _STRIP_ROWS))
-        near = np.vstack(
-            [_is_leafy(one) if colour == FOLIAGE else colours.roughly_tinted(cv2.split(one), colour) for one in strips]
-        )
+        near = np.vstack([colours.roughly_tinted(cv2.split(one), colour) for one in strips])
         return closed(grown(shrunk(near)), 3)
 
+    def _leafy(self) -> np.ndarray:
+        """Green, bright in near infrared, or so dark that it could be either. In a grey image, that leaves the dark."""
+        red, green, blue = np.moveaxis(self.rgb.astype(np.int16), -1, 0)
+        light, roles = red + green + blue, self.date.chip.bands
+        found = ((2 * green - red - blue) * 22 >= light) & (green >= red - 2) | (light < 150)
+        if "nir" in roles and "red" in roles:
+            nir, visible = (self.date.whole.values[roles.index(role)][self._where] for role in ("nir", "red"))
+            found |= nir > np.float32(1.3) * visible
+        return np.asarray(found)
+
     def pieces_of(self, date: Date, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """The bounds of the pieces that have a class of the land cover, or no label; and which are all of the class."""
+        """The bounds of the pieces that may be a class of the land cover, and which surely are.
+
+        Labels run over ships and under shallows, so a sure piece also has to look like its class, as must all around it.
+        """
 
         def cut() -> tuple[np.ndarray, np.ndarray]:
             assert date.cover is not None
@@ -119,23 +131,25 @@ class Photograph:
             codes = cells.sample(self.square_at(0, 0, side), self.date.whole.crs, side)
             codes, legend = codes[: self.shape[0], : self.shape[1]], grid.legend or {}
             is_it = np.isin(codes, [code for code, label in legend.items() if label == name])
-            may_be = _blocks(is_it | ~np.isin(codes, list(legend)), False).any(axis=(1, 3))
+            if name == "water":
+                grey = cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY)
+                looks_it = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) < _ROUGHEST_WATER
+            else:
+                looks_it = self._leafy()
+            near = grown(_share(is_it) > 0, _SHORE_PIECES if name == "water" else 1)
+            may_be = near | (_share(~np.isin(codes, list(legend))) > 0)
             corners = np.argwhere(may_be)[:, ::-1] * PIECE_PX
-            return np.hstack([corners, corners + PIECE_PX]), _blocks(shrunk(is_it), False).all(axis=(1, 3))[may_be]
+            return np.hstack([corners, corners + PIECE_PX]), shrunk(_share(is_it & looks_it) > 0.8)[may_be]
 
         return self.remembered(cut, "pieces", date, name)
 
 
-def _blocks(mask: np.ndarray, beyond: bool) -> np.ndarray:
-    padded = np.pad(mask, [(0, -extent % PIECE_PX) for extent in mask.shape], constant_values=beyond)
-    return padded.reshape(len(padded) // PIECE_PX, PIECE_PX, -1, PIECE_PX)
-
-
-def _is_leafy(rgb: np.ndarray) -> np.ndarray:
-    """Green, or so dark that it could be. In a grey image, that leaves the dark."""
-    red, green, blue = np.moveaxis(rgb.astype(np.int16), -1, 0)
-    light = red + green + blue
-    return np.asarray(((2 * green - red - blue) * 22 >= light) & (green >= red - 2) | (light < 150))
+def _share(mask: np.ndarray) -> np.ndarray:
+    """Of each piece."""
+    padded = np.pad(mask, [(0, -extent % PIECE_PX) for extent in mask.shape])
+    return np.asarray(
+        padded.reshape(len(padded) // PIECE_PX, PIECE_PX, -1, PIECE_PX).mean(axis=(1, 3), dtype=np.float32)
+    )
 
 
 @lru_cache(maxsize=12)

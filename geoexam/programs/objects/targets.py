@@ -76,7 +76,7 @@ class Target:
 
 
 def _target(run: Run, things: Things, marks: Marks, numbers: np.ndarray, working: str = "") -> Target:
-    outlines = np.append(things.outlines, None)[numbers]
+    outlines = np.append(things.outlines, np.array([None]))[numbers]
     middles = in_view(run.placements, picked(things.middles, numbers), np.arange(len(numbers)))
     return Target(outlines, marks, middles / run.placements.side, things, numbers, working=working)
 
@@ -137,13 +137,19 @@ def _placed(those: Those, amounts: Amounts, greatest: bool, place: int) -> np.nd
     return np.where(is_clear, those.numbers[np.arange(len(order)), order[:, place - 1]], -1)
 
 
+def _measured(run: Run, pixels: np.ndarray, power: int) -> str:
+    """Some lengths, or with a power of 2 areas, in words."""
+    unit = ("pixels", "square pixels") if "scale" in run.stage.dates[0].chip.nominal else ("m", "m²")
+    *most, last = [f"{one * run.stage.gsd_m**power:.0f}" for one in pixels] or [""]
+    return f"{', '.join(most)} and {last} {unit[power - 1]}"
+
+
 @operation()
 def largest(run: Run, those: Those, place: int = 1) -> Target:
     """The largest by area, or the second largest, and so on. Objects that touch may be taken for one."""
     low, high = np.moveaxis(picked(those.things.areas, those.numbers), -1, 0)
     numbers = _placed(those, Amounts(those.marks, low * those.sure, high, None, ratio=SIZE_RATIO), True, place)
-    first = np.sort(high[0][those.possible[0]])[::-1][: place + 1] if numbers[0] >= 0 else []
-    working = f"; the largest have at most {', '.join(f'{one:.0f}' for one in first)} source pixels"
+    working = f"; the largest cover at most {_measured(run, np.sort(high[0][those.possible[0]])[::-1][: place + 1], 2)}"
     return _target(run, those.things, those.marks, numbers, working)
 
 
@@ -182,8 +188,7 @@ def nearest(run: Run, those: Those, anchor: Target, place: int = 1) -> Target:
         for one, ratio in ((gaps, DISTANCE_RATIO), (apart, 1.1))
     )
     is_clear = (by_edge == by_middle) & (gaps.min(axis=1) > DISTANCE_GAP_PX)
-    first = np.sort(gaps[0])[: place + 1]
-    working = f"; the nearest are {', '.join(f'{one:.0f}' for one in first)} source pixels away"
+    working = f"; the nearest lie {_measured(run, np.sort(gaps[0])[: place + 1], 1)} away"
     return _target(run, those.things, those.marks, np.where(is_clear, by_edge, -1), working)
 
 

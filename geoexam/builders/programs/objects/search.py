@@ -319,7 +319,7 @@ def _in_turn(values: Sequence[Flags | Amounts], usable: np.ndarray, rng: np.rand
 def _far_apart(values: Sequence[Amounts], usable: np.ndarray, order: np.ndarray) -> np.ndarray:
     """Without the marks whose amount is too like an earlier one's, in any view, to be ranked against it."""
     low, high = (np.array([getattr(one, end)[0, usable] for one in values]) for end in ("low", "high"))
-    is_open, kept = np.ones(len(usable), bool), []
+    is_open, kept = np.ones(len(usable), bool), list[int]()
     for place in order.tolist():
         if is_open[place] and len(kept) < CROWD:
             kept.append(place)

@@ -53,7 +53,7 @@ class ObjectStaged(Staged):
     def stage(self) -> Stage:
         mosaics = [one.mosaic for one in self.sources]
         panels = tuple(one.panel(bands.natural(one.plan.roles) or (), chip) for chip, one in enumerate(mosaics))
-        labels = Labels(self._layer, panels, self.site.rules, self.heights and self.heights.cells)
+        labels = Labels(self._layer, panels, self.site.rules, self.heights.cells if self.heights else None)
         return Stage(tuple(one.date for one in self.sources), labels=labels)
 
     @cached_property

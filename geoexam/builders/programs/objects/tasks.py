@@ -76,7 +76,8 @@ def object_in_a_square(s: ObjectSetting) -> Step:
 
 @family("object_presence", choice=MEDIUM + HARD, short_answer=LEVELS)
 def squares_with_an_object(s: ObjectSetting) -> Step:
-    return _decided(s, o.contains(s.all_known(s.things()), s.plots(s.crowd(4, 12))))
+    things = s.each() if s.level == "hard" else s.things()  # Water or a road is seen at a glance.
+    return _decided(s, o.contains(s.all_known(things), s.plots(s.crowd(4, 12))))
 
 
 @family("object_presence", short_answer=MEDIUM + HARD)
