@@ -122,7 +122,7 @@ class Photograph:
     def pieces_of(self, date: Date, name: str) -> tuple[np.ndarray, np.ndarray]:
         """The bounds of the pieces that may be a class of the land cover, and which surely are.
 
-        Labels run over ships and under shallows, so a sure piece also has to look like its class, as must all around it.
+        Labels run over ships and under shallows, so a sure piece and all around it must look like the class.
         """
 
         def cut() -> tuple[np.ndarray, np.ndarray]:
