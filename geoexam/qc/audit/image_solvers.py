@@ -102,7 +102,8 @@ def _chooser(paper: SeenPaper, seen: Sequence[Seen], teachers: np.ndarray) -> So
         under = _under_marks(paper.glimpses[row], seen[row])
         is_of_marks = all(text in under for text in item.choices.values())
         for at, text in enumerate(item.choices.values()):
-            sides = [None] if is_of_marks else [paper.texts[row][at], *[frozenset(ranks[at])] * bool(ranks[at])]
+            own: list[Hashable] = [paper.texts[row][at], *[frozenset(ranks[at])] * bool(ranks[at])]
+            sides: list[Hashable] = [None] if is_of_marks else own
             cells += [(row * width + at, side, under[text] if is_of_marks else seen[row].whole) for side in sides]
     fit = _learner(paper, cells, width, teachers)
     expected = (paper.keys[..., 0].sum() / paper.widths.sum()).astype(np.float32)

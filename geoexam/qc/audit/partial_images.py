@@ -47,7 +47,7 @@ def _without_specks(mask: np.ndarray) -> np.ndarray | None:
     left, top, width, height = cv2.boundingRect(mask)
     inked = mask[top : top + height, left : left + width]
     _, parts, figures, _ = cv2.connectedComponentsWithStats(inked)
-    inked[(figures[:, cv2.CC_STAT_AREA] < _LEAST_MARK_PX)[parts]] = 0
+    inked[np.asarray(figures)[np.asarray(parts, np.int32), cv2.CC_STAT_AREA] < _LEAST_MARK_PX] = 0
     return mask if inked.any() else None
 
 
