@@ -261,9 +261,8 @@ def test_label_studio_annotations(format, key, data):
     value = {"choices": ["B"], "text": ["3"], "x": 1, "y": 1, "width": 50, "height": 50, "rotation": 0}
     results = [{"from_name": name, "value": dict(value)} for name in ("answer", "key", "count")[: 2 + (key == "A")]]
     results = damaged([*results, {"from_name": "decision", "value": {"choices": ["correct"]}}], data)
-    ticket = Ticket(
-        question="q", content="c", round=1, format=format, stem="?", options=("1", "2"), key=key, share=(1, 1)
-    )
+    about = {"question": "q", "content": "c", "round": 1, "stem": "?", "options": ("1", "2"), "share": (1, 1)}
+    ticket = Ticket(format=format, key=key, screen=data.draw(st.sampled_from((1, 2))), **about)
     verdict = verdict_of({"updated_at": "2024-01-01T00:00:00Z", "result": results}, ticket, "source", "reviewer-1")
     assert type(verdict).model_validate_json(verdict.model_dump_json()) == verdict
 

@@ -303,6 +303,7 @@ def test_the_lead_and_the_draft_hear_of_flags_objections_and_corrections(geoexam
     card = (draft / "README.md").read_text()
     assert all(sentence in text for text in (said, card, page.inner_text("body")))
     assert "A reviewer objects to 2 of those" in card and "flagged 1 as unclear" in card
+    assert all(mark in page.inner_text("#review") for mark in ("Objected to in review: 2", "Flagged as unclear: 1"))
     geoexam("verify", draft)
 
     second = partial(server.annotate, token=server.tokens[1], seconds=4000)

@@ -128,7 +128,7 @@ def viewer(views: Sequence[tuple[float, dict[str, str]]]) -> str:
 
 def _views(question: Question, images: Sequence[np.ndarray], explanation: Explanation, place: Place) -> dict[str, Any]:
     """Numbered, and without their dates, of which the examinee gets only what the stem says."""
-    views = []
+    views: list[tuple[float, dict[str, str]]] = []
     shown = zip(question.images, question.provenance.evidence.views, images, explanation.overlays, strict=True)
     for path, view, image, overlay in shown:
         layers = {"patch" if view.crop else "photo": place(Path(path).stem, png(image))}
