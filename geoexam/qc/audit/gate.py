@@ -46,7 +46,7 @@ class Pruning(Record):
             parts = [words for seen, words in _PARTS.items() if any(one.flagged_for(seen) for one in audits)]
             return f"Solvers that see only {' or '.join(parts)} beat chance in {', '.join(self.leaking)}{pruned}."
         tried = counted(self.after.questions - sum(self.after.unsolved.values()), "question")
-        level = f"at {self.after.level:.0%} for those that see text, and for the rest"
+        level = f"at a significance level of {self.after.level:.0%} over all tasks"
         passed = f"No solver that sees only text or marks beat chance on {tried}, {level}{pruned}."
         return f"{passed} {self.after.hint_in_words or 'Nor did one that sees a single date.'}"
 
