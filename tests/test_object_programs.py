@@ -193,7 +193,11 @@ def test_each_kind_of_doubt_leaves_a_count_open(tmp_path):
     hidden, across, annexed = block(300, 20), block(60, 120), [block(105, 105, 30, 30), block(139, 110, 9, 9)]
     scene = Scene(tmp_path)
     scene.paint({GREY: [plain, *pair, small, across, *annexed]})
-    scene.label("building", [plain, *pair, small, hidden, across, *annexed], complete=shapely.box(0, 0, 384, 250))
+    scene.label(
+        "building",
+        [plain, *pair, small, hidden, across, *annexed, block(392, 200)],
+        complete=shapely.box(0, 0, 384, 250),
+    )
     cases = {
         (10, 10): (1, 1),
         (200, 100): (0, 0),
@@ -310,6 +314,18 @@ def test_trees_are_counted_by_their_own_crowns_and_unlabelled_green_is_in_doubt(
         o.number_of(o.objects("tree", "tree"), squares((10, 10), (100, 10), (190, 10), (280, 10), (10, 200)))
     )
     assert found.high[0].tolist() == [2, np.inf, np.inf, np.inf, 0]
+
+
+def test_houses_at_ten_metres_are_too_small_though_one_is_not(tmp_path):
+    scene, houses = (
+        Scene(tmp_path, gsd=10),
+        [block(x, y, 2, 2) for x, y in scattered(384, 30)[0]] + [block(2, 2, 14, 14)],
+    )
+    scene.paint({GREY: houses})
+    scene.label("building", houses)
+    assert not built(scene.workspace, "object_presence")
+    ((_, (batch,)),) = built_batches(scene.workspace)
+    assert batch.funnel.dropped == {"object_too_small": len(houses)}
 
 
 def test_lakes_at_ten_metres_are_measured_and_found(tmp_path):

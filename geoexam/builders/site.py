@@ -7,6 +7,7 @@ from copy import copy
 from functools import cached_property, lru_cache
 from itertools import combinations
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
@@ -48,6 +49,8 @@ class Site:
         self.canvases = mosaics  # Their name in 0.1.0, which users' proposers read.
         self._cells_under = lru_cache(_RASTERS_KEPT)(cells_under)
         self._indexed: dict[str, tuple[list[Feature], shapely.STRtree]] = {}
+        self.worked_out: dict[str, Any] = {}
+        """What builders keep from its objects for the next task, by their module's name."""
         self._complete: dict[tuple[int, ...], shapely.Geometry] = {}
 
     @cached_property
@@ -135,6 +138,7 @@ class Site:
     def with_objects(self, objects: Sequence[Objects], unused: Counter[str] | None = None) -> "Site":
         """The same city with other objects in place of its labelled ones."""
         other = copy(self)
+        other.worked_out = {}
         other._laid_over = list(objects), unused or Counter()
         return other
 

@@ -17,7 +17,7 @@ from geoexam.programs.interpreter import operation
 from geoexam.programs.objects.labels import labels_on
 from geoexam.programs.objects.photograph import FOLIAGE, PIECE_PX, Photograph
 from geoexam.programs.stage import Stage
-from geoexam.programs.things import Things, any_of, sides_of, widened
+from geoexam.programs.things import Things, any_of, lie_within, sides_of, widened
 from geoexam.records import MappedObject, Rules
 from geoexam.shapes import BOX, OUTLINE_TAG, Thing, disc
 
@@ -124,6 +124,7 @@ def _judged(
         return noun not in _ROOFED or photo.green_share(thing.outline, thing.width) < 0.12
 
     sure = (is_apart | is_point) & (widths >= rules.min_object_px) & photo.is_clear(bounds.reshape(-1, 4))
+    sure &= lie_within(bounds.reshape(-1, 4), np.array([0, 0, *photo.shape[::-1]]))
     for index in np.flatnonzero(sure):
         thing = things[index]
         key = "plain", thing.outline.wkb, noun, rules.min_object_px, *thing.tags.items()

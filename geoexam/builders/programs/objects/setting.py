@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from geoexam.builders.programs.objects.staging import COVERS, ObjectStaged, Subject
+from geoexam.builders.programs.objects.staging import COVERS, ObjectStaged, Subject, shows
 from geoexam.builders.programs.setting import Setting
 from geoexam.facts import Drop
 from geoexam.geo import bands, colours
@@ -137,7 +137,11 @@ class ObjectSetting(Setting):
     def others(self) -> list[Step]:
         """The other classes on the same ground whose labels are complete."""
         layers = (one for (name, date), one in self._staged.layers.items() if name != self.kind.name and not date)
-        labelled = [o.objects(one.kind.name, one.kind.noun) for one in layers if one.complete is not None]
+        labelled = [
+            o.objects(one.kind.name, one.kind.noun)
+            for one in layers
+            if one.complete is not None and shows(self._staged.site, one)
+        ]
         return labelled + [o.cover(name, COVERS[name]) for name in self._staged.covers if name != self.kind.name]
 
     def has_heights(self) -> bool:

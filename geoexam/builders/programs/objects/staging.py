@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import combinations
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import shapely
@@ -35,6 +34,7 @@ COVERS = {"water": "body of water", "forest": "tree"}
 _ROADS, _ROAD_WIDTH_M = ("road", "major_road"), 5
 _COARSEST_COVER = 3
 """In pixels of the imagery, for a cell of land cover."""
+_LEAST_SHARE_SEEN = 0.03
 _MOST_SUBJECTS, _MOST_PAIRS = 8, 12
 
 
@@ -192,37 +192,40 @@ class Subject:
         return float(np.median([one.layers[self.kind.name, 0].typical_length for one in self.stages]))
 
 
-_subjects: WeakKeyDictionary[Site, list[Subject]] = WeakKeyDictionary()
-
-
 def subjects_of(site: Site) -> list[Subject]:
     """Those with most objects that are large enough to see come first, and ground last."""
-    if site not in _subjects:
-        labelled = (one for one in site.photographs if _may_have_subjects(site, one))
-        singles = [ObjectStaged(site, [StageSource(site, one)]) for one in labelled]
-        alike: dict[tuple[Any, ...], list[ObjectStaged]] = defaultdict(list)
-        for staged in (*singles, *_pairs(site, singles)):
-            plan = staged.sources[0].plan
-            look = len(staged.sources), round(plan.gsd_m, 6), bands.natural(plan.roles), plan.scenes[0].nominal
-            for (name, date), objects in staged.layers.items():
-                if date == len(staged.sources) - 1 and (name, 0) in staged.layers and _shows(site, objects):
-                    alike[objects.kind, False, objects.segmented, objects.needs_review, look].append(staged)
-            for name in staged.covers if len(staged.sources) == 1 else ():
-                alike[site.vocabulary[name].model_copy(update={"noun": COVERS[name]}), True, look].append(staged)
-        found = [Subject(kind, tuple(stages), is_cover) for (kind, is_cover, *_), stages in alike.items()]
-        _subjects[site] = sorted(found, key=lambda one: -_plenty(one))[:_MOST_SUBJECTS]
-    return _subjects[site]
+    if __name__ not in site.worked_out:
+        site.worked_out[__name__] = _found_in(site)
+    return list(site.worked_out[__name__])
+
+
+def _found_in(site: Site) -> list[Subject]:
+    labelled = (one for one in site.photographs if _may_have_subjects(site, one))
+    singles = [ObjectStaged(site, [StageSource(site, one)]) for one in labelled]
+    alike: dict[tuple[Any, ...], list[ObjectStaged]] = defaultdict(list)
+    for staged in (*singles, *_pairs(site, singles)):
+        plan = staged.sources[0].plan
+        look = len(staged.sources), round(plan.gsd_m, 6), bands.natural(plan.roles), plan.scenes[0].nominal
+        for (name, date), objects in staged.layers.items():
+            if date == len(staged.sources) - 1 and (name, 0) in staged.layers and shows(site, objects):
+                alike[objects.kind, False, objects.segmented, objects.needs_review, look].append(staged)
+        for name in staged.covers if len(staged.sources) == 1 else ():
+            alike[site.vocabulary[name].model_copy(update={"noun": COVERS[name]}), True, look].append(staged)
+    found = [Subject(kind, tuple(stages), is_cover) for (kind, is_cover, *_), stages in alike.items()]
+    return sorted(found, key=lambda one: -_plenty(one))[:_MOST_SUBJECTS]
 
 
 def _may_have_subjects(site: Site, mosaic: Mosaic) -> bool:
     is_fine = mosaic.plan.gsd_m <= 2 and bool(site.layers_on(mosaic, "land_cover"))
     has_room = min(mosaic.plan.width, mosaic.plan.height) >= site.rules.min_chip_px
-    return has_room and (is_fine or any(_shows(site, one) for one in _laid_on(site, mosaic)))
+    return has_room and (is_fine or any(shows(site, one) for one in _laid_on(site, mosaic)))
 
 
-def _shows(site: Site, objects: Objects) -> bool:
-    """Whether some are large enough to see, or the absence of any shows."""
-    return bool(objects.large.any()) or (objects.complete is not None and site.can_show(objects))
+def shows(site: Site, objects: Objects) -> bool:
+    """Whether enough are large enough to see, as houses at 10 m are not; or there are none, and their absence shows."""
+    if objects.things:
+        return bool(objects.large.mean() >= _LEAST_SHARE_SEEN)
+    return objects.complete is not None and site.can_show(objects)
 
 
 def _plenty(subject: Subject) -> int:
