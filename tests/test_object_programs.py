@@ -143,7 +143,7 @@ class Scene:
     def __init__(self, folder, side=384, gsd=0.5, sets=1):
         self.folder, self.side, self.grid = folder, side, from_origin(*town.ORIGIN, gsd, gsd)
         self.workspace, self.whole = workspace_in(folder, sets), shapely.box(0, 0, side, side)
-        api.add_city(self.workspace, "place", self.lonlat(self.whole.buffer(20)).bounds)
+        api.add_city(self.workspace, "place", self.lonlat(self.whole.buffer(1000)).bounds)
 
     def lonlat(self, outline):
         return town.lonlat(shapely.affinity.affine_transform(outline, self.grid.to_shapely()))
@@ -280,6 +280,24 @@ def scattered(side, step, seed=0):
         for x in range(30, side - 40, step)
         for y in range(30, side - 40, step)
     ], rng
+
+
+def test_odd_outlines_and_a_mosaic_with_none_stop_no_task(tmp_path):
+    scene, corners = Scene(tmp_path), scattered(384, 60)[0]
+    forms = (
+        lambda x, y: block(x, y, 36, 36).difference(block(x + 10, y + 10, 14, 14)),
+        lambda x, y: shapely.MultiPolygon([block(x, y, 12, 30), block(x + 18, y, 12, 30)]),
+        lambda x, y: shapely.Polygon([(x, y), (x + 30, y + 30), (x + 30, y), (x, y + 30)]),
+        lambda x, y: shapely.Polygon([(x, y), (x + 24, y), (x + 36, y), (x + 24, y), (x + 24, y + 20), (x, y + 20)]),
+        lambda x, y: block(x, y, 30, 0.01),
+        lambda x, y: block(x, y),
+    )
+    outlines = [forms[number % len(forms)](*corner) for number, corner in enumerate(corners)]
+    scene.paint({BLUE: [one.buffer(0.1) for one in outlines[::2]], GREY: [one.buffer(0.1) for one in outlines[1::2]]})
+    scene.label("building", [*outlines, outlines[-1]], complete=shapely.box(0, 0, 1300, 384))
+    scene.grid *= scene.grid.translation(900, 0)
+    scene.paint({})
+    assert len({one.task for one in built(scene.workspace, *OBJECT_TASKS)}) >= 3
 
 
 def test_dated_labels_give_questions_on_what_came_or_went(tmp_path):

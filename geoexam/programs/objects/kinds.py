@@ -85,6 +85,8 @@ def objects(stage: Stage, kind: str, noun: str, date: int = 0) -> Things:
         pieces, sure = _stretches(given[is_line], np.maximum(sizes[is_line], 1))
         return _pieces(pieces, sure & photo.is_clear(shapely.bounds(pieces)), is_known, date)
     is_area = (sizes == 0) & (shapely.area(given) > 0)
+    is_mixed = shapely.get_type_id(given) == shapely.GeometryType.GEOMETRYCOLLECTION  # A mended outline has its spikes.
+    given[is_mixed & is_area] = shapely.buffer(given[is_mixed & is_area], 0)
     outlines = np.where(is_area, given, disc(given, np.maximum(sizes, 1)))
     own = np.fromiter(mapped, object, len(mapped))
     found = _judged(own, outlines, photo, labels.rules, noun, is_known, date)
