@@ -197,7 +197,10 @@ class View(Record):
     orientation: int | None = absent()
     """Of a program's view, as three bits: 1 mirrors left and right, 2 top and bottom, and then 4 swaps the axes."""
     crop: tuple[int, int, int, int] | None = absent()
-    """Where it shows only a patch of its chip: left, top, right and bottom, in pixels of the first view."""
+    """Where it shows only a patch of its chip: left, top, right and bottom, in pixels of the first view.
+
+    For a sheet of photographs, it is the whole view that they are cut from.
+    """
 
 
 class MappedObject(Record):
@@ -311,6 +314,8 @@ class Marks(Record):
     points: tuple[tuple[int, ...], ...]
     """Of each mark, x and y in turn: a dot's centre, a line's bends, or a box's top left and bottom right corners."""
     colour: Literal["yellow", "cyan", "magenta"] = "yellow"
+    photo_px: int | None = absent()
+    """Of dots that no view shows: one more image has a photograph of each, cut from the first, of this side."""
 
 
 class Step(Record):

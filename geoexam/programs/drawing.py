@@ -18,7 +18,7 @@ from geoexam.records import Marks, Step, View
 
 INKS = {"yellow": (255, 255, 0), "cyan": (0, 255, 255), "magenta": (255, 0, 255)}
 _BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
-_UNTOUCHED = 1
+_UNTOUCHED, _PHOTOS_IN_A_ROW = 1, 4
 Colour = tuple[int, int, int]
 
 
@@ -28,6 +28,12 @@ def round_number(value: float) -> float:
     return float(
         min((power * one for one in (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10)), key=lambda one: abs(np.log(one / value)))
     )
+
+
+def photo_of(view: np.ndarray, point: Sequence[int], side_px: int) -> np.ndarray:
+    """The ground around a point, turned or mirrored in a way that follows from its place."""
+    (x, y), half = point, side_px // 2
+    return oriented(view[y - half : y + half + 1, x - half : x + half + 1], (x + 3 * y) % 8)
 
 
 class Page:
@@ -50,10 +56,11 @@ class Page:
 
     def draw_marks(self, image: np.ndarray) -> None:
         # Names come last, so that no line runs through one.
-        for marks in self.marks:
+        drawn = [one for one in self.marks if not one.photo_px]
+        for marks in drawn:
             for points in marks.points:
                 self.draw_shape(image, marks, points, INKS[marks.colour])
-        for marks in self.marks:
+        for marks in drawn:
             for name, points in zip(marks.names, marks.points, strict=True):
                 self._draw_name(image, marks, name, self._placed(points))
 
@@ -125,6 +132,30 @@ class Page:
         text = length_in_words(metres)
         self._write(image, text, left + length + (4 + 3 * len(text)) * unit, y, _WHITE)
 
+    def show_places(self, image: np.ndarray, ink: int) -> None:
+        """On an overlay: where each photograph was cut."""
+        for marks in (one for one in self.marks if one.photo_px):
+            for name, point in zip(marks.names, marks.points, strict=True):
+                x, y = self._placed(point)[0]
+                self.draw_shape(image, marks, point, ink)
+                _stamp(image, lettering(name, self.type_px), x + 5 * self.type_px, y - 3 * self.type_px, ink)
+
+    def sheet(self, view: np.ndarray) -> np.ndarray:
+        """The photographs of the last marks, in rows, each under its name and with its dot at the centre."""
+        marks, step = self.marks[-1], self.size // _PHOTOS_IN_A_ROW
+        assert marks.photo_px is not None
+        image = np.zeros((step * -(-len(marks.names) // _PHOTOS_IN_A_ROW), self.size, 3), np.uint8)
+        side, ink = step - 14 * self.type_px, INKS[marks.colour]
+        for place, (name, point) in enumerate(zip(marks.names, marks.points, strict=True)):
+            row, column = divmod(place, _PHOTOS_IN_A_ROW)
+            left, top = column * step + (step - side) // 2, (row + 1) * step - side
+            photo = np.ascontiguousarray(photo_of(view, point, marks.photo_px))
+            photo = cv2.resize(photo, (side, side), interpolation=cv2.INTER_LINEAR_EXACT)
+            self.draw_shape(photo, marks, [(side - 1) / 2 / self.zoom - 0.5] * 2, ink)
+            image[top : top + side, left : left + side] = photo
+            self._write(image, name, left + side // 2, top - 5 * self.type_px, ink)
+        return image
+
     def outline(self, image: np.ndarray, names: Collection[str], ink: int) -> None:
         for name, points in zip(self.marks[-1].names, self.marks[-1].points, strict=True):
             if name in names:
@@ -150,6 +181,8 @@ def render(program: Step, views: Sequence[View], view: View, cutouts: Sequence[C
         planes = [oriented(plane[top:bottom, left:right], view.orientation or 0) for plane in planes]
     shown = [stretched(plane, stretch) for plane, stretch in zip(planes, panel.stretch, strict=True)]
     pixels = cv2.merge([np.ascontiguousarray(plane) for plane in shown * (3 // len(shown))])
+    if view.crop and marks_in(program)[-1].photo_px:
+        return Page(program, view.size_px, cutout.side).sheet(pixels)
     if len(pixels) != view.size_px:
         # Of OpenCV's ways to enlarge smoothly, this alone gives the same bytes on every processor.
         pixels = cv2.resize(pixels, (view.size_px,) * 2, interpolation=cv2.INTER_LINEAR_EXACT)

@@ -120,6 +120,7 @@ class Reading:
         if self.is_about_things:
             paint_things(codes, hatching, self.run, self.steps, _tint_of(self.steps))
         codes = page.around(codes)
+        page.show_places(codes, 1)
         page.outline(codes, self.answer.chosen(0), 1)
         return np.ascontiguousarray(codes)
 
@@ -140,7 +141,8 @@ class Reading:
 def overlay_count(evidence: Evidence) -> int:
     """A reasoning question has one for each image. Any other has one, which fits all its images but a patch."""
     assert evidence.program is not None
-    return len(evidence.views) if evidence.program.format and measured_in(evidence.program.steps) else 1
+    whole_views = sum(not view.crop for view in evidence.views)
+    return whole_views if evidence.program.format and measured_in(evidence.program.steps) else 1
 
 
 def _date_of(mask: Step) -> int:
@@ -175,10 +177,14 @@ def _run_of(facts: Facts, steps: Step) -> Run:
     }
     if len(corners) > 1 or len({view.orientation for view in views if not view.crop}) > 1:
         raise Drop("views_are_not_aligned")
-    crop = views[-1].crop
+    crop = _patch(steps, views)
     patch = 8 * marks_in(steps)[-1].points.index(crop) + (views[-1].orientation or 0) if crop else 0
     placed = (*corners.pop(), views[0].orientation or 0, patch)
     return Run(stage, Placements(facts.side, *(np.array([one]) for one in placed)))
+
+
+def _patch(steps: Step, views: Sequence[View]) -> tuple[int, int, int, int] | None:
+    return views[-1].crop if steps.op == "patch_cell" else None
 
 
 def _outlines(marks: Marks, side: int) -> np.ndarray:
@@ -199,7 +205,7 @@ def _under_marks(steps: Step, side: int) -> shapely.Geometry:
 def deciding_ground(steps: Step, views: Sequence[View], chip: Chip) -> shapely.Geometry:
     """A patch, if the question shows one; or else what lies under its marks, which may be the whole view."""
     (left, _, right, top), side, orientation = chip.bounds, chip.side_px, views[0].orientation or 0
-    in_view = shapely.box(*views[-1].crop) if views[-1].crop else _under_marks(steps, side)
+    in_view = shapely.box(*patch) if (patch := _patch(steps, views)) else _under_marks(steps, side)
 
     def placed(u: np.ndarray, v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x, y = unoriented(u, v, orientation, side + 1)  # These are corners of pixels, of which there is one more.

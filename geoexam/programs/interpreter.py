@@ -128,6 +128,13 @@ def swapped(step: Step, old: Step | Marks, new: Step | Marks) -> Step:
     return Step(op=step.op, of=tuple(parts))
 
 
+def as_drawn(program: Step) -> Step:
+    """What siblings have in common: all but the places of dots that are shown by photographs."""
+    for marks in (one for one in marks_in(program) if one.photo_px):
+        program = swapped(program, marks, marks.model_copy(update={"points": ()}))
+    return program
+
+
 def needs_scale(step: Step) -> bool:
     return any(OPERATIONS[one.op].needs_scale for one in walk(step))
 

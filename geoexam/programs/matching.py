@@ -15,7 +15,7 @@ from geoexam.programs.values import Answer
 from geoexam.records import Marks, ShortAnswer
 
 _THUMBNAIL_PX = 16
-_LEAST_CONTRAST = 11
+LEAST_CONTRAST = 11
 """In display steps, of the thumbnail: a patch needs shapes larger than its texture for the eye to search by."""
 _FEW_CELLS, _VIEWS_TRIED, _ENOUGH = 25, 48, 12
 _LEAST_LIKENESS, _LEAST_LEAD = 0.7, 0.25
@@ -30,7 +30,7 @@ def bands_of(stage: Stage, date: int, false_colour: bool) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=4)
-def _brightness(stage: Stage, date: int, false_colour: bool) -> np.ndarray:
+def brightness(stage: Stage, date: int, false_colour: bool) -> np.ndarray:
     surfaces, where = stage.part(date)
     return surfaces.brightness(bands_of(stage, date, false_colour))[where]
 
@@ -53,7 +53,7 @@ def patch_cell(run: Run, marks: Marks, turned: int = 0, false_colour: int = 0, d
     """Which cell a second image shows: maybe turned or mirrored, in false colour, or on another date."""
     cells, placements = points_of(marks, "cell"), run.placements
     with MEASURING:
-        shown, source = _brightness(run.stage, 0, False), _brightness(run.stage, date, bool(false_colour))
+        shown, source = brightness(run.stage, 0, False), brightness(run.stage, date, bool(false_colour))
     keys: dict[int, str] = {}
     dull: set[int] = set()
     scores = {}
@@ -65,12 +65,12 @@ def patch_cell(run: Run, marks: Marks, turned: int = 0, false_colour: int = 0, d
         left, top, right, bottom = cells[cell]
         crop = np.ascontiguousarray(placements.view(number, source)[top:bottom, left:right])
         patch = cv2.resize(crop, (_THUMBNAIL_PX,) * 2, interpolation=cv2.INTER_AREA).astype(float)
-        if patch.std() < _LEAST_CONTRAST:
+        if patch.std() < LEAST_CONTRAST:
             continue
         thumbnails = _thumbnails(placements, number, shown, across)
         in_view, contrasts = _unit(thumbnails), thumbnails.std(axis=(1, 2))
         # In a large grid, the boldest shapes catch the eye with no search.
-        if len(cells) > _FEW_CELLS and (contrasts > contrasts[cell]).sum() < (contrasts > _LEAST_CONTRAST).sum() / 2:
+        if len(cells) > _FEW_CELLS and (contrasts > contrasts[cell]).sum() < (contrasts > LEAST_CONTRAST).sum() / 2:
             dull.add(number)
         likeness = (in_view @ _unit(np.array([oriented(patch, one) for one in range(8 if turned else 1)])).T).max(
             axis=1

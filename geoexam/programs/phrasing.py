@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from geoexam.io.dates import in_words_apart
 from geoexam.programs.interpreter import Run, arguments_of, kind_of, marks_in, measured_in, needs_scale, walk
 from geoexam.programs.rules import LISTS, item_names
@@ -50,7 +52,8 @@ class Speaker:
             slots["changes"] = "".join(f", {one}" for one in changes)
         for followed in (one for one in walk(step) if kind_of(one) is Timeline):
             slots["state"] = self._state(arguments_of(followed))
-        plural = f"the {len(self.marks.names)} {self.marks.colour} {self._say(shape)}s"
+        colour = "" if self.marks.photo_px else f"{self.marks.colour} "
+        plural = f"the {len(self.marks.names)} {colour}{self._say(shape)}s"
         return slots | {"marks": plural, "mark": self._say(shape), "where": self._say(f"{shape}_where")}
 
     def _state(self, followed: dict[str, Any]) -> str:
@@ -156,6 +159,10 @@ class Speaker:
     def explanation(self) -> tuple[str, ...]:
         """Of the run's first placement."""
         sentences = []
+        if self.marks.photo_px:
+            shares = (np.array(self.marks.points) + 0.5) * 100 / self.run.placements.side
+            places = (f"{name} {x:.0f}, {y:.0f}" for name, (x, y) in zip(self.marks.names, shares, strict=True))
+            sentences.append(f"The photographs lie at, in percent across and down the view: {'; '.join(places)}.")
         for step in walk(self.program):
             if self.is_told(step):
                 words = self._at_its_mark(step) if kind_of(step) is Flags and step.op not in LISTS else self.words(step)

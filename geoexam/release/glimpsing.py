@@ -11,6 +11,7 @@ from geoexam.builders.stored_questions import SiblingSet, by_shared_evidence, op
 from geoexam.builders.views import render
 from geoexam.facts import Facts
 from geoexam.geo.display import stretched
+from geoexam.programs.interpreter import as_drawn
 from geoexam.programs.stage import oriented
 from geoexam.qc.audit.glimpses import DATE_PX, Glimpse, glimpse
 from geoexam.qc.audit.partial_images import Pane, ShownImage, arrangement_of
@@ -30,9 +31,9 @@ def glimpses_from(questions: Sequence[Question], locate: Callable[[str], Path]) 
 def _marks_may_differ(siblings: SiblingSet) -> bool:
     """A program's marks are drawn from its steps alone."""
     evidence = [one.provenance.evidence for one in siblings]
-    if (first := evidence[0].program) is None:
+    if evidence[0].program is None:
         return any(view.marks for one in evidence for view in one.views)
-    return len(siblings) == 1 or any(one.program is None or one.program.steps != first.steps for one in evidence)
+    return len(siblings) == 1 or len({one.program and as_drawn(one.program.steps) for one in evidence}) > 1
 
 
 def _glimpse(question: Question, is_marked: bool, locate: Callable[[str], Path]) -> Glimpse:

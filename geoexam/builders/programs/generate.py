@@ -15,7 +15,7 @@ import shapely
 from geoexam.answers.reasoning_tasks import REASONING_TASKS
 from geoexam.builders.generate import Recipe, store_grids
 from geoexam.builders.programs.families import Family
-from geoexam.builders.programs.search import Views, slide
+from geoexam.builders.programs.search import Views, photographed_views, slide
 from geoexam.builders.programs.setting import FEW, LEVELS, Setting
 from geoexam.builders.programs.staging import Staged, stages_of
 from geoexam.builders.programs.thinning import SIBLINGS
@@ -50,8 +50,8 @@ from geoexam.store import Store, digest
 
 _LEAST_FAILURES, _FAILURES_FOR_A_SET = 6, 3
 _VIEWS_TRIED, _VIEWS_TRIED_FOR_A_KEY = 40, 5
-_KEYS_TRIED = 18
-_LEAST_SHOWN_PX, _PATCH_PX = {"easy": 512, "medium": 768, "hard": 1024}, 320
+_KEYS_TRIED, _SIBLINGS_WITH_PHOTOS = 18, 3
+_LEAST_SHOWN_PX, _PATCH_PX, _SHEET_PX = {"easy": 512, "medium": 768, "hard": 1024}, 320, 880
 
 
 @dataclass(frozen=True)
@@ -171,17 +171,29 @@ class SetWriter:
             raise InputError(f"The family {form.family.name} has to return a step that decides, such as `which`.")
         if predicts(built) != staged.withholds:
             raise InputError(f"{form.family.name} has to set `predicts` if it reads a withheld date, and only then.")
-        steps, placements, answer = slide(views, free, setting, built)
-        _require_format(form, steps, answer)
-        program = Program(family=form.family.name, level=form.level, steps=steps, phrases={}, format=format)
-        siblings = self._siblings(staged, form, program, placements, answer, rng)
-        if len(siblings) < (answer.fewest_options if form.format == "single_choice" else 2):
+        has_photos = bool(marks_in(built)[-1].photo_px)
+        searches = (
+            photographed_views(views, free, setting, built) if has_photos else [slide(views, free, setting, built)]
+        )
+        siblings: list[Sibling] = []
+        fewest = 2
+        for steps, placements, answer in searches:
+            _require_format(form, steps, answer)
+            program = Program(family=form.family.name, level=form.level, steps=steps, phrases={}, format=format)
+            if has_photos or len(set(answer.keys.values())) > 1:
+                siblings = self._siblings(staged, form, program, placements, answer, rng, siblings)
+            fewest = answer.fewest_options if form.format == "single_choice" else 2
+            if len(siblings) >= _SIBLINGS_WITH_PHOTOS:
+                break
+        if len(siblings) < fewest:
             raise Drop("no_siblings")
         self._used[form.level] += [one.ground for one in siblings]
         self._made.update((form.level, one.truth.label) for one in siblings)
         for source in staged.sources:
             source.store(self.store)
         stems = self.recipe.wording.stems
+        if has_photos:
+            stems = stems | {name.removeprefix("photo_"): one for name, one in stems.items() if "photo_" in name}
         stems = stems | {name: stems[entry] for name, entry in setting.wording.items() if entry in stems}
         stems |= {name: (text,) for name, text in (phrases or {}).items()}
         return self._worded(form, siblings, stems, Random(rng.randint(2**31)))
@@ -194,11 +206,13 @@ class SetWriter:
         placements: Placements,
         answer: Answer,
         rng: np.random.RandomState,
+        earlier: Sequence[Sibling],
     ) -> list[Sibling]:
-        """One view for each of several keys. The keys that the level has had least come first."""
+        """The `earlier`, and a view for each of several more keys. Those that the level has had least come first."""
         by_key = defaultdict(list)
         for number, key in answer.keys.items():
-            by_key[key].append(number)
+            if all(one.truth.label != key for one in earlier):
+                by_key[key].append(number)
         order = sorted(rng.permutation(sorted(by_key)).tolist(), key=lambda key: self._made[form.level, key])
         if form.format == "multi_choice":
             order = _even_keys(order, {key: answer.chosen(by_key[key][0]) for key in order}, answer)
@@ -209,8 +223,8 @@ class SetWriter:
             program=program,
             short_answer=answer.rule if form.format in OPEN_FORMATS else None,
         )
-        found: list[Sibling] = []
-        for _ in range(_VIEWS_TRIED if len(by_key) > 1 else 0):
+        found = list(earlier)
+        for _ in range(_VIEWS_TRIED):
             if not waiting or len(found) == (2 if form.format == "true_false" else SIBLINGS):
                 break
             key, number = waiting.pop(0)
@@ -337,10 +351,11 @@ def _views(stage: Stage, steps: Step, level: Level, placed: Placements) -> tuple
     side, orientation = placed.side, int(placed.orientation[0])
     size = max(side, _LEAST_SHOWN_PX[level])
     if measured_in(steps):
+        sheet = View(size_px=_SHEET_PX, panels=panel(0, bands.FALSE_COLOUR), crop=(0, 0, side, side))
         return tuple(
             View(size_px=size, panels=panel(date, bands.FALSE_COLOUR), orientation=orientation)
             for date in range(len(dates))
-        )
+        ) + (sheet,) * bool(marks_in(steps)[-1].photo_px)
     asked, cells = arguments_of(steps), marks_in(steps)[-1].points
     cell, turn = divmod(int(placed.patch[0]), 8)
     patch = View(

@@ -1,20 +1,24 @@
 """The computed forms of seven of VLRS-Bench's tasks. A model may write more questions under the same names."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from geoexam import programs as p
 from geoexam.builders.gpt_collaboration import tasks as written_tasks  # noqa: F401  It makes the tasks.
 from geoexam.builders.needs import FALSE_COLOUR, FOUR_DATES, THREE_DATES, TWO_DATES
-from geoexam.builders.programs.families import family, give_programs
+from geoexam.builders.programs.families import Build, family, give_programs
 from geoexam.builders.programs.setting import BROAD_PX, LEVELS, Setting
 from geoexam.builders.programs.tasks import EASY, HARD, MEDIUM
 from geoexam.facts import Drop
 from geoexam.programs.interpreter import marks_in
-from geoexam.records import Marks, Step
+from geoexam.records import Level, Marks, Step
 
 FEW = EASY + MEDIUM
 """The levels with few enough marks to be options."""
 SEVERAL, SERIES = range(2, 9), range(3, 9)
+WITH_PHOTOS = range(2, 8)
+"""The photographs take the place of an eighth image."""
+_PHOTO_PX = 40
 _SURFACES = ("water", "vegetation", "bare")
 _SITES = {
     "pump_house": ("bare", "water"),
@@ -25,6 +29,7 @@ _SITES = {
     "apiary": ("vegetation", "bare"),
 }
 """The surface that each stands on, and the one that it has to be near, but not too near."""
+_INLAND_SITES = {"depot": ("land", "water"), "campsite": _SITES["campsite"]}
 _PLOTS = {
     "nature_reserve": ("water", "vegetation", "bare"),
     "boatyard": ("water", "bare", "vegetation"),
@@ -76,17 +81,29 @@ def _use(s: Setting, uses: Mapping[str, tuple[str, ...]], slot: str = "use") -> 
 
 def _site_rules(s: Setting, dots: Marks) -> list[Step]:
     ground, beside = _use(s, _SITES)
-    near = s.side * s.by_level(0.07, 0.04, 0.016)
-    away = p.distance(_broad(s, beside), dots)
-    rules = [
-        p.on(p.surface(ground), dots),
-        p.over(away, s.metres(near)),
-        p.at_most(away, s.metres(s.by_level(2.5, 2.5, 3.5) * near)),
-    ]
+    near = s.side * s.by_level(0.07, 0.04, 0)
+    rules = _in_a_belt(s, dots, ground, beside, near, 2.5 * near)
     (third,) = (_broad(s, name) for name in _SURFACES if name not in (ground, beside))
     if s.level != "easy" and s.has(third) and s.one_of(True, False):
         rules.append(p.over(p.distance(third, dots), s.metres(near)))
     return rules
+
+
+def _in_a_belt(s: Setting, dots: Marks, ground: str, beside: str, near: float, far: float) -> list[Step]:
+    away = p.distance(_broad(s, beside), dots)
+    return [p.on(p.surface(ground), dots), p.over(away, s.metres(near)), p.at_most(away, s.metres(far))]
+
+
+def _photographed_inland(s: Setting) -> tuple[Marks, float, float]:
+    """With two distances from water, in pixels. A photograph that showed the shore would answer with no search."""
+    dots, water = s.photographed(_PHOTO_PX), s.present(_broad(s, "water"))
+    s.eligible.append(p.over(p.distance(water, dots), _PHOTO_PX / 2 * s.gsd_m))
+    return dots, max(0.08 * s.side, 1.3 * _PHOTO_PX), 0.2 * s.side
+
+
+def _rules_for_photographs(s: Setting) -> list[Step]:
+    dots, near, far = _photographed_inland(s)
+    return _in_a_belt(s, dots, *_use(s, _INLAND_SITES), near, far)
 
 
 def _plot_rules(s: Setting, squares: Marks, slot: str = "use") -> list[Step]:
@@ -96,12 +113,12 @@ def _plot_rules(s: Setting, squares: Marks, slot: str = "use") -> list[Step]:
 
 
 def _plots(s: Setting, count: int) -> Marks:
-    return s.squares(count, s.by_level(0.18, 0.1, max(0.04, 24 / s.side)))
+    return s.squares(count, s.by_level(0.18, 0.1, 0))
 
 
-def _every_form(task: str, **more: object) -> Callable[[Callable[[Setting], Step]], Callable[[Setting], Step]]:
+def _every_form(task: str, blanks: Sequence[Level] = FEW, **more: Any) -> Callable[[Build], Build]:
     """A crowd has too many marks to be options, and a claim about it would be right by luck half the time."""
-    return family(task, choice=FEW, multi_choice=FEW, true_false=FEW, fill_blank=LEVELS, **more)  # type: ignore[arg-type]
+    return family(task, choice=FEW, multi_choice=FEW, true_false=FEW, fill_blank=blanks, **more)
 
 
 @_every_form("planning_reasoning")
@@ -114,6 +131,12 @@ def site_that_meets_the_rules(s: Setting) -> Step:
 def plot_that_meets_the_rules(s: Setting) -> Step:
     s.word(scenario="plots_scenario")
     return _pick(s, p.meets(*_plot_rules(s, _plots(s, _how_many(s)))))
+
+
+@family("planning_reasoning", fill_blank=HARD)
+def photographed_sites_that_meet_the_rules(s: Setting) -> Step:
+    s.word(scenario="siting_scenario")
+    return p.which(p.meets(*_rules_for_photographs(s)))
 
 
 @family("planning_reasoning", choice=EASY, multi_choice=FEW, true_false=EASY, fill_blank=FEW)
@@ -147,12 +170,9 @@ def rules_that_a_scheme_breaks(s: Setting) -> Step:
 
 
 @family("evaluation_reasoning", choice=HARD, fill_blank=HARD)
-def sites_that_need_one_waiver(s: Setting) -> Step:
+def photographed_sites_that_need_one_waiver(s: Setting) -> Step:
     s.word(scenario="waiver_scenario")
-    count = _how_many(s)
-    return _pick(
-        s, p.breaks(1, *(_site_rules(s, s.dots(count)) if s.one_of(0, 1) else _plot_rules(s, _plots(s, count))))
-    )
+    return (p.count if s.has_options else p.which)(p.breaks(1, *_rules_for_photographs(s)))
 
 
 @_every_form("counterfactual_reasoning")
@@ -161,10 +181,14 @@ def sites_that_would_be_overrun(s: Setting) -> Step:
     is_flood = advancing == _broad(s, "water")
     s.word(scenario="flood_scenario" if is_flood else "clearing_scenario")
     ground = s.surface("land" if is_flood else "vegetation")
-    if s.level == "hard":
-        smaller, larger = s.metres(max(0.02 * s.side, 15)), s.metres(max(0.05 * s.side, 40))
-        return _pick(s, p.overrun_only_by_more(advancing, ground, s.dots(_how_many(s)), smaller, larger))
     return _pick(s, p.overrun(advancing, ground, s.dots(_how_many(s)), s.metres(s.side * s.by_level(0.08, 0.05, 0))))
+
+
+@family("counterfactual_reasoning", fill_blank=HARD)
+def photographed_sites_that_would_be_flooded(s: Setting) -> Step:
+    s.word(scenario="flood_scenario")
+    dots, *spreads = _photographed_inland(s)
+    return p.which(p.overrun_only_by_more(_broad(s, "water"), p.surface("land"), dots, *map(s.metres, spreads)))
 
 
 @family("counterfactual_reasoning", choice=FEW, multi_choice=FEW, true_false=FEW, fill_blank=FEW)
@@ -192,6 +216,11 @@ def _places(s: Setting, name: str, count: int, reach: float) -> Step:
     return _timeline(s, name, _small_squares(s, count))
 
 
+def _photographed_places(s: Setting, name: str, reach: float) -> Step:
+    dots = s.photographed(_PHOTO_PX)
+    return p.nearness(name, dots, s.dates, reach, s.metres(BROAD_PX)) if reach else _timeline(s, name, dots)
+
+
 @family("evolution_reasoning", choice=FEW, true_false=FEW, dates=SEVERAL)
 def history_of_a_place(s: Setting) -> Step:
     s.word(scenario="record_scenario")
@@ -206,11 +235,18 @@ def when_a_place_changed(s: Setting) -> Step:
     return p.first_seen(p.arrivals(_timeline(s, name, square)))
 
 
-@_every_form("evolution_reasoning", dates=SEVERAL)
+@_every_form("evolution_reasoning", LEVELS, dates=SEVERAL)
 def places_with_a_history(s: Setting) -> Step:
     s.word(scenario="survey_scenario")
     name, pattern = s.history(reach := _reach(s))
     return _pick(s, p.fits(_places(s, name, _how_many(s), reach), pattern))
+
+
+@family("evolution_reasoning", fill_blank=HARD, dates=WITH_PHOTOS)
+def photographed_sites_with_a_history(s: Setting) -> Step:
+    s.word(scenario="survey_scenario")
+    name, pattern = s.history(reach := _reach(s))
+    return p.which(p.fits(_photographed_places(s, name, reach), pattern))
 
 
 @family("evolution_reasoning", fill_blank=HARD, dates=SERIES)
@@ -237,6 +273,13 @@ def entries_that_are_contradicted(s: Setting) -> Step:
     name, pattern = s.history(reach := _reach(s))
     pattern = s.one_of(*[pattern] * (s.level != "hard"), "1" * s.dates, "0" * s.dates)
     return _pick(s, p.belies(_places(s, name, _how_many(s), reach), pattern))
+
+
+@family("consistency_reasoning", fill_blank=HARD, dates=WITH_PHOTOS)
+def photographed_entries_that_are_contradicted(s: Setting) -> Step:
+    s.word(scenario="register_scenario")
+    name, _ = s.history(reach := _reach(s))
+    return p.which(p.belies(_photographed_places(s, name, reach), s.one_of("1", "0") * s.dates))
 
 
 def _changes(s: Setting, count: int) -> tuple[Step, int]:
@@ -276,6 +319,6 @@ def whether_it_keeps_spreading(s: Setting) -> Step:
     return p.whether(_spreading(s, 1))
 
 
-@_every_form("state_prediction", dates=SEVERAL, predicts=True)
+@_every_form("state_prediction", LEVELS, dates=SEVERAL, predicts=True)
 def places_where_it_keeps_spreading(s: Setting) -> Step:
     return _pick(s, _spreading(s, s.by_level(4, 8, 45)))

@@ -1,9 +1,12 @@
 """Slides the ground under a program's marks, to find a view for each of several answers."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+from geoexam.builders.programs.photographing import photographed
 from geoexam.builders.programs.setting import FEW, Setting
 from geoexam.builders.programs.staging import LEAST_SERIES_SIDE_PX, LEAST_SIDE_PX
 from geoexam.builders.programs.thinning import thinned
@@ -106,7 +109,20 @@ def slide(views: Views, free: Placements, setting: Setting, program: Step) -> tu
         program, placements = thinned(run, setting, program, marks)
     else:
         placements = views.drawn(free, _FOR_LINES if marks.shape == "line" else _SAMPLES, setting, program)
-    run = Run(stage, placements, reasons=reasons)
+    return program, placements, _worth_asking(Run(stage, placements, reasons=reasons), program)
+
+
+def photographed_views(
+    views: Views, free: Placements, setting: Setting, program: Step
+) -> Iterator[tuple[Step, Placements, Answer]]:
+    """As `slide`, for dots that are shown by photographs: one view at a time, each with dots of its own."""
+    run = Run(views.stage, views.drawn(free, _FOR_A_POOL, setting, program), reasons=True)
+    for steps, placed in photographed(run, setting, program, marks_in(program)[-1]):
+        with suppress(Drop):
+            yield steps, placed, _worth_asking(Run(views.stage, placed, reasons=True), steps)
+
+
+def _worth_asking(run: Run, program: Step) -> Answer:
     answer: Answer = run(program)
     if not answer.keys:
         raise Drop("no_clear_answer")
@@ -118,9 +134,9 @@ def slide(views: Views, free: Placements, setting: Setting, program: Step) -> tu
             raise Drop("one_date_would_do")
     for shortcut in on_one_date(program):
         numbers = list(keys)
-        guessed = Run(stage, placements[numbers], guessing=True)(shortcut).keys
+        guessed = Run(run.stage, run.placements[numbers], guessing=True)(shortcut).keys
         for place in (place for place, key in guessed.items() if are_alike(answer.rule, key, keys[numbers[place]])):
             del keys[numbers[place]]
         if not keys:
             raise Drop("one_date_would_do")
-    return program, placements, replace(answer, keys=keys)
+    return replace(answer, keys=keys)

@@ -30,7 +30,7 @@ BROAD_PX = 8
 """The least width of a surface that a distance is measured to."""
 _IN_A_ROW = 9
 _MOST_MARKS, _LEAST_POOL, _POOL_FOR_A_MARK = 100, 500, 22
-_LEAST_REASONING_POOL = 1200
+_LEAST_REASONING_POOL, _POOL_OF_PHOTOS = 1200, 3000
 _LEAST_PRESENT_PX, _LEAST_HISTORY_PX = 100, 200
 _LEAST_HISTORY_SHARE, _COMMON_HISTORIES = 0.003, 3
 _FOLLOWED = ("water", "vegetation", "bare", "gap")
@@ -55,6 +55,8 @@ class Setting:
         self.wording: dict[str, str] = {}
         self.least_true = self.least_close = 0
         self.required: list[Step] = []
+        self.eligible: list[Step] = []
+        """Conditions that every photographed dot has to meet."""
         self.aim: list[Step] = []
         """Masks of where something happened. Views are drawn to them if they are rare."""
         self.pools: dict[Marks, Marks] = {}
@@ -163,6 +165,11 @@ class Setting:
     def dots(self, count: int, colour: str = "yellow", margin: float = 0.06) -> Marks:
         return self._scattered("dot", count, self._corners(np.zeros((self._pool(count), 2)), margin), colour)
 
+    def photographed(self, side_px: int) -> Marks:
+        """A dozen dots that are not drawn. Each has to be found from a photograph of so many pixels a side."""
+        corners = self._corners(np.zeros((_POOL_OF_PHOTOS, 2)), max(0.06, (side_px / 2 + 1) / self.side))
+        return self._scattered("dot", FEW, corners, photo_px=side_px | 1)
+
     def squares(self, count: int, side: float) -> Marks:
         return self._boxes("square", count, np.full((self._pool(count), 2), side))
 
@@ -208,9 +215,13 @@ class Setting:
         corners = self._corners(sizes, 0.05)
         return self._scattered(shape, count, np.hstack([corners, corners + np.rint(sizes * self.side)]))
 
-    def _scattered(self, shape: Any, count: int, points: np.ndarray, colour: Any = "yellow") -> Marks:
+    def _scattered(
+        self, shape: Any, count: int, points: np.ndarray, colour: Any = "yellow", photo_px: int | None = None
+    ) -> Marks:
         listed = tuple(map(tuple, points.astype(int).tolist()))
-        pool = Marks.model_construct(shape=shape, names=("",) * len(listed), points=listed, colour=colour)
+        pool = Marks.model_construct(
+            shape=shape, names=("",) * len(listed), points=listed, colour=colour, photo_px=photo_px
+        )
         chosen = self.spacer(pool, range(len(listed)), count)(np.arange(len(listed)))
         if len(chosen) < count:
             raise Drop("marks_do_not_fit")
@@ -263,6 +274,8 @@ class Setting:
             label = np.tile((points[:, :2] + points[:, 2:4]) / 2 + beside, 2) + np.array([-0.6, -0.4, 0.6, 0.4]) * name
             both = shapely.geometrycollections(np.column_stack([lines, shapely.box(*label.T)]))
             return shapely.buffer(shapely.convex_hull(both), 0.4 * name, quad_segs=1)
+        if marks.photo_px:
+            return shapely.box(*(np.tile(points, 2) + np.array([-1, -1, 1, 1]) * marks.photo_px / 3).T)
         if marks.shape == "dot":
             return shapely.box(*(np.tile(points, 2) + np.array([-1, -1, 2.4 if is_crowd else 1.6, 1]) * name).T)
         return shapely.box(*(points + np.array([-0.3, -1.2, 0.3, 0.3]) * name).T)
@@ -309,4 +322,4 @@ def named(pool: Marks, chosen: Sequence[int]) -> Marks:
     else:
         names = tuple(_NAMES[-len(chosen) :]) if len(chosen) > 1 else ("",)
     points = tuple(pool.points[index] for index in chosen)
-    return Marks(shape=pool.shape, names=names, points=points, colour=pool.colour)
+    return Marks(shape=pool.shape, names=names, points=points, colour=pool.colour, photo_px=pool.photo_px)

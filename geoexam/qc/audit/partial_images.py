@@ -106,7 +106,7 @@ def arrangement_of(evidence: Evidence, chips: Sequence[Chip]) -> Arrangement:
             panes += [Pane(image, view.size_px, at) for at in range(len(view.panels))] if shows_dates else [Pane(image)]
     steps = evidence.program and evidence.program.steps
     named = {one for step in (walk(steps) if steps else ()) for one in (step.op, *step.of) if isinstance(one, str)}
-    marks = marks_in(steps)[-1:] if steps else []
+    marks = [one for one in marks_in(steps)[-1:] if not one.photo_px] if steps else []
     places = {name: box for own in marks for name, box in _places(own, chips[0].side_px)}
     asks = " ".join([evidence.variant, *sorted(named)])
     return Arrangement(tuple(panes), shows_dates, evidence.variant, asks, places)

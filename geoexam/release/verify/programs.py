@@ -10,7 +10,7 @@ from geoexam.answers.formats.base import texts_of
 from geoexam.builders.stored_questions import SiblingSet
 from geoexam.facts import Facts
 from geoexam.programs.evidence import OPEN_FORMATS, Reading
-from geoexam.programs.interpreter import predicts
+from geoexam.programs.interpreter import as_drawn, predicts
 from geoexam.programs.values import are_even
 from geoexam.records import Question
 from geoexam.release.folder import Release
@@ -49,7 +49,8 @@ def fault_in_program(release: Release, question: Question, facts: Facts) -> str 
 
 
 def fault_in_program_set(siblings: SiblingSet) -> str | None:
-    programs = [one.provenance.evidence.program for one in siblings]
+    stored = (one.provenance.evidence.program for one in siblings)
+    programs = [one and one.model_copy(update={"steps": as_drawn(one.steps)}) for one in stored]
     sizes = {tuple(view.size_px for view in one.provenance.evidence.views) for one in siblings}
     if len(sizes) > 1 or any(one != programs[0] for one in programs):
         return "its siblings differ in their programs or marks"

@@ -22,7 +22,11 @@ _COLOURS = {"origin": "cyan", "barrier": "magenta", "marks": "yellow"}
 def _makers() -> dict[str, Callable[..., Marks]]:
     """The methods of `Setting` that lay marks."""
     methods = inspect.getmembers(Setting, inspect.isfunction)
-    return {name: one for name, one in methods if name[0] != "_" and one.__annotations__.get("return") is Marks}
+    return {
+        name: one
+        for name, one in methods
+        if name[0] != "_" and name != "photographed" and one.__annotations__.get("return") is Marks
+    }
 
 
 def _steps() -> dict[str, Callable[..., Step]]:

@@ -1,0 +1,83 @@
+"""Chooses the dots that a question shows only by photographs. No image marks them, so each sibling has its own."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from geoexam.builders.programs.setting import Setting, named
+from geoexam.programs.drawing import photo_of
+from geoexam.programs.interpreter import Run, swapped
+from geoexam.programs.matching import LEAST_CONTRAST, brightness
+from geoexam.programs.series import misled_by_one_image
+from geoexam.programs.stage import MEASURING, Placements, Stage, oriented
+from geoexam.programs.values import Flags
+from geoexam.records import Marks, Step
+
+_REDUCTION = 4
+"""The eye searches by shapes, and not by single pixels."""
+_LEAST_DIFFERENCE = 10
+"""In display steps, as a root mean square: between a photograph, however turned, and any other ground in view."""
+_VIEWS_TRIED, _MOST_FAILURES, _TRIED = 6, 2, 48
+_LEAST_TRUE = 2
+
+
+def photographed(run: Run, setting: Setting, program: Step, marks: Marks) -> Iterator[tuple[Step, Placements]]:
+    """One view after another, each with the program on dots of the pool that suit it."""
+    pool, size, rng = setting.pools[marks], len(marks.points), setting.rng
+    pooled = swapped(program, marks, pool)
+    assert isinstance(pooled.of[0], Step) and pool.photo_px
+    found: Flags = run(pooled.of[0])
+    with MEASURING:
+        smooth, contrast = _shapes(run.stage, pool.photo_px)
+    contrast = contrast[run.placements.on_stage(*np.array(pool.points).T)]
+    eligible = np.all([run(swapped(one, marks, pool)).sure for one in setting.eligible], axis=0)
+    usable = found.clear & found.apt & eligible & (contrast >= LEAST_CONTRAST)
+    needed = [kind & usable for kind in (found.tempting, *misled_by_one_image(run, pooled)) if kind is not None]
+    true, false = found.sure & usable, ~found.sure & usable
+    room = np.minimum(true.sum(axis=1), false.sum(axis=1)) * np.all([one.any(axis=1) for one in needed], axis=0)
+    best = np.argsort(-np.minimum(room, _TRIED) - rng.random_sample(len(room)))[:_VIEWS_TRIED]
+    failures = 0
+    for view in best[room[best] >= _LEAST_TRUE].tolist():
+        kinds = [np.flatnonzero(kind[view]) for kind in (true, false, *needed)]
+        # Matching is slow, and the pool is in no order.
+        tried = np.unique(np.concatenate([one[: _TRIED if place < 2 else 4] for place, one in enumerate(kinds)]))
+        points = [pool.points[one] for one in tried]
+        placed = tried[_fit_one_place(run.placements.view(view, smooth), points, pool.photo_px)]
+        # The fainter come first, since a bold shape catches the eye with no search.
+        placed = placed[np.argsort(contrast[view, placed] * rng.uniform(1, 2, len(placed)))]
+        some_true, some_false, *others = (np.flatnonzero(np.isin(placed, one)) for one in kinds)
+        wanted = rng.randint(_LEAST_TRUE, 2 * size // 3 + 1)
+        order = np.concatenate([*(one[:1] for one in others), some_true[:wanted], some_false, some_true])
+        chosen = setting.spacer(pool, placed.tolist(), size)(order) if len(placed) >= size else []
+        if len(chosen) == size and true[view, chosen].sum() >= _LEAST_TRUE:
+            # In reading order, their names would say where to look.
+            yield swapped(program, marks, named(pool, rng.permutation(chosen).tolist())), run.placements[[view]]
+        elif (failures := failures + 1) == _MOST_FAILURES:
+            return
+
+
+@lru_cache(maxsize=1)
+def _shapes(stage: Stage, side_px: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first image without its fine texture, and the contrast of a photograph at each pixel."""
+    smooth = cv2.blur(brightness(stage, 0, True).astype(np.float32), (_REDUCTION,) * 2)
+    mean, squares = (cv2.blur(one, (side_px,) * 2) for one in (smooth, smooth**2))
+    return smooth, np.sqrt(np.maximum(squares - mean**2, 0))
+
+
+def _fit_one_place(view: np.ndarray, points: Sequence[Sequence[int]], side_px: int) -> np.ndarray:
+    """Whether the photograph of each point looks like no other ground of the view."""
+    across, step = side_px // _REDUCTION, np.s_[_REDUCTION // 2 :: _REDUCTION]
+    windows = sliding_window_view(view[step, step], (across, across))
+    ground = windows.reshape(-1, across**2)
+    photos = np.array([photo_of(view, point, side_px)[step, step][:across, :across] for point in points])
+    products = np.full((len(points), len(ground)), -np.inf, np.float32)
+    for turn in range(8):
+        np.maximum(products, np.array([oriented(one, turn).ravel() for one in photos]) @ ground.T, out=products)
+    squares = (photos**2).sum(axis=(1, 2))[:, None] + (ground**2).sum(axis=1) - 2 * products
+    centres = np.arange(len(windows)) * _REDUCTION + side_px // 2
+    columns, rows = (np.abs(centres - axis[:, None]) <= side_px // 3 for axis in np.array(points).T)
+    squares[(rows[:, :, None] & columns[:, None, :]).reshape(squares.shape)] = np.inf
+    return np.asarray(squares.min(axis=1) >= (_LEAST_DIFFERENCE * across) ** 2)
