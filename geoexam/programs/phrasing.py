@@ -1,6 +1,6 @@
 """A program in words: its stem, and the explanation of its key."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,12 @@ _EXACT = 9
 """Digits, for a number that the key rests on."""
 Phrases = Callable[[str], str | None]
 """Gives the phrasing of a step or a note, or None if it has none."""
+
+
+def phrases_for(program: Step, entries: Mapping[str, Sequence[str]]) -> dict[str, Sequence[str]]:
+    """Where dots are shown by photographs, a `photo_` entry stands for the one without that prefix."""
+    of_photos = (name for name in entries if name.startswith("photo_") and marks_in(program)[-1].photo_px)
+    return {**entries, **{name.removeprefix("photo_"): entries[name] for name in of_photos}}
 
 
 class Speaker:

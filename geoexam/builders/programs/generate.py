@@ -28,6 +28,7 @@ from geoexam.geo import bands, ground
 from geoexam.programs.evidence import OPEN_FORMATS, Reading, deciding_ground, shares_too_much
 from geoexam.programs.interpreter import arguments_of, kind_of, marks_in, measured_in, predicts
 from geoexam.programs.matching import bands_of
+from geoexam.programs.phrasing import phrases_for
 from geoexam.programs.stage import Placements, Stage
 from geoexam.programs.values import Answer, are_alike, are_even
 from geoexam.qc import first_objection
@@ -191,9 +192,7 @@ class SetWriter:
         self._made.update((form.level, one.truth.label) for one in siblings)
         for source in staged.sources:
             source.store(self.store)
-        stems = self.recipe.wording.stems
-        if has_photos:
-            stems = stems | {name.removeprefix("photo_"): one for name, one in stems.items() if "photo_" in name}
+        stems = phrases_for(built, self.recipe.wording.stems)
         stems = stems | {name: stems[entry] for name, entry in setting.wording.items() if entry in stems}
         stems |= {name: (text,) for name, text in (phrases or {}).items()}
         return self._worded(form, siblings, stems, Random(rng.randint(2**31)))

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from geoexam.builders.programs.setting import Setting, named
+from geoexam.errors import InputError
 from geoexam.programs.drawing import photo_of
-from geoexam.programs.interpreter import Run, swapped
+from geoexam.programs.interpreter import Run, kind_of, swapped
 from geoexam.programs.matching import LEAST_CONTRAST, brightness
 from geoexam.programs.series import misled_by_one_image
 from geoexam.programs.stage import MEASURING, Placements, Stage, oriented
@@ -28,7 +29,8 @@ def photographed(run: Run, setting: Setting, program: Step, marks: Marks) -> Ite
     """One view after another, each with the program on dots of the pool that suit it."""
     pool, size, rng = setting.pools[marks], len(marks.points), setting.rng
     pooled = swapped(program, marks, pool)
-    assert isinstance(pooled.of[0], Step) and pool.photo_px
+    if not (pool.photo_px and isinstance(pooled.of[0], Step) and issubclass(kind_of(pooled.of[0]), Flags)):
+        raise InputError(f"Photographed dots take a condition, as `which` and `count` do. {program.op} has none.")
     found: Flags = run(pooled.of[0])
     with MEASURING:
         smooth, contrast = _shapes(run.stage, pool.photo_px)
@@ -68,16 +70,30 @@ def _shapes(stage: Stage, side_px: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _fit_one_place(view: np.ndarray, points: Sequence[Sequence[int]], side_px: int) -> np.ndarray:
-    """Whether the photograph of each point looks like no other ground of the view."""
-    across, step = side_px // _REDUCTION, np.s_[_REDUCTION // 2 :: _REDUCTION]
+    """Whether the photograph of each point differs enough from the other ground that is most like it."""
+    photos = [photo_of(view, point, side_px) for point in points]
+    differences = []
+    for photo, (top, left) in zip(photos, _rivals(view, photos, points), strict=True):
+        # The rival was found on a coarse lattice, and fits better a pixel or two away.
+        rows, columns = (slice(max(0, one - _REDUCTION), one + side_px + _REDUCTION) for one in (top, left))
+        turned = (np.ascontiguousarray(oriented(photo, turn)) for turn in range(8))
+        ground = np.ascontiguousarray(view[rows, columns])
+        differences.append(min(cv2.matchTemplate(ground, one, cv2.TM_SQDIFF).min() for one in turned))
+    return np.array(differences) >= (_LEAST_DIFFERENCE * side_px) ** 2
+
+
+def _rivals(view: np.ndarray, photos: Sequence[np.ndarray], points: Sequence[Sequence[int]]) -> list[list[int]]:
+    """For each photograph, the top and left of the other ground that is most like it, however it is turned."""
+    side_px, step = len(photos[0]), np.s_[_REDUCTION // 2 :: _REDUCTION]
+    across = side_px // _REDUCTION
     windows = sliding_window_view(view[step, step], (across, across))
     ground = windows.reshape(-1, across**2)
-    photos = np.array([photo_of(view, point, side_px)[step, step][:across, :across] for point in points])
-    products = np.full((len(points), len(ground)), -np.inf, np.float32)
+    likeness = np.full((len(points), len(ground)), -np.inf, np.float32)
     for turn in range(8):
-        np.maximum(products, np.array([oriented(one, turn).ravel() for one in photos]) @ ground.T, out=products)
-    squares = (photos**2).sum(axis=(1, 2))[:, None] + (ground**2).sum(axis=1) - 2 * products
+        turned = np.array([oriented(one, turn)[step, step][:across, :across].ravel() for one in photos])
+        np.maximum(likeness, turned @ ground.T, out=likeness)
+    likeness -= (ground**2).sum(axis=1) / 2
     centres = np.arange(len(windows)) * _REDUCTION + side_px // 2
     columns, rows = (np.abs(centres - axis[:, None]) <= side_px // 3 for axis in np.array(points).T)
-    squares[(rows[:, :, None] & columns[:, None, :]).reshape(squares.shape)] = np.inf
-    return np.asarray(squares.min(axis=1) >= (_LEAST_DIFFERENCE * across) ** 2)
+    likeness[(rows[:, :, None] & columns[:, None, :]).reshape(likeness.shape)] = -np.inf
+    return (np.column_stack(np.divmod(likeness.argmax(axis=1), len(windows))) * _REDUCTION).tolist()

@@ -8,6 +8,7 @@ from geoexam.builders.catalogue import Catalogue
 from geoexam.builders.stored_questions import sibling_sets
 from geoexam.geo.colours import CORE
 from geoexam.io.text import counted
+from geoexam.programs.phrasing import phrases_for
 from geoexam.prompts import LabelClass, load_vocabulary
 from geoexam.prompts.vocabulary import with_article
 from geoexam.records import Question
@@ -53,7 +54,7 @@ def _fault_in_stem(question: Question, release: Release, words: "_ClassWords") -
     evidence, held = question.provenance.evidence, stems.phrasings_of(release.lock)
     if evidence.program:  # Its stem has been made again from these phrases.
         # A phrase such as `scenario` has no entry of its own: its family names the one that stands for it.
-        entries = held[reference]
+        entries = phrases_for(evidence.program.steps, held[reference])
         stand_ins = [text for own in entries.values() for text in own]
         alien = (name for name, text in evidence.program.phrases.items() if text not in entries.get(name, stand_ins))
         return next((f"its program's phrase for {name!r} is not among those of {reference}" for name in alien), None)
