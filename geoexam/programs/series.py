@@ -1,5 +1,6 @@
 """Steps that follow a surface at each mark through a series of dates, and on to a date that is withheld."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import groupby
@@ -50,11 +51,11 @@ class Timeline:
         def images(row: np.ndarray) -> str:
             return " ".join(str(date + 1) for date in np.flatnonzero(row))
 
-        spans = zip(self.marks.names, self.sure[:, 0].T, ~self.clear[:, 0].T, strict=True)
-        return ", ".join(
-            f"{name} in {images(sure) or 'none'}".strip() + (f" (in doubt in {images(doubt)})" if doubt.any() else "")
-            for name, sure, doubt in spans
-        )
+        by_history = defaultdict(list)
+        for name, sure, doubt in zip(self.marks.names, self.sure[:, 0].T, ~self.clear[:, 0].T, strict=True):
+            doubted = f" (in doubt in {images(doubt)})" if doubt.any() else ""
+            by_history[f"in {images(sure) or 'none'}{doubted}"].append(name)
+        return "; ".join(f"{', '.join(names)} {history}".strip() for history, names in sorted(by_history.items()))
 
 
 @dataclass(frozen=True)
