@@ -17,6 +17,8 @@ _POLL_S = 0.5
 @dataclass(frozen=True)
 class Cost:
     seconds: float
+    cpu_seconds: float
+    """Of the command, and of the processes that it waited for."""
     pss_mb: float
     """The peak, with shared pages counted once."""
     rss_mb: float
@@ -24,12 +26,12 @@ class Cost:
     output: str
 
     def __str__(self) -> str:
-        return f"{self.seconds:7.1f} s{self.pss_mb:7.0f} MB PSS{self.rss_mb:7.0f} MB RSS"
+        return f"{self.seconds:7.1f} s{self.cpu_seconds:7.1f} CPU s{self.pss_mb:7.0f} MB PSS{self.rss_mb:7.0f} MB RSS"
 
 
 def measure(command: list[str], **environment: str) -> Cost:
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        started, pss, rss = time.perf_counter(), 0, 0
+        started, spent, pss, rss = time.perf_counter(), _cpu_of_children(), 0, 0
         process = psutil.Popen(command, env=os.environ | environment, stdout=output, stderr=errors)
         while process.poll() is None:
             try:
@@ -43,4 +45,9 @@ def measure(command: list[str], **environment: str) -> Cost:
         errors.seek(0)
         if process.wait():
             raise SystemExit(f"{' '.join(command)} failed:\n{errors.read()[-2000:]}{output.read()[-2000:]}")
-        return Cost(seconds, pss / 1e6, rss / 1e6, output.read())
+        return Cost(seconds, _cpu_of_children() - spent, pss / 1e6, rss / 1e6, output.read())
+
+
+def _cpu_of_children() -> float:
+    times = os.times()
+    return times.children_user + times.children_system

@@ -1,12 +1,12 @@
 """Real sample pixels, placed at each city and served on loopback as the default providers would serve them.
 
-Satellite scenes are a patchwork of turned sample tiles over the city's whole area. The aerial scene is Banepa, moved.
+Satellite scenes are a patchwork of turned sample tiles over the city's whole area. Year by year, blobs of it grow
+over another such patchwork. The aerial scene is Banepa, moved.
 The questions made of them are good only for timing: none of this is the city's own ground.
 """
 
 import json
 import math
-import os
 import zlib
 from functools import cache
 from pathlib import Path
@@ -23,6 +23,7 @@ import geoexam as api
 from geoexam.geo import ground
 from geoexam.io.bundle import bundled
 from geoexam.records import City
+from geoexam.sources.imagery.wanted_dates import LANDSAT8_FROM, SENTINEL2_FROM
 from tests.support.catalogue import COG, Catalogue, Tile
 from tests.support.server import Request
 
@@ -31,9 +32,12 @@ BANEPA = bundled("data/sample/banepa")
 PATCH_PX = 224
 AERIAL_GSD_M = 0.527
 COVER = {1: "water", 2: "forest", 4: "cropland", 5: "built_up", 6: "bare", 9: "grassland"}
-SURVEY_OFFSETS_M = (0, 2000, -2000)
 BUILT_UP = 5
-BANDS = ("B04", "B03", "B02", "B08")
+SENTINEL2_BANDS = {"B04": 10, "B03": 10, "B02": 10, "B08": 10, "B11": 20, "B12": 20}
+LANDSAT_BANDS = ("red", "green", "blue", "nir08", "swir16", "swir22")
+NIR, RADAR, CLASSES = 3, 6, 7
+YEAR = 2023
+CHANGED_A_YEAR = 0.03
 MIDDLE_MONTHS = ("01", "04", "07", "10")
 
 
@@ -44,25 +48,28 @@ def _read(path: Path, bands: list[int]) -> np.ndarray:
 
 @cache
 def _patches() -> list[np.ndarray]:
-    """Red, green, blue, near infrared, radar power and land cover. Bolzano's cover is read off its scene classes."""
+    """The six optical bands, radar power and land cover. The coast's cover is guessed from its pixels."""
     patches = []
     for place in ("brazil-coast", "chile-periurban", "denmark-fields", "tanzania-crops"):
         folder = SAMPLES / "terramesh-multimodal" / place
-        optical = _read(folder / "S2L2A.tif", [4, 3, 2, 8]) - 1000 * (place == "chile-periurban")
+        optical = _read(folder / "S2L2A.tif", [4, 3, 2, 8, 11, 12]) - 1000 * (place == "chile-periurban")
         radar = 10 ** (_read(folder / "S1RTC.tif", [1]) / 10)
         patches.append(np.concatenate([optical, radar, _read(folder / "LULC.tif", [1])]))
-    bolzano = _read(SAMPLES / "bolzano-s2" / "s2_l2a_20220612.tif", [1, 2, 3, 4, 5])
-    for row, column in ((0, 0), (260, 330), (480, 700)):
-        part = bolzano[:, row : row + PATCH_PX, column : column + PATCH_PX]
-        cover = np.where(ndimage.uniform_filter(1.0 * (part[4] == 5), 15) > 0.35, BUILT_UP, 2)
-        patches.append(np.concatenate([part[:4], radar, cover[None]], dtype=np.float32))
+    fine = _read(SAMPLES / "virginia-coast-s2" / "s2_10m.tif", [3, 2, 1, 4])
+    swir = _read(SAMPLES / "virginia-coast-s2" / "s2_20m.tif", [1, 2]).repeat(2, 1).repeat(2, 2)
+    coast = np.concatenate([fine, swir[:, : fine.shape[1], 1 : fine.shape[2] + 1]])
+    coast[:NIR] -= np.array([250, 450, 750], np.float32)[:, None, None]  # Its haze, which the others are without.
+    for row, column in ((0, 0), (300, 300), (600, 600), (1000, 1000)):
+        part = coast[:, row : row + PATCH_PX, column : column + PATCH_PX]
+        cover = np.select([part[NIR] < 900, part[NIR] > 6 * part[0]], [1, 2], 4)
+        patches.append(np.concatenate([part, radar, cover[None]], dtype=np.float32))
     return patches
 
 
 def _patchwork(side: int, rng: np.random.Generator) -> np.ndarray:
     def patch() -> np.ndarray:
         turned = np.rot90(_patches()[rng.integers(len(_patches()))], rng.integers(4), (1, 2)).copy()
-        turned[:5] *= rng.uniform(0.92, 1.08)  # So that no two chips are the same picture.
+        turned[:CLASSES] *= rng.uniform(0.92, 1.08)  # So that no two chips are the same picture.
         return turned
 
     count = math.ceil(side / PATCH_PX)
@@ -96,17 +103,30 @@ class Placed:
         self.rng = np.random.default_rng(zlib.crc32(city.id.encode()))
         self.folder = catalogue.folder / "blobs" / city.id
 
-    def place(self) -> None:
+    def place(self, with_survey: bool) -> None:
         side = round(self.tile.side_m / 10)
-        now = _patchwork(side, self.rng)
-        before = now.copy()
-        before[:, : side // 3] = _patchwork(side, self.rng)[:, : side // 3]
-        self._sentinel2(now[:4], before[:4])
-        self._landsat(now[:4, ::3, ::3])
-        radar = {"vv": self._asset("radar", now[4], 10, nodata=-32768)}
-        self._add("sentinel-1-rtc", f"2023-{self._months[2]}-21", radar, platform="SENTINEL-1A")
-        self._grids(now[5], before[5])
-        self.survey(0)
+        now, long_ago, age = _patchwork(side, self.rng), _patchwork(side, self.rng), self._blobs(side, 150)
+
+        def ground_in(year: int) -> np.ndarray:
+            return np.where(age < np.quantile(age[::20, ::20], CHANGED_A_YEAR * (YEAR - year)), long_ago, now)
+
+        winter, spring, summer, autumn = self._months
+        for year in range(LANDSAT8_FROM, YEAR + 1):
+            optical = ground_in(year)[:RADAR]
+            self._landsat(f"{year}-{summer}-22", optical[:, ::3, ::3])
+            if year >= SENTINEL2_FROM:
+                self._sentinel2(f"{year}-{summer}-20", optical)
+        for month, leaves in ((winter, 0.5), (spring, 0.8), (autumn, 0.8)):
+            self._sentinel2(f"{YEAR}-{month}-20", now[:RADAR], leaves)
+        self._sentinel2(f"{YEAR}-{summer}-05", now[:RADAR], cloud=self._blobs(side, 50) > 0.6)
+        radar = {"vv": self._asset("radar", now[RADAR], 10, nodata=-32768)}
+        self._add("sentinel-1-rtc", f"{YEAR}-{summer}-21", radar, platform="SENTINEL-1A")
+        self._grids(now[CLASSES], ground_in(2018)[CLASSES])
+        if with_survey:
+            self._survey()
+
+    def _blobs(self, side: int, across: int) -> np.ndarray:
+        return ndimage.zoom(self.rng.random((side // across + 1,) * 2), across, order=1)[:side, :side]
 
     @property
     def _months(self) -> tuple[str, ...]:
@@ -124,40 +144,28 @@ class Placed:
     def _add(self, collection: str, day: str, assets: dict[str, dict[str, object]], **told: object) -> None:
         self.catalogue.add(collection, f"{self.city.id}_{collection}_{day}", day, self.tile, assets, **told)
 
-    def _sentinel2(self, now: np.ndarray, before: np.ndarray) -> None:
-        """Other seasons are the summer's pixels, with less near infrared in winter. Cloud is painted on."""
-        winter, spring, summer, autumn = self._months
-        clear = np.zeros(now.shape[1:], bool)
-        cloud = (
-            ndimage.zoom(self.rng.random((len(clear) // 50 + 1,) * 2), 50, order=1)[: len(clear), : len(clear)] > 0.6
-        )
-        self._pass(f"2023-{summer}-20", now, clear)
-        self._pass(f"2018-{summer}-20", before, clear)
-        self._pass(f"2023-{summer}-05", np.where(cloud, now + 6000, now), cloud)
-        self._pass(f"2023-{winter}-20", now[3:] * 0.5, clear, rest_from=f"2023-{summer}-20")
-        for month in (spring, autumn):
-            self._pass(f"2023-{month}-20", now[:0], clear, rest_from=f"2023-{summer}-20")
-
-    def _pass(self, day: str, last_bands: np.ndarray, cloud: np.ndarray, rest_from: str = "") -> None:
+    def _sentinel2(self, day: str, optical: np.ndarray, leaves: float = 1, cloud: np.ndarray | None = None) -> None:
+        """Other seasons are the summer's pixels with less near infrared. Cloud is painted on."""
+        cloud = np.zeros(optical.shape[1:], bool) if cloud is None else cloud
+        optical = optical * np.float32(self.rng.uniform(0.97, 1.03)) + np.float32(6000) * cloud
+        optical[NIR] *= leaves
         classes = np.where(cloud[::2, ::2], 9, 4).astype(np.uint8)
         assets = {"SCL": self._asset(f"{day}-SCL", classes, 20, nodata=0, overviews="auto", resampling="nearest")}
-        shared = len(BANDS) - len(last_bands)
-        for band in BANDS[:shared]:  # Each date has an address of its own, so each is fetched and decoded.
-            os.link(self.folder / f"{rest_from}-{band}.tif", path := self.folder / f"{day}-{band}.tif")
-            assets[band] = {**assets["SCL"], "href": self._address(path), "proj:transform": self.tile.transform(10)[:6]}
-        for band, values in zip(BANDS[shared:], last_bands, strict=True):
-            assets[band] = self._asset(f"{day}-{band}", (values.clip(1) + 1000).astype(np.uint16), 10, nodata=0)
+        for (band, gsd), values in zip(SENTINEL2_BANDS.items(), optical, strict=True):
+            numbers = values[:: gsd // 10, :: gsd // 10].clip(1) + 1000
+            assets[band] = self._asset(f"{day}-{band}", numbers.astype(np.uint16), gsd, nodata=0)
         told = {"platform": "Sentinel-2A", "s2:processing_baseline": "05.10", "eo:cloud_cover": 100 * cloud.mean()}
         self._add("sentinel-2-l2a", day, assets, **told, **{"s2:mgrs_tile": self.city.id})
 
-    def _landsat(self, optical: np.ndarray) -> None:
+    def _landsat(self, day: str, optical: np.ndarray) -> None:
+        numbers = (optical.clip(1) * self.rng.uniform(0.97, 1.03) / 1e4 + 0.2) / 2.75e-5
         assets = {
-            name: self._asset(f"landsat-{name}", ((values / 1e4 + 0.2) / 2.75e-5).astype(np.uint16), 30, nodata=0)
-            for name, values in zip(("red", "green", "blue", "nir08"), optical, strict=True)
+            name: self._asset(f"{day}-{name}", values.astype(np.uint16), 30, nodata=0)
+            for name, values in zip(LANDSAT_BANDS, numbers, strict=True)
         }
-        assets["qa_pixel"] = self._asset("landsat-qa", np.full(optical.shape[1:], 21824, np.uint16), 30, nodata=1)
+        assets["qa_pixel"] = self._asset(f"{day}-qa", np.full(optical.shape[1:], 21824, np.uint16), 30, nodata=1)
         told = {"platform": "landsat-8", "eo:cloud_cover": 1, "landsat:collection_category": "T1"}
-        self._add("landsat-c2-l2", f"2023-{self._months[2]}-22", assets, **told)
+        self._add("landsat-c2-l2", day, assets, **told)
 
     def _grids(self, cover: np.ndarray, cover_before: np.ndarray) -> None:
         """People, emissions and lights are made up, in step with the built-up share."""
@@ -174,14 +182,14 @@ class Placed:
         path = _write(self.folder / f"{name}.tif", values, self.tile.crs, self.tile.transform(gsd))
         api.add_labels(self.workspace, self.city.id, path, options)
 
-    def survey(self, number: int) -> None:
-        """Puts Banepa and its buildings in the middle of the city, or further ones to the north and south."""
+    def _survey(self) -> None:
+        """Puts Banepa and its buildings in the middle of the city."""
         pixels, to_lonlat, buildings, complete = _banepa()
         centre = ground.project(self.area.centroid, ground.LONLAT, self.tile.crs)
         _, height, width = pixels.shape
         left, top = round(centre.x - width / 2 * AERIAL_GSD_M), round(centre.y + height / 2 * AERIAL_GSD_M)
-        transform = Affine(AERIAL_GSD_M, 0, left, 0, -AERIAL_GSD_M, top + SURVEY_OFFSETS_M[number])
-        name = f"{self.city.id}-{number}"
+        transform = Affine(AERIAL_GSD_M, 0, left, 0, -AERIAL_GSD_M, top)
+        name = self.city.id
         shown = np.ceil(np.arange(256) * self.rng.uniform(0.85, 1)).astype(np.uint8)[pixels]
         path = self.catalogue.folder / "open" / f"{name}.tif"
         _write(path, shown, self.tile.crs, transform, nodata=0)
@@ -190,7 +198,7 @@ class Placed:
         outline = ground.footprint(rasterio.transform.array_bounds(height, width, transform), self.tile.crs)
         item |= {"geometry": ground.to_geojson(outline), "bbox": list(outline.bounds)}
         move = transform * ~to_lonlat
-        labels, area = (self.folder / f"{kind}-{number}.gpkg" for kind in ("buildings", "complete"))
+        labels, area = (self.folder / f"{kind}.gpkg" for kind in ("buildings", "complete"))
         for file, shapes in ((labels, buildings), (area, complete)):
             moved = shapely.transform(shapes.to_numpy(), lambda x, y: move * (x, y), interleaved=False)
             gpd.GeoSeries(moved, crs=self.tile.crs).to_file(file)

@@ -1,23 +1,23 @@
-"""Builds and releases all 50 cities from COGs on loopback, at CHOICE's size and at ten times that.
+"""Builds and releases cities by the default recipe, from COGs on loopback.
 
-    python benchmarks/scale.py [--times 1 10] [--cities 50] [--without-programs] [--folder DIR]
+    python benchmarks/scale.py [--cities 50] [--times 1] [--folder DIR]
 
-It needs ../shared/samples and 25 GB of disk, or 70 GB for ten times. The pixels are real, but
-are not of these cities: see placed_samples.py. The server shares the cores. Placing the samples is not timed.
+Every city has Sentinel-2 and Landsat on several dates, and every fifth has fine imagery with complete buildings.
+It needs ../shared/samples and 2.5 GB of disk a city. The pixels are real, but are not of these cities: see
+placed_samples.py. The server shares the cores, but its CPU time is not counted. Placing the samples is not timed.
 """
 
 import argparse
 import io
 import json
 import math
-import shutil
 import sys
 import tempfile
 import time
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
 import rasterio
 from measuring import GEOEXAM, measure
 from PIL import Image
@@ -30,104 +30,91 @@ import geoexam as api
 from geoexam.builders.catalogue import load_catalogue
 from tests.support.catalogue import Catalogue
 
-QUESTIONS_A_CITY = 10_507 / 50
-SETS_PER_TASK = {1: 4, 10: 56}
-"""Enough for each size. The default, 25, lies between."""
-LARGEST_SET = 4
-PEER_SHARE = 10
+FULL_SIZE_CITIES = 50
+ONE_FINE_IN = 5
+PEER_TIMES_ONE_IN = 10
+VERSION = "0.1.0"
 
 
-def prepare(folder: Path, catalogue: Catalogue, count: int) -> list[Placed]:
-    workspace = api.init_workspace(folder, "[labels]\nenabled = false\n" + catalogue.settings(fine_sheets=12))
+def prepare(home: Path, catalogue: Catalogue, count: int, times: int) -> list[str]:
+    """The settings are the defaults, with quotas in proportion to the number of cities. Returns the cities' ids."""
+    share = times * count / FULL_SIZE_CITIES
+    quotas = "".join(f"{name} = {math.ceil(task.size * share)}\n" for name, task in load_catalogue(None).tasks.items())
+    settings = f"[labels]\nenabled = false\n[sam]\nassist = false\n[quotas]\n{quotas}{catalogue.settings()}"
+    workspace = api.init_workspace(home, settings)
     listed = json.loads(workspace.cities_file.read_text())
     workspace.cities_file.write_text(json.dumps(listed | {"features": listed["features"][:count]}))
-    cities = [Placed(city, catalogue, workspace) for city in api.list_cities(workspace)]
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(Placed.place, cities))
-    return cities
+    cities = api.list_cities(workspace)
+    for number, city in enumerate(cities):
+        Placed(city, catalogue, workspace).place(with_survey=number % ONE_FINE_IN == 0)
+    search_by_place(catalogue)
+    return [city.id for city in cities]
 
 
-def enlarge(cities: list[Placed]) -> None:
-    """A task uses a patch of ground once, so ten times the questions take more aerial imagery."""
-    for city in cities:
-        city.survey(1)
-        city.survey(2)
+def run(home: Path, catalogue: Catalogue, cities: list[str]) -> None:
+    def step(name: str, *arguments: str) -> tuple[float, str]:
+        cost = measure([*GEOEXAM, *arguments, "-C", str(home)])
+        print(f"{name:24}{cost}", flush=True)
+        return cost.cpu_seconds, cost.output
+
+    build = ("build", "--yes", "--json")
+    first, _ = step("build, all but one city", *build, *(f"--city={city}" for city in cities[:-1]))
+    last, built = step("one more city", *build)
+    step("nothing changed", *build)
+    released, _ = step("release", "release", VERSION, "--draft")
+    release = api.open_release(VERSION, home)
+    counts, pictures = release.manifest.counts, sorted(release.folder.glob("images/*"))
+    programs = sum(bool(one.provenance.evidence.program) for one in release.questions)
+    print(f"{json.loads(built)['questions']:,} candidates; released {counts.questions:,}", end=" ")
+    print(f"in {len(counts.tasks)} tasks, {programs:,} of them programs, with {len(pictures):,} pictures")
+
+    asked = [request for request in catalogue.log if request.path.endswith(".tif")]
+    cogs = sorted({catalogue.folder / request.path[1:] for request in asked})
+    fetched = sum(len(catalogue.file(request).body) for request in asked)
+    (reading, decoded), (writing, larger) = peer_reads(cogs), peer_writes(pictures[::PEER_TIMES_ONE_IN])
+    writing *= len(pictures) / len(pictures[::PEER_TIMES_ONE_IN])
+    print(f"build and release {first + last + released:.1f} CPU s; peer {reading + writing:.1f}", end=" ")
+    print(f"({reading:.1f} to read {len(cogs)} COGs, {writing:.1f} to write). Pictures are {larger:.2f} of its size")
+    cache = home / "data" / "cache"
+    kinds = ", ".join(f"{kind.name} {megabytes(kind.rglob('*')):,}" for kind in sorted(cache.iterdir()))
+    print(f"MB: fetched {fetched / 1e6:,.0f}, or {decoded / 1e6:,.0f} decoded;", end=" ")
+    print(f"release {megabytes(release.folder.rglob('*')):,}; cache {megabytes(cache.rglob('*')):,} ({kinds})")
 
 
-def quotas_for(built: dict, wanted: int) -> dict[str, int]:
-    """CHOICE's sizes, all raised alike until they make up for the tasks that have no labels here."""
-    made: Counter[str] = Counter()
-    for city in built["cities"]:
-        made.update({name: task["funnel"]["kept"] for name, task in city["tasks"].items() if task["sets"]})
-    sizes = {name: task.size for name, task in load_catalogue(None).tasks.items() if name in made}
-    for percent in range(1, 100_000):
-        quotas = {name: size * percent // 100 for name, size in sizes.items()}
-        if sum(min(quota, made[name]) - LARGEST_SET for name, quota in quotas.items()) >= wanted:
-            return quotas
-    raise SystemExit(f"The build made only {made.total():,} of {wanted:,} questions. Raise SETS_PER_TASK.")
+def megabytes(paths: Iterable[Path]) -> int:
+    return round(sum(path.stat().st_size for path in paths if path.is_file()) / 1e6)
 
 
-def run(prepared: Path, home: Path, times: int, wanted: int, tasks: list[str]) -> None:
-    shutil.copytree(prepared, home)
-    settings = home / "geoexam.toml"
-    settings.write_text(f"[build]\nsets_per_task = {SETS_PER_TASK[times]}\n{settings.read_text()}")
-    build = [*GEOEXAM, "build", "--yes", "--json", "--task", ",".join(tasks), "-C", str(home)]
-    built = measure(build)
-    result = json.loads(built.output)
-    print(f"{'build':12}{built}   {result['questions']:,} candidates, {len(result['cities'])} cities", flush=True)
-    quotas = "".join(f"{name} = {quota}\n" for name, quota in quotas_for(result, wanted).items())
-    settings.write_text(f"{settings.read_text()}\n[quotas]\n{quotas}")
-    released = measure([*GEOEXAM, "release", "0.1.0", "--draft", "-C", str(home)])
-    release = api.open_release("0.1.0", home)
-    counts = release.manifest.counts
-    print(f"{'release':12}{released}   {counts.questions:,} questions, {len(counts.tasks)} tasks")
-    print(f"{'both':12}{built.seconds + released.seconds:7.1f} s", flush=True)
-    print(f"{'build again':12}{measure(build)}")
-    print(f"{'disk':12}cache {gigabytes(home / 'data' / 'cache'):.1f} GB, release {gigabytes(release.folder):.1f} GB")
-
-
-def gigabytes(folder: Path) -> float:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e9
-
-
-def peer(served: Path, release: Path) -> float:
-    """Seconds for rasterio to read the COGs from disk and Pillow to write the images; a tenth is timed."""
-
-    def read(path: Path) -> None:
+def peer_reads(cogs: list[Path]) -> tuple[float, int]:
+    """The CPU seconds in which rasterio reads them from disk, and the bytes of their pixels."""
+    started, decoded = time.process_time(), 0
+    for path in cogs:
         with rasterio.open(path) as raster:
-            raster.read()
+            decoded += raster.read().nbytes
+    return time.process_time() - started, decoded
 
-    cogs, images = (sorted(paths)[::PEER_SHARE] for paths in (served.rglob("*.tif"), release.glob("images/*")))
-    pictures = [Image.open(path).copy() for path in images]
-    started = time.perf_counter()
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(read, cogs))
-        list(pool.map(lambda picture: picture.save(io.BytesIO(), "PNG"), pictures))
-    return PEER_SHARE * (time.perf_counter() - started)
+
+def peer_writes(pictures: list[Path]) -> tuple[float, float]:
+    """The CPU seconds in which Pillow writes them, and geoexam's bytes for each of Pillow's."""
+    seconds, written = 0.0, io.BytesIO()
+    for path in pictures:
+        picture = Image.fromarray(np.asarray(Image.open(path)))
+        started = time.process_time()
+        picture.save(written, "PNG")
+        seconds += time.process_time() - started
+    return seconds, sum(path.stat().st_size for path in pictures) / written.tell()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--times", type=int, nargs="+", choices=SETS_PER_TASK, default=[1, 10])
-    parser.add_argument("--cities", type=int, default=50)
-    parser.add_argument("--folder", type=Path, help="Work here, and keep the last workspace.")
-    parser.add_argument("--without-programs", action="store_true", help="Leave out the tasks of question programs.")
+    parser.add_argument("--cities", type=int, choices=range(2, FULL_SIZE_CITIES + 1), default=50, metavar="2..50")
+    parser.add_argument("--times", type=int, default=1, help="Multiplies the quotas.")
+    parser.add_argument("--folder", type=Path, help="Work in this new folder, and keep the workspace.")
     chosen = parser.parse_args()
-    known = load_catalogue(None).tasks
-    tasks = [name for name in known if not (chosen.without_programs and known[name].format == "program")]
     with tempfile.TemporaryDirectory() as temporary:
         folder = (chosen.folder or Path(temporary)).resolve()
         with Catalogue(folder / "served") as catalogue:
-            cities = prepare(folder / "prepared", catalogue, chosen.cities)
-            for times in sorted(set(chosen.times)):
-                if times > 1:
-                    enlarge(cities)
-                search_by_place(catalogue)
-                print(f"{times} times the full size", flush=True)
-                shutil.rmtree(home := folder / "exam", ignore_errors=True)
-                run(folder / "prepared", home, times, math.ceil(times * chosen.cities * QUESTIONS_A_CITY), tasks)
-                if times == 1:
-                    print(f"{'peer':12}{peer(catalogue.folder, home / 'releases' / '0.1.0'):7.1f} s", flush=True)
+            run(folder / "exam", catalogue, prepare(folder / "exam", catalogue, chosen.cities, chosen.times))
 
 
 if __name__ == "__main__":
