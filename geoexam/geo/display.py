@@ -40,8 +40,10 @@ def choose_stretch(role: str, sample: np.ndarray, scale: float | None, offset: f
 def stretched(values: np.ndarray, stretch: Stretch) -> np.ndarray:
     if values.dtype == np.uint8 and (stretch.low, stretch.high, stretch.curve) == (0, 255, "linear"):
         return values
-    if values.dtype in (np.uint8, np.uint16):
-        return _table(stretch).take(values)
+    if values.dtype in (np.uint8, np.uint16) and values.size:
+        import cv2
+
+        return cv2.LUT(values, _table(stretch)[: 256**values.itemsize]).reshape(values.shape)
     return _computed(values, stretch)
 
 

@@ -6,7 +6,8 @@ import tomllib
 import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from copy import deepcopy
+from functools import cache, lru_cache
 from operator import length_hint
 from pathlib import Path
 from typing import Any
@@ -135,10 +136,14 @@ def _not_json(label: object, text: str, position: int, fault: str) -> InputError
     return InputError(f"{label} is not valid JSON (line {line} column {column}: {fault}). Correct or export it again.")
 
 
+_parsed_toml = lru_cache(maxsize=128)(tomllib.loads)
+"""Wording and settings are read for each task in each city, and a copy takes far less time than parsing."""
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     text = read_text(path)
     try:
-        return tomllib.loads(text)
+        return deepcopy(_parsed_toml(text))
     except tomllib.TOMLDecodeError as error:
         place = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]

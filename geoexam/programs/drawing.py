@@ -8,11 +8,10 @@ import cv2
 import numpy as np
 
 from geoexam.geo.chips import Cutout
-from geoexam.geo.display import stretched
+from geoexam.geo.display import to_rgb
 from geoexam.programs.font import lettering
 from geoexam.programs.interpreter import marks_in, needs_scale, things_in
 from geoexam.programs.masks import grown
-from geoexam.programs.stage import oriented
 from geoexam.programs.values import length_in_words
 from geoexam.records import Marks, Step, View
 
@@ -51,8 +50,8 @@ class Page:
         """A ring, or a name on black, would hide a small object."""
 
     def around(self, view: np.ndarray) -> np.ndarray:
-        edges = ((self.margin, self.foot), (self.margin, 0), *[(0, 0)] * (view.ndim - 2))
-        return np.pad(view, edges) if self.margin or self.foot else view
+        edges = self.margin, self.foot, self.margin, 0
+        return cv2.copyMakeBorder(view, *edges, cv2.BORDER_CONSTANT) if any(edges) else view
 
     def draw_marks(self, image: np.ndarray) -> None:
         # Names come last, so that no line runs through one.
@@ -175,12 +174,10 @@ def _stamp(image: np.ndarray, shape: np.ndarray, left: int, top: int, ink: Colou
 def render(program: Step, views: Sequence[View], view: View, cutouts: Sequence[Cutout]) -> np.ndarray:
     (panel,) = view.panels
     cutout = cutouts[panel.chip]
-    planes = [oriented(cutout.band(role), views[0].orientation or 0) for role in panel.bands]
+    pixels = _turned(to_rgb(cutout, panel.bands, panel.stretch), views[0].orientation or 0)
     if view.crop:
         left, top, right, bottom = view.crop
-        planes = [oriented(plane[top:bottom, left:right], view.orientation or 0) for plane in planes]
-    shown = [stretched(plane, stretch) for plane, stretch in zip(planes, panel.stretch, strict=True)]
-    pixels = cv2.merge([np.ascontiguousarray(plane) for plane in shown * (3 // len(shown))])
+        pixels = _turned(pixels[top:bottom, left:right].copy(), view.orientation or 0)
     if view.crop and marks_in(program)[-1].photo_px:
         return Page(program, view.size_px, cutout.side).sheet(pixels)
     if len(pixels) != view.size_px:
@@ -192,6 +189,13 @@ def render(program: Step, views: Sequence[View], view: View, cutouts: Sequence[C
     image = page.around(pixels)
     image.reshape(-1, 3)[places] = inks
     return image
+
+
+def _turned(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """As `oriented`, but laid out in rows, which takes NumPy several times as long."""
+    if orientation & 3:
+        pixels = cv2.flip(pixels, {1: 1, 2: 0, 3: -1}[orientation & 3])
+    return cv2.transpose(pixels) if orientation & 4 else pixels
 
 
 @lru_cache(maxsize=8)

@@ -73,8 +73,8 @@ class Mask:
     @cached_property
     def _sums(self) -> np.ndarray:
         """Integral images of `sure` and `possible`, as the halves of one number, so that one look-up gives both."""
-        sure, possible = (cv2.integral(np.ascontiguousarray(one).view(np.uint8)) for one in (self.sure, self.possible))
-        return np.asarray(possible.astype(np.int64) << 32 | sure.astype(np.int64))
+        both = cv2.merge([np.ascontiguousarray(one).view(np.uint8) for one in (self.sure, self.possible)])
+        return np.asarray(cv2.integral(both).view(np.int64)[..., 0])
 
     def counts(self, top: np.ndarray, left: np.ndarray, bottom: np.ndarray, right: np.ndarray) -> list[np.ndarray]:
         """The sure and the possible pixels in each of many boxes."""
