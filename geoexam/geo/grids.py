@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import product
 
 import numpy as np
@@ -33,6 +33,11 @@ class Cells:
     """Rows and columns, as float32 with NaN for no data."""
     crs: str
     bounds: Bounds
+
+    @cached_property
+    def content_hash(self) -> int:
+        """Of its values, within one process."""
+        return hash(self.values.tobytes())
 
     def _to_cells(self, x: np.ndarray, y: np.ndarray, crs: str) -> tuple[np.ndarray, np.ndarray]:
         """Columns and rows, with fractions."""

@@ -12,6 +12,7 @@ from geoexam.geo.display import to_rgb
 from geoexam.programs.font import lettering
 from geoexam.programs.interpreter import marks_in, needs_scale, things_in
 from geoexam.programs.masks import grown
+from geoexam.programs.stage import oriented
 from geoexam.programs.values import length_in_words
 from geoexam.records import Marks, Step, View
 

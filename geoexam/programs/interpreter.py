@@ -139,7 +139,7 @@ def needs_scale(step: Step) -> bool:
     return any(OPERATIONS[one.op].needs_scale for one in walk(step))
 
 
-@lru_cache(maxsize=2 * MOST_DATES)
+@lru_cache(maxsize=3 * MOST_DATES)  # `nearness` takes three for each date.
 def _mask(stage: Stage, step: Step) -> Mask:
     return OPERATIONS[step.op].compute(stage, *(_mask(stage, one) if isinstance(one, Step) else one for one in step.of))
 

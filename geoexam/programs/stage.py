@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -29,19 +30,30 @@ class Date:
 
     def __init__(self, whole: Whole, chip: Chip, cover: tuple[Grid, Cells] | None = None) -> None:
         self.whole, self.chip, self.cover = whole, chip, cover
-        labels = cover and (cover[1].values.tobytes(), cover[0].bounds, *sorted((cover[0].legend or {}).items()))
-        self._content = whole.name, chip.bands, chip.scales, chip.offsets, chip.gsd_m, hash(labels)
+        labels = cover and (cover[1].content_hash, cover[0].bounds, *sorted((cover[0].legend or {}).items()))
+        self.content = whole.name, chip.bands, chip.scales, chip.offsets, chip.gsd_m, hash(labels)
+
+    @cached_property
+    def surfaces(self) -> Surfaces:
+        """Shared by equal dates. A build holds its dates, so all the tasks of a city measure each one once."""
+        return _surfaces(self)
 
     def __hash__(self) -> int:
-        return hash(self._content)
+        return hash(self.content)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Date) and self._content == other._content
+        return isinstance(other, Date) and self.content == other.content
+
+
+_held: WeakValueDictionary[object, Surfaces] = WeakValueDictionary()
 
 
 @lru_cache(maxsize=MOST_DATES + 1)
 def _surfaces(date: Date) -> Surfaces:
-    return Surfaces(date.whole, date.chip, _labels(date.whole, *date.cover) if date.cover else None)
+    if (found := _held.get(date.content)) is None:
+        labels = _labels(date.whole, *date.cover) if date.cover else None
+        found = _held[date.content] = Surfaces(date.whole, date.chip, labels)
+    return found
 
 
 def _labels(whole: Whole, grid: Grid, cells: Cells) -> dict[str, np.ndarray]:
@@ -95,7 +107,7 @@ class Stage:
     def part(self, date: int) -> Part:
         if not 0 <= date < len(self.dates):
             raise InputError(f"A step needs {date + 1} dates, and its family has {len(self.dates)}. Set its `dates`.")
-        return _surfaces(self.dates[date]), self.slices[date]
+        return self.dates[date].surfaces, self.slices[date]
 
 
 @dataclass(frozen=True)
