@@ -1,10 +1,10 @@
 """The ground that programs run on: one or more dates laid over each other, and the views that are placed on it."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING
+from functools import cached_property, lru_cache, wraps
+from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -18,6 +18,7 @@ from geoexam.records import Chip, Grid
 if TYPE_CHECKING:
     from geoexam.programs.objects.labels import Labels
 
+T = TypeVar("T")
 MEASURING = threading.RLock()
 """Held while a stage is measured, so that threads which need the same masks make them once."""
 MOST_DATES = 8
@@ -108,6 +109,22 @@ class Stage:
         if not 0 <= date < len(self.dates):
             raise InputError(f"A step needs {date + 1} dates, and its family has {len(self.dates)}. Set its `dates`.")
         return self.dates[date].surfaces, self.slices[date]
+
+    @cached_property
+    def worked_out(self) -> dict[object, Any]:
+        return {}
+
+
+def once_a_stage(work: Callable[..., T]) -> Callable[..., T]:
+    """For a small result that takes large masks: it is kept with the stage, for every task of the city."""
+
+    @wraps(work)
+    def remembered(stage: Stage, *given: object) -> Any:
+        if (key := (work, *given)) not in stage.worked_out:
+            stage.worked_out[key] = work(stage, *given)
+        return stage.worked_out[key]
+
+    return remembered
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """What a family is given: the level and size of a view, marks to draw on it, and the surfaces that the scene has."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from string import ascii_uppercase
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ from geoexam.facts import Drop
 from geoexam.programs.drawing import round_number
 from geoexam.programs.interpreter import mask_of, walk
 from geoexam.programs.masks import SPOT_STEP_PX
-from geoexam.programs.stage import Stage
+from geoexam.programs.stage import Stage, once_a_stage
 from geoexam.programs.surfaces import SURFACES
 from geoexam.records import Format, Level, Marks, Step
 
@@ -281,7 +281,7 @@ class Setting:
         return shapely.box(*(points + np.array([-0.3, -1.2, 0.3, 0.3]) * name).T)
 
 
-@lru_cache(maxsize=8)
+@once_a_stage
 def histories(stage: Stage, name: str, within_m: float = 0) -> list[str]:
     """Of being a surface, or so near a broad part of it: those that enough ground surely has, the commonest first."""
     steps = [programs.surface(name, date) for date in range(stage.shown)]
@@ -303,7 +303,7 @@ def histories(stage: Stage, name: str, within_m: float = 0) -> list[str]:
     return [f"{code:0{stage.shown}b}" for code in common]
 
 
-@lru_cache(maxsize=32)
+@once_a_stage
 def _absence(stage: Stage, step: Step) -> str | None:
     """Why nothing can be asked about a mask, in the words that the build's funnel gives."""
     try:
