@@ -8,7 +8,9 @@ from scipy import ndimage
 
 from geoexam.builders.views import png
 from geoexam.geo import quality
+from geoexam.geo.display import stretched
 from geoexam.geo.grids import Cells
+from geoexam.records import Stretch
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (7, 3), (1, 5, 3), (384, 776, 3)])
@@ -35,3 +37,11 @@ def test_a_cells_share_is_the_area_of_it_that_lies_in_the_outline(seed):
     expected = shapely.area(shapely.intersection(shapely.box(columns, rows, columns + 1, rows + 1), outline))
     shares = Cells(np.zeros((24, 30), np.float32), "EPSG:32631", (0, 0, 30, 24)).shares_in(outline)
     assert shares == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+@pytest.mark.parametrize("part", [np.s_[:], np.s_[::-1, ::2], np.s_[3], np.s_[:, 3], np.s_[:0]])
+def test_whole_numbers_of_any_shape_are_stretched_as_fractions_are(dtype, part):
+    values, stretch = np.arange(0, 4800, 100).astype(dtype).reshape(6, 8), Stretch(low=20, high=3000, curve="soft")
+    for some in (values[part], values[part].T):
+        assert np.array_equal(stretched(some, stretch), stretched(some.astype(float), stretch))
