@@ -64,11 +64,11 @@ class Page:
             for name, points in zip(marks.names, marks.points, strict=True):
                 self._draw_name(image, marks, name, self._placed(points))
 
-    def _placed(self, points: Sequence[int], offset: float = 0) -> np.ndarray:
+    def _placed(self, points: Sequence[float], offset: float = 0) -> np.ndarray:
         return np.rint((np.reshape(points, (-1, 2)) + offset) * self.zoom).astype(int) + self.margin
 
     def draw_shape(
-        self, image: np.ndarray, marks: Marks, points: Sequence[int], ink: Colour | int, bold: int = 0
+        self, image: np.ndarray, marks: Marks, points: Sequence[float], ink: Colour | int, bold: int = 0
     ) -> None:
         width = self.line_px + bold
         if marks.shape == "dot" or self.shows_direction:

@@ -103,7 +103,8 @@ def _photographed_inland(s: Setting) -> tuple[Marks, float, float]:
 
 def _rules_for_photographs(s: Setting) -> list[Step]:
     dots, near, far = _photographed_inland(s)
-    return _in_a_belt(s, dots, *_use(s, _INLAND_SITES), near, far)
+    ground, beside = _use(s, _INLAND_SITES)
+    return _in_a_belt(s, dots, ground, beside, near, far)
 
 
 def _plot_rules(s: Setting, squares: Marks, slot: str = "use") -> list[Step]:
