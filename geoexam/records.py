@@ -384,6 +384,10 @@ class Evidence(Record):
     """As `complete`, for a program's other classes and dates, under names such as `tree in image 2`."""
 
     @property
+    def is_complete_by_a_model(self) -> bool:
+        return bool(self.segmented and self.complete and not any(one.complete_by for one in self.labels))
+
+    @property
     def paid_files(self) -> tuple[str, ...]:
         """A writer's requests, replies and pictures, which cannot be made again."""
         return by_model.files if (by_model := self.written or self.scenario) else ()

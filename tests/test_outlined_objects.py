@@ -4,9 +4,10 @@ import json
 
 import pytest
 import shapely
-from shapely.geometry import mapping
+from shapely.geometry import mapping, shape
 
 import geoexam as api
+from geoexam.builders import TASKS
 from geoexam.builders.answering_again import Examiner
 from geoexam.builders.candidates import CandidateStore, built_batches
 from geoexam.builders.city import open_site
@@ -16,6 +17,7 @@ from geoexam.facts import Facts
 from geoexam.flows.stages import fetch_city
 from geoexam.records import MappedObject
 from geoexam.release.finding import locator
+from geoexam.review.verdicts.policy import is_doubtful
 from geoexam.shapes import BOX, OUTLINE_TAG
 from tests.support import town
 from tests.support.kept import assert_cut_again_as_stored
@@ -61,16 +63,15 @@ def checked(workspace, tags=()):
     return objects
 
 
+def assert_outlines_a_roof(mask):
+    roof = next(roof for one in EVERY_HOUSE if (roof := shape(one.geometry)).contains(mask.centroid))
+    assert roof.symmetric_difference(mask).area < 0.2 * roof.area
+
+
 def built(workspace, task):
-    """Its questions, each of whose keys is also that which every house of the town gives."""
     api.build(workspace, tasks=[task])
     ((_, (batch,)),) = built_batches(workspace)
-    questions, (site, batches) = [one for siblings in batch.sets for one in siblings], site_of(workspace)
-    recutter, answer = Recutter(site), batches.catalogue.tasks[task].answer
-    for question in questions:
-        facts, _ = recutter.facts(question.provenance)
-        truth = Facts(facts.evidence.model_copy(update={"objects": EVERY_HOUSE}), facts.cutouts, facts.rules)
-        assert answer(truth).label == answer(facts).label
+    questions = [one for siblings in batch.sets for one in siblings]
     assert {question.method for question in questions} == {"model_assisted"}
     assert_cut_again_as_stored(workspace.root)
     return questions
@@ -79,6 +80,12 @@ def built(workspace, task):
 def test_houses_are_counted_where_the_model_finds_none_unlabelled(geoexam, tmp_path, monkeypatch):
     workspace = make(tmp_path, LABELLED)
     questions = built(workspace, "object_counting")
+    assert all(map(is_doubtful, questions))
+    recutter, answer = Recutter(site_of(workspace)[0]), TASKS["object_counting"].answer
+    for question in questions:
+        facts, _ = recutter.facts(question.provenance)
+        truth = Facts(facts.evidence.model_copy(update={"objects": EVERY_HOUSE}), facts.cutouts, facts.rules)
+        assert answer(truth).label == answer(facts).label
     geoexam("release", "0.1.0", "--draft", "-C", workspace.root)
     assert json.loads((workspace.releases / "0.1.0" / "geoexam.lock").read_text())["models"]
     monkeypatch.undo()
@@ -86,7 +93,7 @@ def test_houses_are_counted_where_the_model_finds_none_unlabelled(geoexam, tmp_p
 
     # The model never looked for a rival where a label was, so the question cannot outlive that label.
     evidence = questions[0].provenance.evidence
-    gone = shapely.geometry.shape(next(one for one in evidence.objects if not one.doubtful).geometry).centroid
+    gone = shape(next(one for one in evidence.objects if not one.doubtful).geometry).centroid
     relabel(workspace, [roof for roof in LABELLED if not town.lonlat(roof).contains(gone)])
     examiner = Examiner(workspace, fetch_city(workspace, api.list_cities(workspace)[0]), locator(workspace))
     answered = examiner.examine(questions[0])
@@ -114,14 +121,16 @@ def test_a_point_or_a_box_takes_the_outline_of_its_roof(tmp_path, form):
     masks = [one for one in objects.entries if not one.is_doubtful]
     assert len(masks) > 20 and objects.complete.area < town.SIDE**2 / 3
     for mask in masks:
-        roof = next(one for one in map(town.lonlat, ROOFS) if one.contains(mask.label.centroid))
-        assert roof.symmetric_difference(mask.feature.geometry).area < 0.2 * roof.area
+        assert mask.feature.geometry.contains(mask.label.centroid)
+        assert_outlines_a_roof(mask.feature.geometry)
 
 
 def test_with_no_labels_things_are_compared_but_never_named_or_counted(geoexam, tmp_path):
     workspace = make(tmp_path, None, images=2)
     for question in built(workspace, "attribute_comparison"):
         assert question.provenance.evidence.needs_review
+        for mask in (shape(one.geometry) for one in question.provenance.evidence.objects if not one.doubtful):
+            assert_outlines_a_roof(mask)
         assert "object" in question.question and "building" not in question.question
     assert (
         "complete object labels"

@@ -31,9 +31,9 @@ def with_torch(*args, expect=0):
     return done
 
 
-def workspace_for(folder, backend, weights=None):
+def workspace_for(folder, backend, weights=None, object_edition=1):
     sam = f"[sam]\nbackend = '{backend}'\nweights = '{weights or WEIGHTS[backend]}'\nmax_images = 2\n"
-    return town.empty_workspace(folder, sam)
+    return town.empty_workspace(folder, f"[build]\nsets_per_level = 1\n{sam}", object_edition)
 
 
 # One image, prompted with boxes and with points. Gives each mask's IoU with its footprint.
@@ -53,10 +53,12 @@ inputs = fetch_city(workspace, geoexam.list_cities(workspace)[0])
 batches, mosaic = CandidateStore(workspace, inputs), Mosaic(workspace.store, plan_mosaics(inputs, 1)[0])
 footprints, points = Site(workspace.root, inputs, [mosaic], batches.vocabulary, workspace.settings.rules).objects
 tile = Tile(Window(mosaic, 0, 0, min(mosaic.quality.shape)), batches.weights, "auto", workspace.store)
-boxes = [fit.agreement for fit in fit_labels(footprints, [tile]).values()]
+fits = list(fit_labels(footprints, [tile]).values())
+boxes, nearby = [fit.agreement for fit in fits], tile.segment_nearby([fit.prompt for fit in fits[:6]])
+alike = [iou(tile.outline(mask), fit.outline.buffer(0)) for fit, (mask,) in zip(fits, nearby)]
 accepted = [fit.outline for fit in fit_labels(points, [tile]).values() if fit.agreement]
 from_points = [max(iou(mask, outline) for outline in footprints.outlines) for mask in accepted]
-print(json.dumps({"boxes": boxes, "points": from_points, "torch": "torch" in sys.modules}))
+print(json.dumps({"boxes": boxes, "points": from_points, "nearby": alike, "torch": "torch" in sys.modules}))
 """
 
 
@@ -75,13 +77,18 @@ def test_real_weights_outline_real_roofs_once(shared, tmp_path, backend):
     first, again = (json.loads(with_torch("-c", IOUS, workspace.root).stdout) for _ in range(2))
     assert len(first["boxes"]) >= 8 and np.mean(first["boxes"]) >= 0.75
     assert len(first["points"]) >= 3 and np.median(first["points"]) >= 0.6
+    assert np.median(first["nearby"]) >= 0.85
     assert first["torch"] and again == {**first, "torch": False}
 
 
 def test_a_release_made_with_real_weights_verifies_without_torch(geoexam, tmp_path):
-    workspace = workspace_for(tmp_path, "sam2")
-    town.add_town(workspace, tmp_path)
-    with_torch("-m", "geoexam", "build", "-C", workspace.root, "--task", "attribute_comparison")
+    workspace = workspace_for(tmp_path, "sam2", object_edition=2)
+    town.add_town(workspace, tmp_path, labels=False)
+    two_thirds = [town.lonlat(house.outline) for number, house in enumerate(town.houses()) if number % 3]
+    api.add_labels(
+        workspace, "town", town.write_geojson(tmp_path / "some.geojson", two_thirds), api.LabelOptions("house")
+    )
+    with_torch("-m", "geoexam", "build", "-C", workspace.root, "--task", "object_counting")
     with_torch("-m", "geoexam", "release", "0.1.0", "--draft", "-C", workspace.root)
     folder = workspace.releases / "0.1.0"
     geoexam("verify", folder)

@@ -77,8 +77,7 @@ def things_found(tiles: Sequence[Tile], rules: Rules) -> Outlined:
     for found, kin in standing_out(tiles, photograph_of(mosaic), rules):
         outlines.append(found.outline)
         entries.append(Entry(_unlabelled("found/", found.outline, tiles[0]), found=found))
-        if kin:
-            entries.append(Entry(_unlabelled(RIVAL, kin, tiles[0]), is_doubtful=True))
+        entries += _rivals([kin] if kin else [], tiles[0])
     return Outlined(tiles, OBJECT, entries, (), shapely.union_all(outlines), rules)
 
 
@@ -93,14 +92,19 @@ def labels_checked(tiled: Mapping[Objects, Sequence[Tile]]) -> list[Outlined]:
         declared, found = objects.complete or shapely.Polygon(), []
         for lesson in lessons[objects] if likeness else ():
             assert likeness is not None
-            found += rivals.rivals_in(lesson, likeness, objects.typical_length, declared)
-        patches = shapely.get_parts(shapely.union_all(found))
-        unlabelled = [Entry(_unlabelled(RIVAL, patch, tiles[0]), is_doubtful=True) for patch in patches]
+            found += rivals.rivals_in(lesson, likeness, declared)
+        unlabelled = _rivals(found, tiles[0])
         is_searched = likeness and likeness.is_reliable
         complete = seen if is_searched else ground.polygons_of(seen.intersection(declared))
         both = [*entries[objects], *unlabelled]
         checked.append(Outlined(tiles, objects.kind, both, objects.sources, complete, objects.rules))
     return checked
+
+
+def _rivals(patches: Sequence[shapely.Geometry], tile: Tile) -> list[Entry]:
+    """Snapped to a quarter of a pixel, which leaves no sliver to collapse when they are stored."""
+    parts = shapely.get_parts(ground.polygons_of(shapely.union_all(patches, grid_size=0.25)))
+    return [Entry(_unlabelled(RIVAL, part, tile), is_doubtful=True) for part in parts]
 
 
 def _unlabelled(role: str, outline: shapely.Geometry, tile: Tile) -> Feature:

@@ -24,8 +24,8 @@ _TELLING_SHARE = 1 / 3
 _LEAST_LIKENESS, _MOST_LIKENESS, _CLOSE_LIKENESS = 0.2, 0.3, 0.55
 """From 0, the mean of other ground, to 1, the mean of the labelled objects."""
 _FEWEST_LABELS = 20
-_EAVES, _LEAST_WIDTH = 0.1, 0.2
-"""Shares of a typical object's length."""
+_EAVES, _LEAST_WIDTH = 1.5, 3
+"""In steps of the grid. They do not grow with the labelled objects, since what labels lack is often a shed."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def _unlabelled(lesson: Lesson, across: int) -> np.ndarray:
     return np.asarray((_drawn(list(lesson.labelled), lesson.tile, across, True) == 0) & (codes < quality.CLOUD))
 
 
-def rivals_in(lesson: Lesson, likeness: Likeness, length: float, declared: shapely.Geometry) -> list[shapely.Geometry]:
+def rivals_in(lesson: Lesson, likeness: Likeness, declared: shapely.Geometry) -> list[shapely.Geometry]:
     """The outlines of all that is alike, beyond the eaves of the labels, and no mere sliver.
 
     Where the labels are `declared` complete, it takes a close likeness to doubt them.
@@ -101,10 +101,12 @@ def rivals_in(lesson: Lesson, likeness: Likeness, length: float, declared: shape
     tile = lesson.tile
     least = np.where(_drawn([declared] if declared else [], tile, _GRID), _CLOSE_LIKENESS, likeness.threshold)
     is_alike = cv2.resize(likeness.maps[tile], (_GRID, _GRID), interpolation=cv2.INTER_LINEAR) > least
-    is_alike &= _drawn(list(shapely.buffer(lesson.labelled, _EAVES * length)), tile, _GRID) == 0
-    width = max(3, round(_LEAST_WIDTH * length * _GRID / tile.window.side) | 1)
-    brush = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (width, width))
-    thick = cv2.morphologyEx(is_alike.astype(np.uint8), cv2.MORPH_OPEN, brush)
+    is_beyond = _drawn(list(shapely.buffer(lesson.labelled, _EAVES * tile.window.side / _GRID)), tile, _GRID) == 0
+    brush = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (_LEAST_WIDTH,) * 2)
+    cores = cv2.morphologyEx((is_alike & is_beyond).astype(np.uint8), cv2.MORPH_OPEN, brush)
+    # A rival runs on under the eaves, so that a label that it is attached to does not seem to stand apart.
+    is_under_eaves = is_alike & ~is_beyond & (_drawn(list(lesson.labelled), tile, _GRID) == 0)
+    thick = cores | (cv2.dilate(cores, brush, iterations=2) & is_under_eaves)
     patches = features.shapes(thick, thick > 0, transform=_transform(tile, _GRID))
     return [shapely.geometry.shape(patch).simplify(tile.window.side / _GRID) for patch, _ in patches]
 

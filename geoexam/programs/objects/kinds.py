@@ -71,7 +71,9 @@ def objects(stage: Stage, kind: str, noun: str, date: int = 0) -> Things:
     """The labelled objects of a class. One is sure if it is large, visible and whole, and stands apart."""
     labels = labels_on(stage)
     photo, (mapped, area) = labels.photograph(stage, date), labels.layer(kind, date)
-    complete = area and shapely.make_valid(photo.to_pixels(shapely.geometry.shape(area)))
+    # Where a view cuts the area, a sliver of it may have been rounded to a line.
+    declared = area and photo.to_pixels(shapely.geometry.shape(area))
+    complete = declared and shapely.make_valid(declared, method="structure", keep_collapsed=False)
     shapely.prepare(complete)
 
     def is_known(bounds: np.ndarray) -> np.ndarray:

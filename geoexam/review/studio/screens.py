@@ -168,7 +168,7 @@ def _notes(question: Question, explanation: Explanation, mender: Mender) -> str:
         lines += [f"Written by {written.author}.", *written.disputes]
     elif evidence.needs_review:
         lines.append("A model found these objects; no label backs them.")
-    elif evidence.segmented and evidence.complete and not any(one.complete_by for one in evidence.labels):
+    elif evidence.is_complete_by_a_model:
         lines.append("Only a model says that the labels miss nothing here. Look for what they lack.")
     if written and evidence.withheld:
         lines.append(f"The key rests on a later image, of {evidence.withheld.datetime}.")

@@ -17,11 +17,12 @@ ADMITTED = ("accepted", "sampled")
 
 
 def is_doubtful(question: Question) -> bool:
-    """No label stands behind it, or a reviewer has changed it."""
+    """No label stands behind all of it, or a reviewer has changed it."""
     provenance = question.provenance
     return (
         question.method == "gpt_collaboration"
         or provenance.evidence.needs_review
+        or provenance.evidence.is_complete_by_a_model
         or bool(provenance.evidence.corrections)
     )
 
