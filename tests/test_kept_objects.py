@@ -71,6 +71,7 @@ def test_a_count_follows_its_labels_and_goes_back_to_review(exam):
     )
 
 
+@pytest.mark.heavy
 def test_nudged_labels_reopen_a_box_or_a_mask_only_if_its_target_moves(exam):
     """A roof that is named by its colour is outlined from the pixels."""
     exam.label([affinity.translate(one, 0.5) for one in HOUSES])

@@ -54,6 +54,7 @@ def test_own_wording_serves_the_first_edition_and_is_named_as_unused_by_the_seco
     assert "object_counting.toml words no new question" in said and "prompts/programs.toml" in said
 
 
+@pytest.mark.heavy
 def test_the_manual_replaces_the_leaky_questions_of_format_1(geoexam, home, monkeypatch):
     monkeypatch.chdir(home)
     before, built = questions_of(home / "releases" / "1.0.1"), built_city(open_workspace(home), "town").tasks
@@ -71,6 +72,7 @@ def test_the_manual_replaces_the_leaky_questions_of_format_1(geoexam, home, monk
     assert {one["id"] for one in before} <= {one.id for one in preview(open_workspace(home)).questions}
 
 
+@pytest.mark.heavy
 def test_a_task_is_not_replaced_by_itself(geoexam, home):
     change_settings(home / "geoexam.toml", "[benchmark]\nreplace = ['Object-Counting']")
     geoexam("build", "-C", home, "--task", ",".join(built_city(open_workspace(home), "town").tasks))
