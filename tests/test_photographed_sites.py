@@ -63,6 +63,7 @@ def test_the_key_follows_from_where_the_photographs_lie_and_no_photograph_shows_
     flooded = np.array(list("NPQRSTUVWXYZ"))[(metres > 500) & (metres < 1000)]
     assert question["answer"] == [", ".join(flooded)] and len(flooded) >= 2 and metres.min() > 200
     assert question["explanation"][0].startswith("The photographs lie at, in percent across and down the view: N ")
+    assert "where each photograph lies, bold if the key names it" in (release / "report" / "0.js").read_text()
 
 
 def test_siblings_have_sites_of_their_own_under_the_same_ink(release):

@@ -130,7 +130,8 @@ def test_a_size_shows_its_measures_and_its_outline(page, small):
 
 
 def test_a_picture_enlarges_and_dates_flip_in_place_at_any_zoom(page, exam):
-    question = max(exam.questions, key=lambda one: len({chip.datetime for chip in one.provenance.chips}))
+    question = max(exam.questions, key=lambda one: (len({chip.datetime for chip in one.provenance.chips}), one.id))
+    dates = [view for view in question.provenance.evidence.views if not view.crop]
     visit(page, exam, f"find={question.id}")
     card = page.locator(".question", has_text=question.id)
     card.get_by_role("button", name="2", exact=True).click()
@@ -144,10 +145,21 @@ def test_a_picture_enlarges_and_dates_flip_in_place_at_any_zoom(page, exam):
     stage.click(position={"x": 100, "y": 100})
     zoomed = shown.bounding_box()
     assert zoomed["width"] > 2 * stage.bounding_box()["width"]
-    for image, chip in zip(question.images, question.provenance.chips, strict=True):
+    for image, chip in zip(question.images[: len(dates)], question.provenance.chips, strict=True):
         assert (shown.get_attribute("src"), shown.bounding_box()) == (image, zoomed)
         assert chip.datetime[:10] in page.inner_text("#question [aria-pressed=true]")
         page.keyboard.press("ArrowRight")
+
+    # What is cut from a view is not another date of it.
+    patch = next(one for one in exam.questions if one.provenance.evidence.views[-1].crop and len(one.images) == 2)
+    look_at(page, exam, patch.id)
+    stage.click(position={"x": 100, "y": 100})
+    zoomed = shown.bounding_box()
+    page.keyboard.press("ArrowRight")
+    assert shown.get_attribute("src") == patch.images[1] and shown.bounding_box()["width"] < zoomed["width"] / 2
+    assert page.inner_text("#question [aria-pressed=true]") == "2 close-up"
+    page.keyboard.press("ArrowLeft")
+    assert shown.bounding_box() == zoomed
 
 
 @pytest.mark.heavy
@@ -263,7 +275,7 @@ def test_the_page_of_a_trace_holds_its_overlay(page, exam, geoexam, tmp_path):
 def test_objections_and_flags_are_marked_and_can_be_found(page, town_copy):
     opposed, flagged, *_ = waiting(town_copy)
     record(town_copy, [opposed], "reject", ACCOUNTS[:1])
-    record(town_copy, [flagged], "accept", ACCOUNTS[:1], flags=("rigour",))
+    record(town_copy, [flagged], "accept", ACCOUNTS[:1], flags=("rigour",), comment=MARKUP)
     visit(page, api.cut_release(api.open_workspace(town_copy), "0.2.0", draft=True))
     assert "2 are partly reviewed (1 with a verdict against)" in page.inner_text("#review")
     for name, question in (("Objected to in review", opposed), ("Flagged as unclear", flagged)):
@@ -271,7 +283,7 @@ def test_objections_and_flags_are_marked_and_can_be_found(page, town_copy):
         assert page.locator(f".question:has-text('{name}') .id").all_inner_texts() == [question.id]
         assert page.locator(".set").count() == 1
     page.click(f".id:text('{flagged.id}')")
-    assert "flagged: unclear" in page.inner_text("#question dl")
+    assert f"flagged: unclear; comment: {MARKUP}" in page.inner_text("#question dl") and page.title() != "run"
 
 
 @pytest.fixture
@@ -279,6 +291,9 @@ def marked_up(tmp_path):
     workspace = drawn.make_workspace(tmp_path, labels=False)
     options = api.LabelOptions("building", license=MARKUP, credit=MARKUP)
     api.add_labels(workspace, "town", tmp_path / "town.geojson", options)
+    cities = json.loads((path := workspace.root / "cities.geojson").read_text())
+    cities["features"][0]["properties"]["name"] = MARKUP
+    path.write_text(json.dumps(cities))
     api.build(workspace, tasks=["spatial_relationship"])
     return api.cut_release(workspace, "0.1.0", draft=True)
 
@@ -286,7 +301,8 @@ def marked_up(tmp_path):
 @pytest.mark.heavy
 def test_markup_stays_text_in_the_report(page, marked_up):
     look_at(page, marked_up, marked_up.questions[0].id)
-    assert MARKUP in page.inner_text("#licences") and MARKUP in page.inner_text("#question dl")
+    parts = ("#licences", "#city", "#map", "#question .labels", "#question dl")
+    assert [part for part in parts if MARKUP not in page.text_content(part)] == []
     assert page.title() != "run"
 
 

@@ -127,6 +127,8 @@ class Reading:
     def legend(self) -> dict[int, str]:
         """What each place in `PALETTE` stands for in the overlays."""
         named: dict[int, list[str]] = {1: ["what the key names" if not self.is_about_things else "what is asked about"]}
+        if marks_in(self.steps)[-1].photo_px:
+            named[1] = ["where each photograph lies, bold if the key names it"]
         for step in measured_in(self.steps):
             if _date_of(step) >= self.run.stage.shown:
                 named[1].append("what the withheld date adds")

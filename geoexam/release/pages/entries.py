@@ -31,17 +31,21 @@ def entry_of(question: Question, facts: Facts, truth: Truth | Explanation | None
         trace.append(("Program", f"{evidence.program.family}: {_in_steps(evidence.program.steps)}"))
     outlines = (one.outlines if one else {} for one in explanation.overlays)
     days = [(chip.datetime or "")[:10] for chip in question.provenance.chips]
+    whole = {panel.chip for view in evidence.views if not view.crop for panel in view.panels}
+    dated = ([one.chip for one in view.panels if not (view.crop and one.chip in whole)] for view in evidence.views)
     detail: dict[str, Any] = {
         "steps": explanation.steps,
         "legend": explanation.legend,
         "tints": _tint_names(question, explanation),
         "outlines": [{kind: svg_path(areas) for kind, areas in own.items()} for own in outlines],
-        "dates": [[days[panel.chip] for panel in view.panels] for view in evidence.views],
+        "dates": [[days[chip] for chip in chips] for chips in dated],
         "trace": trace,
         **({question.format: question.answer} if question.format in ("box", "mask") else {}),
         **({"priors": [prior.model_dump() for prior in written.priors]} if written else {}),
     }
     entry = {**question.model_dump(include=_LISTED), "key": key_text(question), DETAIL: detail}
+    if cut := [place for place, view in enumerate(evidence.views) if view.crop]:
+        entry["cut"] = cut
     if len(boxes := panel_boxes(evidence.views[0])) > 1:
         entry["panels"] = (np.array(boxes) / (boxes[-1][2:] * 2)).round(4).tolist()
     return entry

@@ -1,4 +1,5 @@
 // A question's images in one place. Flipping between them, or between the panels of one, keeps the zoom.
+// What is cut from a view, as a patch or a sheet of photographs is, lies elsewhere and has a zoom of its own.
 const MOST_ZOOM = 16;
 const WHOLE = [0, 0, 1, 1];
 const within = (value, low, high) => Math.min(Math.max(value, low), high);
@@ -10,18 +11,22 @@ function shape(tag, attributes) {
 }
 
 function framesOf(entry) {
-  const frames = entry.images.map((_, image) => ({ image, box: WHOLE, name: `${image + 1}` }));
+  const unzoomed = () => ({ zoom: 1, centre: [0.5, 0.5] });
+  const lens = unzoomed();
+  const frames = entry.images.map((_, image) => {
+    const isCut = entry.cut?.includes(image);
+    return { image, box: WHOLE, name: `${image + 1}${isCut ? " close-up" : ""}`, lens: isCut ? unzoomed() : lens };
+  });
   if (!entry.panels) return frames;
   const isPair = entry.panels.length === 2;
   const names = isPair ? ["Left", "Right"] : ["↖", "↗", "↙", "↘"];
-  const panels = entry.panels.map((box, panel) => ({ image: 0, panel, box, name: names[panel] }));
+  const panels = entry.panels.map((box, panel) => ({ image: 0, panel, box, name: names[panel], lens }));
   return [{ ...frames[0], name: isPair ? "Both" : "All" }, ...panels, ...frames.slice(1)];
 }
 
 class Picture {
   constructor(entry) {
     [this.entry, this.frames, this.sheets] = [entry, framesOf(entry), []];
-    [this.zoom, this.centre] = [1, [0.5, 0.5]];
     this.stage = element("div", { className: "picture" });
     this.tabs = this.frames.map((frame, place) => button(frame.name, () => this.flip(place)));
     this.flips = this.frames.length > 1 && element("div", { className: "flips" }, ...this.tabs);
@@ -66,6 +71,7 @@ class Picture {
 
   flip(place) {
     this.shown = (place + this.frames.length) % this.frames.length;
+    this.lens = this.frames[this.shown].lens;
     const sheet = this.sheetOf(this.frames[this.shown].image);
     this.sheets.forEach((one) => (one.hidden = one !== sheet));
     this.tabs.forEach((tab, own) => tab.setAttribute("aria-pressed", own === this.shown));
@@ -76,11 +82,11 @@ class Picture {
     const { image, box: [left, top, right, bottom] } = this.frames[this.shown];
     const sheet = this.sheets[image];
     const { naturalWidth: width, naturalHeight: height } = sheet.firstChild;
-    const [across, down, half] = [right - left, bottom - top, 0.5 / this.zoom];
-    this.centre = this.centre.map((value) => within(value, half, 1 - half));
-    const [x, y] = [left + across * (this.centre[0] - half), top + down * (this.centre[1] - half)];
-    sheet.style = `width: ${(100 * this.zoom) / across}%; transform: translate(${-100 * x}%, ${-100 * y}%)`;
-    this.stage.classList.toggle("zoomed", this.zoom > 1);
+    const [across, down, half] = [right - left, bottom - top, 0.5 / this.lens.zoom];
+    this.lens.centre = this.lens.centre.map((value) => within(value, half, 1 - half));
+    const [x, y] = [left + across * (this.lens.centre[0] - half), top + down * (this.lens.centre[1] - half)];
+    sheet.style = `width: ${(100 * this.lens.zoom) / across}%; transform: translate(${-100 * x}%, ${-100 * y}%)`;
+    this.stage.classList.toggle("zoomed", this.lens.zoom > 1);
     if (!width) return;
     this.stage.style.setProperty("--aspect", (width * across) / (height * down));
     sheet.querySelector("svg")?.setAttribute("viewBox", `0 0 ${width} ${height}`);
@@ -89,8 +95,8 @@ class Picture {
   // `about` stays where it is. It runs from 0 to 1 across the stage.
   zoomTo(wanted, about = [0.5, 0.5]) {
     const zoom = within(wanted, 1, MOST_ZOOM);
-    this.centre = this.centre.map((value, axis) => value + (about[axis] - 0.5) * (1 / this.zoom - 1 / zoom));
-    this.zoom = zoom;
+    this.lens.centre = this.lens.centre.map((value, axis) => value + (about[axis] - 0.5) * (1 / this.lens.zoom - 1 / zoom));
+    this.lens.zoom = zoom;
     this.place();
   }
 
@@ -102,19 +108,19 @@ class Picture {
     this.entry.images.forEach((_, place) => this.sheetOf(place)); // So that a flip does not flash.
     this.stage.onwheel = (event) => {
       event.preventDefault();
-      this.zoomTo(this.zoom * Math.exp(-within(event.deltaY, -100, 100) / 400), pointOf(event));
+      this.zoomTo(this.lens.zoom * Math.exp(-within(event.deltaY, -100, 100) / 400), pointOf(event));
     };
     this.stage.onpointerdown = (press) => {
       if (press.button) return;
-      const [from, centre] = [pointOf(press), this.centre];
+      const [from, centre] = [pointOf(press), this.lens.centre];
       let hasMoved = false;
       this.stage.setPointerCapture(press.pointerId);
       this.stage.onpointermove = (event) => {
         hasMoved ||= Math.hypot(event.clientX - press.clientX, event.clientY - press.clientY) > 4;
-        this.centre = pointOf(event).map((value, axis) => centre[axis] - (value - from[axis]) / this.zoom);
+        this.lens.centre = pointOf(event).map((value, axis) => centre[axis] - (value - from[axis]) / this.lens.zoom);
         this.place();
       };
-      this.stage.onpointerup = () => hasMoved || this.zoomTo(this.zoom < 4 ? this.zoom * 2.5 : 1, from);
+      this.stage.onpointerup = () => hasMoved || this.zoomTo(this.lens.zoom < 4 ? this.lens.zoom * 2.5 : 1, from);
       this.stage.onlostpointercapture = () => (this.stage.onpointermove = this.stage.onpointerup = null);
     };
   }

@@ -70,18 +70,18 @@ function traceOf(detail) {
 
 function showQuestion(entry) {
   const [dialog, picture] = [byId("question"), new Picture(entry)];
-  const why = element("div", { className: "why-right" });
+  const [heading, why] = [labels([entry], false), element("div", { className: "why-right" })];
   const tools = element("div", { className: "tools" }, picture.flips,
     element("div", { className: "flips" },
-      button("+", () => picture.zoomTo(picture.zoom * 1.6), { ariaLabel: "Zoom in" }),
-      button("−", () => picture.zoomTo(picture.zoom / 1.6), { ariaLabel: "Zoom out" }),
+      button("+", () => picture.zoomTo(picture.lens.zoom * 1.6), { ariaLabel: "Zoom in" }),
+      button("−", () => picture.zoomTo(picture.lens.zoom / 1.6), { ariaLabel: "Zoom out" }),
       button("Fit", () => picture.zoomTo(1))));
   const reveal = async () => {
     const detail = await detailOf(entry);
     const shows = element("input", { type: "checkbox", checked: state.evidence, onchange: () => go({ evidence: shows.checked }, true) });
     picture.explain(detail);
     if (detail.legend.length) tools.append(element("label", { className: "switch" }, shows, " Evidence"));
-    dialog.querySelector(".labels")?.replaceWith(labels([entry], true));
+    heading.replaceWith(labels([entry], true));
     why.replaceChildren(keyOf(entry), stepsOf(detail), legendOf(detail), ...traceOf(detail));
   };
   const siblings = entry.set.map((one, place) => linkTo(one, { ariaCurrent: `${one === entry}` }, `${place + 1}`));
@@ -91,7 +91,7 @@ function showQuestion(entry) {
       siblings.length > 1 && element("span", { className: "flips" }, "Siblings", ...siblings),
       button("Close", () => dialog.close(), { autofocus: true })),
     element("div", { className: "viewer" }, picture.stage, tools),
-    element("div", { className: "text" }, labels([entry], false), element("p", { className: "stem" }, entry.question), options(entry), ...doubtsOf(entry), why));
+    element("div", { className: "text" }, heading, element("p", { className: "stem" }, entry.question), options(entry), ...doubtsOf(entry), why));
   dialog.onkeydown = (event) => {
     const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     if (step && !event.altKey && !event.metaKey) picture.flip(picture.shown + step);
