@@ -221,6 +221,7 @@ def test_no_keystroke_changes_an_answer_or_loses_a_correction(geoexam, elsewhere
     desk.press("0")
     assert "Type the true count" in desk.refusal()
     desk.page.fill("[name=count]", "14")
+    assert desk.says("In digits alone, or you reject the question")
     desk.press("Control+Enter")
     assert "Enter ends typing" in desk.page.evaluate(
         "getComputedStyle(document.activeElement.closest('form'), '::after').content"
@@ -232,6 +233,7 @@ def test_no_keystroke_changes_an_answer_or_loses_a_correction(geoexam, elsewhere
     desk.page.locator(".own").get_by_text(f"{reworded.answer}. ").click()
     desk.press(wrong_option(reworded)[0], "s", "w")
     desk.write("How many, then?", "Shift+Enter")
+    assert desk.says("Change something, or you reject the question")
     desk.submit()
 
     pulled = geoexam("review", "pull", "-C", elsewhere, "--json").json
@@ -362,6 +364,7 @@ def test_what_a_model_wrote_on_several_dates_and_a_short_answer(geoexam, server,
     desk.write("; ".join(sit("fill_blank").answer))
     desk.press("c")
     desk.write("only one")
+    assert desk.says("or you reject the question")
     desk.submit()
 
     # A computed question, and users' text in a stem, an option and an explanation.
@@ -369,7 +372,8 @@ def test_what_a_model_wrote_on_several_dates_and_a_short_answer(geoexam, server,
     rules = ((one, one.provenance.evidence.short_answer) for one in release.questions if one.format == "short_answer")
     measured = next(one for one, rule in rules if rule.unit == "m" and one.provenance.evidence.program)
     measured = measured.model_copy(update={"question": f"{measured.question} {MARKUP}"})
-    marked = worded(measured, "Which?", (MARKUP, "Neither")).model_copy(
+    patched = next(one for one in release.questions if one.task == "patch_location" and one.format == "single_choice")
+    marked = worded(patched, f"Which? {MARKUP}", (MARKUP, "Neither")).model_copy(
         update={"format": "single_choice", "answer": "A", "explanation": (MARKUP,)}
     )
     policy = make_queue(workspace).policy
@@ -377,8 +381,13 @@ def test_what_a_model_wrote_on_several_dates_and_a_short_answer(geoexam, server,
         mender = Mender(policy, load_catalogue(demo), release.path)
         projects = send(studio, Queue([measured, marked], policy, mender)).projects
     desk.open(projects["routine/single_choice"])
+    whole = [desk.seen(0), desk.seen(1)]
+    desk.press("z")
+    for zoomed in (0, 1):  # What is cut from a view zooms apart from it.
+        desk.page.locator(".lens").nth(zoomed).hover(position={"x": 2, "y": 2})
+        assert [np.array_equal(desk.seen(number), whole[number]) for number in (0, 1)] == [zoomed == 1, zoomed == 0]
     desk.press("1")
-    assert desk.page.inner_text(".screen").replace("\u2060", "").count(MARKUP) == 3
+    assert desk.page.inner_text(".screen").replace("\u2060", "").count(MARKUP) == 4
     assert desk.page.title() != "run" and not desk.page.locator(".screen b").count()
     desk.open(projects["routine/short_answer"])
     bare, metres = desk.seen(), float(measured.answer.split()[0])

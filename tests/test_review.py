@@ -288,6 +288,12 @@ def test_annotations_are_checked(format, form, expected):
     assert verdict.model_dump(include=set(expected)) == expected
 
 
+def second_screen_verdict(format, key, form, share=(1, 1)):
+    about = {"question": "q", "content": "c", "round": 0, "stem": "?", "options": ("1", "2"), "share": share}
+    annotation = {"result": results(**form | {"decision": form.get("decision", "accept")}), "updated_at": "2030-01-01"}
+    return verdict_of(annotation, Ticket(format=format, key=key, screen=2, **about), "source", "someone")
+
+
 @pytest.mark.parametrize(
     ("format", "key", "form", "expected"),
     [
@@ -301,10 +307,27 @@ def test_annotations_are_checked(format, form, expected):
     ],
 )
 def test_what_the_screen_cannot_check_still_counts(format, key, form, expected):
-    about = {"question": "q", "content": "c", "round": 0, "stem": "?", "options": ("1", "2"), "share": (1, 1)}
-    annotation = {"result": results(**form | {"decision": form.get("decision", "accept")}), "updated_at": "2030-01-01"}
-    verdict = verdict_of(annotation, Ticket(format=format, key=key, screen=2, **about), "source", "someone")
+    verdict = second_screen_verdict(format, key, form)
     assert verdict.model_dump(include=set(expected)) == expected and bool(verdict.problem) == ("decision" in form)
+
+
+@pytest.mark.parametrize(
+    ("form", "expected"),
+    [
+        ({"decision": "correct", "key": "B", "count": "7", "stem": "Hm"}, ("B", None, None)),
+        ({"decision": "correct", "key": "count", "count": "7", "stem": "Hm"}, (None, 7, None)),
+        ({"decision": "reword", "key": "count", "count": "7", "stem": "Hm"}, (None, None, "Hm")),
+    ],
+)
+def test_a_field_that_has_left_the_screen_is_not_read(form, expected):
+    verdict = second_screen_verdict("single_choice", "A", form)
+    assert (verdict.key, verdict.count, verdict.stem) == expected
+
+
+def test_an_own_box_on_the_second_image_does_not_cost_the_verdict():
+    form = {"answer": {"x": 60, "y": 10, "width": 20, "height": 20}, "decision": "reject"}
+    verdict = second_screen_verdict("box", (0.1, 0.1, 0.2, 0.2), form, share=(0.5, 1))
+    assert (verdict.decision, verdict.answer) == ("reject", None)
 
 
 def test_verify_checks_partial_review_and_takes_a_draft_that_does_not_state_it(geoexam, unreviewed):

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import takewhile
 from string import ascii_uppercase
@@ -9,7 +10,7 @@ from typing import Any, get_args
 
 from geoexam.answers.formats import format_named
 from geoexam.records import Key
-from geoexam.review.studio.screens import DIGITS, Ticket
+from geoexam.review.studio.screens import DIGITS, OTHER_COUNT, Ticket
 from geoexam.review.verdicts.entries import VOTES, Flag, Verdict
 
 
@@ -19,6 +20,10 @@ class Invalid(Exception):
 
 class _SameKey(Invalid):
     """A correction gives the key that the question has."""
+
+
+class _NoArea(Invalid):
+    """A box is a stray click, or lies on another image than the first."""
 
 
 class Form:
@@ -33,15 +38,19 @@ class Form:
         self.order = list(self._values)
         """The controls, as they were first set."""
 
-    def _strings(self, name: str, field: str) -> list[str]:
+    def forget(self, *names: str) -> None:
+        for name in names:
+            self._values.pop(name, None)
+
+    def strings(self, name: str, field: str) -> list[str]:
         found = [value.get(field) for value in self._values[name]]
         return [str(item) for items in found if items for item in (items if isinstance(items, list) else [items])]
 
     def text(self, name: str) -> str:
-        return "\n".join(self._strings(name, "text")).encode(errors="replace").decode().strip()
+        return "\n".join(self.strings(name, "text")).encode(errors="replace").decode().strip()
 
     def chosen(self, name: str, allowed: Any, most: int = 1) -> list[str]:
-        choices = sorted(set(self._strings(name, "choices")))
+        choices = sorted(set(self.strings(name, "choices")))
         if len(choices) > most or any(choice not in allowed for choice in choices):
             raise Invalid(f"its {name} is not among the choices")
         return choices
@@ -61,7 +70,7 @@ class Form:
         corners = [(x + a * cos - b * sin, y + a * sin + b * cos) for a in (0, width) for b in (0, height)]
         xs, ys = ([round(min(max(edge, 0.0), 1.0), 4) for edge in edges] for edges in zip(*corners, strict=True))
         if not (min(xs) < max(xs) and min(ys) < max(ys)):
-            raise Invalid(f"its {name} is a box with no area on the image")
+            raise _NoArea(f"its {name} is a box with no area on the image")
         return min(xs), min(ys), max(xs), max(ys)
 
 
@@ -95,6 +104,8 @@ def _judged(form: Form, ticket: Ticket) -> dict[str, Any]:
     }
     if decision[0] in ("accept", "reject"):
         return judged
+    if ticket.screen > 1:
+        form.forget(*_out_of_sight(form, decision[0]))
     try:
         key = None if ticket.kind.key_is_file or decision == ["reword"] else _new_key(form, ticket, answer)
         return judged | {"decision": "correct"} | _proposed(form, ticket, key)
@@ -106,11 +117,20 @@ def _judged(form: Form, ticket: Ticket) -> dict[str, Any]:
         return judged | {"decision": "accept" if agrees else "reject", "problem": str(problem)}
 
 
+def _out_of_sight(form: Form, decision: str) -> tuple[str, ...]:
+    """Fields that a reviewer may have filled before thinking better of it."""
+    if decision == "reword":
+        return ("count",)
+    return ("stem",) if set(form.strings("key", "choices")) <= {OTHER_COUNT} else ("stem", "count")
+
+
 def _own_answer(form: Form, ticket: Ticket) -> Key | None:
     """What was given before the key was shown. After that the mouse cannot reach it, and digits come too late."""
     format = ticket.kind
     if format.control not in ("one", "several"):
-        return _key(form, "answer", ticket)
+        with suppress(_NoArea):  # A slip in answering must not cost the verdict.
+            return _key(form, "answer", ticket)
+        return None
     labels = format.choices(ticket.options)
     given = {f"pressed_{digit}": [label] for digit, label in zip(DIGITS, labels, strict=False)}
     given["answer"] = form.chosen("answer", labels, len(labels) if format.control == "several" else 1)

@@ -18,7 +18,7 @@ from geoexam.builders.stored_questions import open_facts
 from geoexam.builders.views import GUTTER_PX, image_name, png, render
 from geoexam.errors import GeoexamError
 from geoexam.records import Format, Key, Question, Record, ShortAnswer, absent
-from geoexam.release.pages.report import key_text
+from geoexam.release.pages.provenance import key_text
 from geoexam.review.studio.client import SCREEN
 from geoexam.review.verdicts.entries import FLAG_NAMES, Verdict, content_of
 from geoexam.review.verdicts.mending import Mender
@@ -30,7 +30,7 @@ _LENS_STEPS = 24
 _NO_HOTKEY = "f19"
 """Label Studio deals a letter to any choice that names none."""
 DIGITS = range(1, 10)
-_OTHER_COUNT = "count"
+OTHER_COUNT = "count"
 Place = Callable[[str, bytes], str]
 """Puts a PNG, under a name, where the server can show it, and returns its address."""
 
@@ -61,7 +61,7 @@ class Ticket(Record):
 def _environment() -> Environment:
     environment = Environment(loader=FileSystemLoader(_TEMPLATES), undefined=StrictUndefined, autoescape=True)
     environment.globals |= {"format_named": format_named, "flag_names": FLAG_NAMES, "lens": _LENS_STEPS}
-    environment.globals |= {"digits": DIGITS, "no_hotkey": _NO_HOTKEY, "other_count": _OTHER_COUNT}
+    environment.globals |= {"digits": DIGITS, "no_hotkey": _NO_HOTKEY, "other_count": OTHER_COUNT}
     return environment
 
 
@@ -156,7 +156,7 @@ def _choices(question: Question) -> dict[str, Any]:
         if format.control == "several" or name != str(question.answer)
     ]
     if format.takes_turns and all(map(str.isdecimal, question.options)):
-        keys.append({"value": "Another count", "alias": _OTHER_COUNT, "hotkey": "0"})
+        keys.append({"value": "Another count", "alias": OTHER_COUNT, "hotkey": "0"})
     return {"options": [option | {"hotkey": _NO_HOTKEY} for option in options], "keys": keys}
 
 

@@ -79,12 +79,14 @@
           <Rectangle name="key" toName="key_picture" strokeColor="#ff8800" strokeWidth="2" canRotate="false" smart="false"/>
           {% elif typed %}
           <TextArea name="key" {{ field }} editable="true" placeholder="The right key, {{ form.how_to_type }}" required="true" requiredMessage="Type the right key, or reject the question. Esc closes this."/>
+          <Header value="Write it as the key above is written, or you reject the question. A key that the present one allows accepts it." size="5"/>
           {% else %}
-          <Header value="The right key:" size="5"/>
+          <Header value="The right key{{ ', in full. The present one accepts the question.' if kind == 'multiple' else ':' }}" size="5"/>
           <Choices name="key" toName="picture" value="$keys" choice="{{ kind }}" showInline="true" required="true" requiredMessage="Mark the right key, or reject the question. Esc closes this."/>
           {% if form.takes_turns %}
           <View visibleWhen="choice-selected" whenTagName="key" whenChoiceValue="{{ other_count }}">
             <TextArea name="count" {{ field }} editable="true" placeholder="The true count" required="true" requiredMessage="Type the true count. Esc closes this."/>
+            <Header value="In digits alone, or you reject the question. The present count accepts it." size="5"/>
           </View>
           {% endif %}
           {% endif %}
@@ -92,6 +94,7 @@
         {% endif %}
         <View className="change" visibleWhen="choice-selected" whenTagName="decision" whenChoiceValue="reword">
           <TextArea name="stem" {{ field }} rows="3" editable="true" placeholder="Better wording, in full. Its siblings get it too." required="true" requiredMessage="Type the better wording, in full. Esc closes this."/>
+          <Header value="Change something{{ ', and keep its blanks and tolerance' if typed }}, or you reject the question." size="5"/>
         </View>
         <View className="flags">
           <Choices name="flags" toName="picture" choice="multiple" showInline="true">
