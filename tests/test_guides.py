@@ -204,5 +204,5 @@ def test_audit_a_question(guide, demo, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(demo, tmp_path / "demo"))
     with guide("docs/audit.md") as page:
         *_, changes = page.follow("1.", "2.", "3.", "4.", "5.")
-    assert Path("trace-341119c0a1cb9668.html").is_file()
-    assert "341119c0a1cb9668" in changes and "withdrawn: roofs cannot be told apart" in changes
+    assert Path("trace-793637fefdd75d40.html").is_file()
+    assert "793637fefdd75d40" in changes and "withdrawn: roofs cannot be told apart" in changes

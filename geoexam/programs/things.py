@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import shapely
@@ -34,11 +35,11 @@ class Things:
     def __len__(self) -> int:
         return len(self.outlines)
 
-    def _arrays(self) -> dict[str, np.ndarray]:
+    def _arrays(self) -> dict[str, Any]:
         return {one.name: value for one in fields(self) if isinstance(value := getattr(self, one.name), np.ndarray)}
 
     def __getitem__(self, which: np.ndarray) -> "Things":
-        return replace(self, **{name: value[which] for name, value in self._arrays().items()})  # type: ignore[arg-type]
+        return replace(self, **{name: value[which] for name, value in self._arrays().items()})
 
     def __add__(self, other: "Things") -> "Things":
         both = {name: np.concatenate([value, getattr(other, name)]) for name, value in self._arrays().items()}
