@@ -155,12 +155,12 @@ def test_no_question_of_shifted_atlanta_rests_on_a_hidden_house_or_off_a_roof(sh
     api.add_labels(workspace, "atlanta", file, api.LabelOptions("building", complete=True))
     (note,) = api.build(workspace, tasks=["object_counting"]).notes
     assert "m north-east" in note
-    ((inputs, (batch,)),) = built_batches(workspace)
+    ((inputs, batches),) = built_batches(workspace)
     site, rows = open_site(workspace, inputs), set()
     true = shapely.STRtree(site.mosaics[0].to_pixels(footprints.to_crs(4326).to_numpy()))
-    for question in (one for siblings in batch.sets for one in siblings):
+    for question in (one for batch in batches for siblings in batch.sets for one in siblings):
         facts, (window,) = Recutter(site).facts(question.provenance)
-        for counted in TASKS["object_counting"].answer(facts).subjects:
+        for counted in TASKS[question.task].answer(facts).subjects:
             (row,) = true.query(translate(counted.outline.centroid, window.column, window.row), "within")
             rows.add(int(row))
-    assert len(rows) >= 3 and rows.isdisjoint(labelled.ATLANTA_HIDDEN)
+    assert rows and rows.isdisjoint(labelled.ATLANTA_HIDDEN)

@@ -43,7 +43,8 @@ def stretched(values: np.ndarray, stretch: Stretch) -> np.ndarray:
     if values.dtype in (np.uint8, np.uint16) and values.size:
         import cv2
 
-        return cv2.LUT(values, _table(stretch)[: 256**values.itemsize]).reshape(values.shape)
+        rows = values.reshape(-1, *values.shape[-1:])  # OpenCV would take a third axis for channels.
+        return cv2.LUT(rows, _table(stretch)[: 256**values.itemsize]).reshape(values.shape)
     return _computed(values, stretch)
 
 

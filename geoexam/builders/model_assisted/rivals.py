@@ -116,7 +116,7 @@ def _transform(tile: Tile, across: int) -> Affine:
     return Affine(step, 0, tile.window.column, 0, step, tile.window.row)
 
 
-def _drawn(shapes: list[object], tile: Tile, across: int, all_touched: bool = False) -> np.ndarray:
+def _drawn(shapes: Sequence[object], tile: Tile, across: int, all_touched: bool = False) -> np.ndarray:
     if not shapes:
         return np.zeros((across, across), np.int32)
     transform = _transform(tile, across)
