@@ -43,7 +43,7 @@ class Things:
 
     def __add__(self, other: "Things") -> "Things":
         both = {name: np.concatenate([value, getattr(other, name)]) for name, value in self._arrays().items()}
-        return replace(self, **both)
+        return replace(self, **both)  # type: ignore[arg-type]
 
     def where(self, sure: np.ndarray, possible: np.ndarray) -> "Things":
         """With a further condition."""
