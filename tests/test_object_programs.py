@@ -273,6 +273,16 @@ def test_a_dot_is_on_a_blue_roof_only_where_the_blue_is(tmp_path):
     assert (found.sure[0].tolist(), found.possible[0].tolist()) == ([1, 0], [1, 1])
 
 
+def test_a_roof_in_shade_or_a_part_of_a_roof_is_not_clearly_another_kind(tmp_path):
+    shaded, part, whole = block(40, 40, 40, 40), block(140, 40, 14, 14), block(240, 40, 14, 14)
+    scene = Scene(tmp_path)
+    scene.paint({(10, 35, 75): [shaded], BLUE: [part, whole]})
+    scene.label("building", [shaded, whole])
+    run, dots = scene.run(), Marks(shape="dot", names=tuple("ABC"), points=((60, 60), (147, 47), (247, 47)))
+    assert run(o.lies_on(BLUE_ONES, dots)).clear[0].tolist() == [False, False, True]
+    assert run(o.lies_on(o.longer_than(BLUE_ONES, 15), dots)).clear[0].tolist() == [False, False, True]
+
+
 def scattered(side, step, seed=0):
     rng = np.random.RandomState(seed)
     return [

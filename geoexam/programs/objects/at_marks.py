@@ -59,6 +59,8 @@ def lies_on(run: Run, things: Things, marks: Marks) -> Flags:
     if things.looser is not None:
         under_looser, is_near_looser = under_dots(run, things.looser, marks)
         looser = Flags(marks, under_looser >= 0, is_near_looser)
+        if things.looser.looser is not None:  # A patch of colour may be only a part of the object whose size is asked.
+            possible |= is_near_looser & ~picked(things.looser.distinct, under_looser)
     return _with_lures(Flags(marks, under >= 0, possible), looser)
 
 

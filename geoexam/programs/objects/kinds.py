@@ -26,7 +26,7 @@ TAGS = (OUTLINE_TAG, "clipped", "traced", "height")
 LIMIT_RATIO = 1.2
 """Between a stated length and one that is clearly more or less."""
 _LEAST_SOLIDITY = 0.9
-_LEAST_PATCH_M2 = 3
+_LEAST_PATCH_M2, _WIDER_THAN_A_BUS_M = 3, 3.5
 _PLAIN_FIT, _PLAIN_FIT_IF_SMALL = 0.45, 0.6
 _ROOFED = ("building", "house")
 
@@ -128,6 +128,8 @@ def _judged(
         return noun not in _ROOFED or photo.green_share(thing.outline, thing.width) < 0.12
 
     sure = (is_apart | is_point) & (widths >= rules.min_object_px) & photo.is_clear(bounds.reshape(-1, 4))
+    if noun in _ROOFED and "scale" not in photo.date.chip.nominal:
+        sure &= widths * photo.date.chip.gsd_m >= _WIDER_THAN_A_BUS_M
     sure &= lie_within(bounds.reshape(-1, 4), np.array([0, 0, *photo.shape[::-1]]))
     for index in np.flatnonzero(sure):
         thing = things[index]
@@ -198,7 +200,10 @@ def coloured(stage: Stage, things: Things, colour: str, words: str) -> Things:
 
     Any patch of the colour may be one, so this needs no complete labels.
     """
-    return reduce(Things.__add__, (_of_colour(stage, things, one) for one in colour.split(" or ")))
+    each = [_of_colour(stage, things, one) for one in colour.split(" or ")]
+    return replace(
+        reduce(Things.__add__, each), is_known=lambda bounds: np.all([one.is_known(bounds) for one in each], axis=0)
+    )
 
 
 def _of_colour(stage: Stage, things: Things, colour: str) -> Things:
@@ -235,7 +240,7 @@ def _of_colour(stage: Stage, things: Things, colour: str) -> Things:
         shaped=everywhere,
         areas=np.column_stack([distinct * np.minimum(areas, painted), np.maximum(areas, distinct * painted)]),
         lengths=np.column_stack([distinct, everywhere]) * (things.sides[:, 1:] + [-1, 1]),
-        is_known=photo.is_clear,
+        is_known=partial(photo.is_lit, colour),
         looser=things,
     )
     unpainted = _unlabelled(things.outlines[sure & ~distinct], photo.is_clear, things.date)

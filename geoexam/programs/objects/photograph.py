@@ -64,9 +64,17 @@ class Photograph:
         """Of cloud and gaps, for each of many boxes."""
         if self._hidden is None:
             return np.ones(len(bounds), bool)
-        last = np.tile(self._hidden.sure.shape[::-1], 2)
-        left, top, right, bottom = (bounds // PIECE_PX + [0, 0, 1, 1]).clip(0, last).astype(int).T
-        return np.asarray(self._hidden.counts(top, left, bottom, right)[0] == 0)
+        return _share_of_boxes(self._hidden, bounds) == 0
+
+    def is_lit(self, colour: str, bounds: np.ndarray) -> np.ndarray:
+        """As `is_clear`, and with little of a colour in such shade that it makes no patch."""
+
+        def shaded() -> Mask:
+            hsv = colours.to_hsv(np.ascontiguousarray(self.rgb[::2, ::2]))
+            found = colours.within(hsv, colours.Range(colours.CORE[colour].hue, (0.6, 1), (0.1, 0.4)))
+            return Mask(pieces := _share(found.repeat(2, 0).repeat(2, 1)) > 0.5, pieces)
+
+        return self.is_clear(bounds) & (_share_of_boxes(self.remembered(shaded, "shaded", colour), bounds) < 0.25)
 
     def _inside(self, outline: shapely.Geometry, width: float) -> np.ndarray:
         """The hue, saturation and value of the pixels well inside an outline."""
@@ -142,6 +150,13 @@ class Photograph:
             return np.hstack([corners, corners + PIECE_PX]), shrunk(_share(is_it & looks_it) > 0.8)[may_be]
 
         return self.remembered(cut, "pieces", date, name)
+
+
+def _share_of_boxes(pieces: Mask, bounds: np.ndarray) -> np.ndarray:
+    """Of the pieces that each box touches, those in a mask."""
+    last = np.tile(pieces.sure.shape[::-1], 2)
+    left, top, right, bottom = (bounds // PIECE_PX + [0, 0, 1, 1]).clip(0, last).astype(int).T
+    return np.asarray(pieces.counts(top, left, bottom, right)[0] / np.maximum((right - left) * (bottom - top), 1))
 
 
 def _share(mask: np.ndarray) -> np.ndarray:
