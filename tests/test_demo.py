@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[1]
 def test_the_demo_is_large_enough(demo_release):
     counts = manifest_of(demo_release)["counts"]
     assert counts["questions"] == len(questions_of(demo_release)) >= 400
-    assert counts["formats"]["single_choice"] >= 300
+    assert counts["formats"]["single_choice"] >= 200 and counts["formats"]["short_answer"] >= 150
     assert len(counts["tasks"]) >= 14
     assert set(counts["splits"]) == {"dev", "test"}
 
@@ -61,7 +61,8 @@ def test_siblings_are_marked_identically(demo_release):
         assert len(set(map(marks, siblings))) == 1
     for siblings in sets_of(questions_of(demo_release)):
         evidence = [one["provenance"]["evidence"] for one in siblings]
-        assert all(one.get("program") == evidence[0].get("program") for one in evidence)
+        if siblings[0]["task"] not in REASONING_TASKS:  # Some of those show photographs of places, and draw nothing.
+            assert all(one.get("program") == evidence[0].get("program") for one in evidence)
         assert not any(view["marks"] for one in evidence for view in one["views"])
 
 

@@ -14,7 +14,7 @@ from geoexam.geo import ground
 from geoexam.programs.drawing import Page
 from geoexam.programs.interpreter import Run, arguments_of, marks_in, measured_in, things_in, walk
 from geoexam.programs.objects.labels import labels_in
-from geoexam.programs.objects.reading import ObjectSpeaker, counted_by, paint_things, subjects_of
+from geoexam.programs.objects.reading import ObjectSpeaker, counted_by, paint_things, subjects_of, tints_of_things
 from geoexam.programs.phrasing import Phrases, Speaker
 from geoexam.programs.stage import Date, Placements, Stage, unoriented
 from geoexam.programs.values import Answer, are_alike, number_in
@@ -118,7 +118,7 @@ class Reading:
                 tint = np.uint8(1) if _date_of(step) > last else _tint_of(step)
                 np.copyto(codes, tint, where=shown & hatching if layer == "possible" else shown)
         if self.is_about_things:
-            paint_things(codes, hatching, self.run, self.steps, _tint_of(self.steps))
+            paint_things(codes, hatching, self.run, self.steps)
         codes = page.around(codes)
         page.show_places(codes, 1)
         page.outline(codes, self.answer.chosen(0), 1)
@@ -135,8 +135,8 @@ class Reading:
             else:
                 undated = self.speaker.phrases(str(step.of[0])) if step.op == "surface" else None
                 named.setdefault(int(_tint_of(step)), []).append(undated or self.speaker.words(step))
-        if self.is_about_things:
-            named[int(_tint_of(self.steps))] = list(map(self.speaker.words, things_in(self.steps)))
+        for step, tint in tints_of_things(self.steps).items():
+            named.setdefault(tint, []).append(self.speaker.words(step))
         return {code: "; ".join(dict.fromkeys(filter(None, own))) or "what is measured" for code, own in named.items()}
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import cycle
 
 import cv2
 import numpy as np
@@ -96,7 +97,12 @@ def subjects_of(run: Run, program: Step) -> tuple[Thing, ...]:
     )
 
 
-def paint_things(codes: np.ndarray, hatching: np.ndarray, run: Run, program: Step, tint: np.uint8) -> None:
+def tints_of_things(program: Step) -> dict[Step, int]:
+    """Places in the overlay's palette."""
+    return dict(zip(things_in(program), cycle((4, 3, 2))))
+
+
+def paint_things(codes: np.ndarray, hatching: np.ndarray, run: Run, program: Step) -> None:
     """Solid where a thing is sure, and hatched where it is only possible. Targets are outlined as a key is."""
 
     def filled(outlines: np.ndarray) -> np.ndarray:
@@ -108,10 +114,12 @@ def paint_things(codes: np.ndarray, hatching: np.ndarray, run: Run, program: Ste
             cv2.fillPoly(canvas, corners, (1,), shift=_SUBPIXEL_BITS)
         return canvas.view(bool)
 
-    for step in things_in(program):
+    for step, tint in tints_of_things(program).items():
         things: Things = run(step)
         seen = things[things.tree.query(shapely.box(*frames(run.placements)[0]))]
-        np.copyto(codes, tint, where=filled(seen.outlines[~seen.sure]) & hatching | filled(seen.outlines[seen.sure]))
+        np.copyto(
+            codes, np.uint8(tint), where=filled(seen.outlines[~seen.sure]) & hatching | filled(seen.outlines[seen.sure])
+        )
     targets = np.array([one.outlines[number] for one, number in _targets(run, program)], object)
     rim = cv2.morphologyEx(filled(targets).view(np.uint8), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     np.copyto(codes, np.uint8(1), where=rim.view(bool))
