@@ -150,6 +150,11 @@ def mask_of(stage: Stage, step: Step) -> Mask:
         return _mask(stage, step)
 
 
+def forget_masks() -> None:
+    """For a build that is done with a stage. A mask and what is measured of it take up to 60 MB."""
+    _mask.cache_clear()
+
+
 def things_of(stage: Stage, step: Step) -> Things:
     """Like masks, they are of the whole stage."""
     if stage.labels is None:

@@ -26,7 +26,7 @@ from geoexam.errors import InputError
 from geoexam.facts import Drop, Facts, Truth
 from geoexam.geo import bands, ground
 from geoexam.programs.evidence import OPEN_FORMATS, Reading, deciding_ground, shares_too_much
-from geoexam.programs.interpreter import arguments_of, kind_of, marks_in, measured_in, predicts
+from geoexam.programs.interpreter import arguments_of, forget_masks, kind_of, marks_in, measured_in, predicts
 from geoexam.programs.matching import bands_of
 from geoexam.programs.phrasing import phrases_for
 from geoexam.programs.stage import Placements, Stage
@@ -92,6 +92,7 @@ def generate_programs(site: Site, recipe: Recipe, store: Store, sets_per_level: 
                 sharing = sum(bool(fitting(one, level)) for one in stages[place:])
                 make = partial(writer.sibling_set, staged, views)
                 writer.fill(make, fitting(staged, level), -(-left // max(1, sharing)))
+            forget_masks()
     return writer.batch()
 
 
