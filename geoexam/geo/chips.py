@@ -124,16 +124,21 @@ def _open_unplaced(path: Path) -> DatasetReader:
         return rasterio.open(path, driver="GTiff", GEOREF_SOURCES="NONE")
 
 
+def last_written(path: Path) -> tuple[int, int] | None:
+    """For the key of a cache. A missing file is left to its reader to report."""
+    stat = path.stat() if path.exists() else None
+    return (stat.st_mtime_ns, stat.st_size) if stat else None
+
+
 def load_cutout(chip: Chip, path: Path) -> Cutout:
     if chip.part_of:
-        stat = path.stat()
         with _READING_A_WHOLE:
-            return _whole(path, chip.crs, chip.part_of, (stat.st_mtime_ns, stat.st_size)).cut(chip)
+            return _whole(path, chip.crs, chip.part_of, last_written(path)).cut(chip)
     stack = read_geotiff(path)
     return Cutout(chip, stack[:-1], stack[-1].astype(np.uint8))
 
 
 @lru_cache(maxsize=9)  # The longest series that a question shows, and a withheld date.
-def _whole(path: Path, crs: str, bounds: Bounds, _written: tuple[int, int]) -> Whole:
+def _whole(path: Path, crs: str, bounds: Bounds, _written: object) -> Whole:
     stack = read_geotiff(path)
     return Whole(stack[:-1], stack[-1].astype(np.uint8), crs, bounds)

@@ -10,6 +10,7 @@ import shapely
 from pyproj import CRS
 
 from geoexam.geo import ground
+from geoexam.geo.chips import raster_name
 from geoexam.records import Bounds
 
 
@@ -35,9 +36,9 @@ class Cells:
     bounds: Bounds
 
     @cached_property
-    def content_hash(self) -> int:
-        """Of its values, within one process."""
-        return hash(self.values.tobytes())
+    def name(self) -> str:
+        """As a file of evidence."""
+        return raster_name(self.values[None], self.crs, self.bounds)
 
     def _to_cells(self, x: np.ndarray, y: np.ndarray, crs: str) -> tuple[np.ndarray, np.ndarray]:
         """Columns and rows, with fractions."""

@@ -31,7 +31,7 @@ class Date:
 
     def __init__(self, whole: Whole, chip: Chip, cover: tuple[Grid, Cells] | None = None) -> None:
         self.whole, self.chip, self.cover = whole, chip, cover
-        labels = cover and (cover[1].content_hash, cover[0].bounds, *sorted((cover[0].legend or {}).items()))
+        labels = cover and (cover[1].name, cover[0].bounds, *sorted((cover[0].legend or {}).items()))
         self.content = whole.name, chip.bands, chip.scales, chip.offsets, chip.gsd_m, hash(labels)
 
     @cached_property
