@@ -3,7 +3,7 @@
     python benchmarks/scale.py [--cities 50] [--times 1] [--folder DIR]
 
 Every city has Sentinel-2 and Landsat on several dates, and every fifth has fine imagery with complete buildings.
-It needs ../shared/samples and 2.5 GB of disk a city. The pixels are real, but are not of these cities: see
+It needs ../shared/samples and 2 GB of disk a city. The pixels are real, but are not of these cities: see
 placed_samples.py. The server shares the cores, but its CPU time is not counted. Placing the samples is not timed.
 """
 
