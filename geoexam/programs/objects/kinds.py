@@ -168,7 +168,7 @@ def _speck_px(stage: Stage) -> float:
 
 
 def _with_foliage(trees: Things, photo: Photograph, speck_px: float) -> Things:
-    """Labels miss trees, and know nothing of crowns. Any green may be one, and only a crown of its own is counted."""
+    """Labels miss trees, and know nothing of crowns. Any green may be one, and only a crown of its own is sure."""
     patches = _unlabelled(photo.patches(FOLIAGE, speck_px), trees.is_known, trees.date)
     tree, patch = patches.tree.query(trees.outlines, "intersects")
     ratio = shapely.area(patches.outlines[patch]) / shapely.area(trees.outlines[tree])
@@ -178,7 +178,8 @@ def _with_foliage(trees: Things, photo: Photograph, speck_px: float) -> Things:
     outlines, extents = trees.outlines.copy(), trees.extents.copy()
     outlines[tree] = shapely.convex_hull(shapely.union(outlines[tree], patches.outlines[patch]))
     extents[tree] = widened(shapely.bounds(outlines[tree]).reshape(-1, 4), 2)
-    crowned = replace(trees, outlines=outlines, extents=extents, distinct=any_of(tree, len(trees)))
+    has_crown = any_of(tree, len(trees))  # One in a hedge is labelled a tree, and is not seen as one.
+    crowned = replace(trees, outlines=outlines, extents=extents, sure=has_crown, distinct=has_crown)
     return crowned + patches[~any_of(patch, len(patches))]
 
 
