@@ -128,13 +128,13 @@ def test_a_thing_that_is_not_there_is_one_answer_of_every_set(in_town):
 @pytest.mark.heavy
 def test_a_release_verifies_and_a_changed_region_filter_or_label_does_not(in_town, tmp_path):
     release = api.cut_release(in_town[0], "0.1.0", draft=True).folder
-    assert api.verify(release).recomputed == len(in_town[1])
+    assert api.verify(api.open_release(release)).recomputed == len(in_town[1])
     for change in ({"region": None}, {"filter": "tall"}, {"objects": []}, {"class": "ship"}):
         questions = questions_of(copy := shutil.copytree(release, tmp_path / next(iter(change))))
         count = next(one for one in questions if (one["task"], one["level"]) == ("object_counting", "hard"))
         count["provenance"]["evidence"].update(change)
         forge(copy, questions)
-        assert count["id"] in {one.question for one in api.verify(copy).problems}
+        assert count["id"] in {one.question for one in api.verify(api.open_release(copy)).problems}
 
 
 class Scene:
