@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[1]
 def test_the_demo_is_large_enough(demo_release):
     counts = manifest_of(demo_release)["counts"]
     assert counts["questions"] == len(questions_of(demo_release)) >= 400
-    assert counts["formats"]["single_choice"] >= 200 and counts["formats"]["short_answer"] >= 150
+    assert counts["formats"]["single_choice"] >= 300 and counts["formats"]["short_answer"] >= 150
     assert len(counts["tasks"]) >= 14
     assert set(counts["splits"]) == {"dev", "test"}
 
