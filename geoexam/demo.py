@@ -26,9 +26,9 @@ _SETTINGS = {
     "# sets_per_task = 25": "sets_per_task = 5",
     "# sets_in_city = {}": "sets_in_city = {virginia-coast = 9, ciudad-del-este = 9, rotterdam = 3}",
     "# sets_in_task = {}": (
-        "sets_in_task = {object_counting = 12, image_caption = 10, image_quality = 15, patch_location = 9}"
+        "sets_in_task = {object_counting = 12, image_caption = 10, image_quality = 16, patch_location = 9}"
     ),
-    "# object_counting = 500": "image_quality = 76\nimage_modality = 20",
+    "# object_counting = 500": "image_quality = 80\nimage_modality = 20",
     "# assist = true": "assist = false",  # The demo is the same whatever extras are installed.
 }
 _SPLITS: dict[str, Split] = {

@@ -44,21 +44,33 @@ def photographed(run: Run, setting: Setting, program: Step, marks: Marks) -> Ite
     failures = 0
     for view in best[room[best] >= _LEAST_TRUE].tolist():
         kinds = [np.flatnonzero(kind[view]) for kind in (true, false, *needed)]
-        # Matching is slow, and the pool is in no order.
         tried = np.unique(np.concatenate([one[: _TRIED if place < 2 else 4] for place, one in enumerate(kinds)]))
-        points = [pool.points[one] for one in tried]
-        placed = tried[_fit_one_place(run.placements.view(view, smooth), points, pool.photo_px)]
         # The fainter come first, since a bold shape catches the eye with no search.
-        placed = placed[np.argsort(contrast[view, placed] * rng.uniform(1, 2, len(placed)))]
-        some_true, some_false, *others = (np.flatnonzero(np.isin(placed, one)) for one in kinds)
-        wanted = rng.randint(_LEAST_TRUE, 2 * size // 3 + 1)
-        order = np.concatenate([*(one[:1] for one in others), some_true[:wanted], some_false, some_true])
-        chosen = setting.spacer(pool, placed.tolist(), size)(order) if len(placed) >= size else []
-        if len(chosen) == size and true[view, chosen].sum() >= _LEAST_TRUE:
+        tried = tried[np.argsort(contrast[view, tried] * rng.uniform(1, 2, len(tried)))]
+        if chosen := _chosen(setting, pool, size, run.placements.view(view, smooth), tried, kinds):
             # In reading order, their names would say where to look.
             yield swapped(program, marks, named(pool, rng.permutation(chosen).tolist())), run.placements[[view]]
         elif (failures := failures + 1) == _MOST_FAILURES:
             return
+
+
+def _chosen(
+    setting: Setting, pool: Marks, size: int, view: np.ndarray, tried: np.ndarray, kinds: Sequence[np.ndarray]
+) -> list[int]:
+    """Some true dots, some false, and one of each further kind; or none. Only these are matched, which is slow."""
+    assert pool.photo_px is not None
+    wanted, take = setting.rng.randint(_LEAST_TRUE, 2 * size // 3 + 1), setting.spacer(pool, tried.tolist(), size)
+    is_open, placed = np.ones(len(tried), bool), set[int]()
+    while True:
+        true, false, *others = (np.flatnonzero(np.isin(tried, one) & is_open) for one in kinds)
+        chosen = take(np.concatenate([*(one[:1] for one in others), true[:wanted], false, true]))
+        if len(chosen) < size or np.isin(chosen, kinds[0]).sum() < _LEAST_TRUE:
+            return []
+        if not (new := [one for one in chosen if one not in placed]):
+            return chosen
+        fits = _fit_one_place(view, [pool.points[one] for one in new], pool.photo_px)
+        placed.update(new)
+        is_open &= ~np.isin(tried, np.array(new)[~fits])
 
 
 @lru_cache(maxsize=1)
@@ -88,11 +100,9 @@ def _rivals(view: np.ndarray, photos: Sequence[np.ndarray], points: Sequence[Seq
     across = side_px // _REDUCTION
     windows = sliding_window_view(view[step, step], (across, across))
     ground = windows.reshape(-1, across**2)
-    likeness = np.full((len(points), len(ground)), -np.inf, np.float32)
-    for turn in range(8):
-        turned = np.array([oriented(one, turn)[step, step][:across, :across].ravel() for one in photos])
-        np.maximum(likeness, turned @ ground.T, out=likeness)
-    likeness -= (ground**2).sum(axis=1) / 2
+    turned = np.array([oriented(one, turn)[step, step][:across, :across] for turn in range(8) for one in photos])
+    likeness = (turned.reshape(-1, across**2) @ ground.T).reshape(8, len(photos), -1).max(axis=0)
+    likeness -= np.einsum("ij,ij->i", ground, ground) / 2
     centres = np.arange(len(windows)) * _REDUCTION + side_px // 2
     columns, rows = (np.abs(centres - axis[:, None]) <= side_px // 3 for axis in np.array(points).T)
     likeness[(rows[:, :, None] & columns[:, None, :]).reshape(likeness.shape)] = -np.inf
