@@ -1,6 +1,7 @@
 """A user's commands on real imagery, with counts checked by a recount that shares no code with the builder."""
 
 import geopandas as gpd
+import numpy as np
 import pytest
 import rasterio
 import rasterio.shutil
@@ -72,10 +73,12 @@ def test_banepa_from_a_drone(run, shared, tmp_path, crs):
         evidence = question["provenance"]["evidence"]
         if question["task"] == "object_counting" and not evidence.get("filter"):
             assert int(said(question)) == recount(question, labels)
-        elif evidence["variant"] == "area_of_an_object" and question["level"] == "easy":
+        elif evidence["variant"] in ("area_of_an_object", "length_of_an_object") and question["level"] == "easy":
             spot = ground_of(Question.model_validate(question).provenance).centroid  # Under its dot.
-            area = in_metres[labels.contains(spot)].area.iloc[0]
-            assert float(said(question).split()[0].replace(",", "")) == pytest.approx(area, rel=0.05)
+            outline = in_metres[labels.contains(spot)].geometry.iloc[0]
+            sides = np.hypot(*np.diff(shapely.get_coordinates(outline.minimum_rotated_rectangle), axis=0).T)
+            size = outline.area if evidence["variant"] == "area_of_an_object" else sides.max()
+            assert float(said(question).split()[0].replace(",", "")) == pytest.approx(size, rel=0.05)
         else:
             continue
         checked.add(question["task"])
@@ -83,7 +86,11 @@ def test_banepa_from_a_drone(run, shared, tmp_path, crs):
 
 
 @pytest.mark.heavy
-def test_trees_of_several_years_from_naip(run, shared, tmp_path):
+@pytest.mark.parametrize(("edition", "task"), [(1, "object_counting"), (2, "object_presence")])
+def test_trees_of_several_years_from_naip(run, shared, tmp_path, edition, task):
+    """Programs find too few crowns here that stand clear of other green to count them."""
+    settings = tmp_path / "w" / "geoexam.toml"
+    settings.write_text(settings.read_text().replace("# object_edition = 2", f"object_edition = {edition}"))
     images = sorted((shared / "samples" / "california-naip" / "claremont").glob("*.tif"))
     add_city(run, *images)
     for image in images:
@@ -91,11 +98,12 @@ def test_trees_of_several_years_from_naip(run, shared, tmp_path):
         run("sources", "add-imagery", image, "--bands", "red,green,blue,nir", *place)
         if image.with_suffix(".geojson").exists():
             run("sources", "add-labels", image.with_suffix(".geojson"), "--class", "tree", "--complete", *place)
-    questions = release(run, tmp_path, "object_counting", "image_modality", "visual_grounding")
-    assert {question["task"] for question in questions} == {"object_counting", "image_modality"}
-    for question in (question for question in questions if question["task"] == "object_counting"):
+    questions = release(run, tmp_path, task, "image_modality", "visual_grounding")
+    assert {question["task"] for question in questions} == {task, "image_modality"}
+    for question in (question for question in questions if question["task"] == task):
         name = question["provenance"]["chips"][0]["scene"].rsplit("-", 1)[0].replace("-", "_")
-        assert int(said(question)) == recount(question, gpd.read_file(images[0].with_name(f"{name}.geojson")))
+        if task == "object_counting":
+            assert int(said(question)) == recount(question, gpd.read_file(images[0].with_name(f"{name}.geojson")))
         assert question["provenance"]["evidence"]["labels"][0]["gap_days"] == 0
 
 

@@ -18,8 +18,10 @@ from geoexam.answers.reasoning_tasks import REASONING_TASKS
 from geoexam.builders import TASKS
 from geoexam.geo.chips import load_cutout
 from geoexam.programs.evidence import ground_of
+from geoexam.programs.interpreter import marks_in
 from geoexam.qc.audit.glimpses import glimpses_of
 from geoexam.qc.audit.partial_images import arrangements_in, partly, read_picture
+from geoexam.records import Step
 from geoexam.release.glimpsing import glimpses_from
 from geoexam.review.settling import settle
 from geoexam.review.verdicts.entries import Withdrawal
@@ -31,7 +33,11 @@ from tests.support.kept import assert_cut_again_as_stored
 from tests.support.releases import assert_full_sets, forge, key_text, manifest_of, questions_of, sets_of
 from tests.support.reviews import accept_all, record
 
-PROGRAM_TASKS = [name for name, task in TASKS.items() if task.format == "program" and name not in REASONING_TASKS]
+PROGRAM_TASKS = [
+    name
+    for name, task in TASKS.items()
+    if task.format == "program" and not (name in REASONING_TASKS or task.about_objects)
+]
 
 
 def workspace_in(folder, settings):
@@ -89,7 +95,8 @@ def test_siblings_have_the_same_marks_pixel_for_pixel_and_different_keys(request
     for siblings in sets[:: 3 if built == "demo_release" else 1]:
         inked = [[ink_in(image) for image in pictures(folder, one)] for one in siblings]
         assert all(np.array_equal(one, other) for own in inked[1:] for one, other in zip(own, inked[0], strict=True))
-        assert np.any(inked[0][0]) or evidence(siblings[0])["variant"] == "share_of_view"
+        marks = marks_in(Step.model_validate(evidence(siblings[0])["program"]["steps"]))
+        assert any(map(np.any, inked[0])) == any(one.shape != "view" for one in marks)
         assert len({str(one["answer"]) for one in siblings}) == len(siblings)
     assert len(sets) > 40
 

@@ -7,7 +7,7 @@ from geoexam.builders.stored_questions import open_facts
 # The key of these rests on the picture as a whole.
 NO_OVERLAY = {"image_modality", "image_quality", "map_recognition", "geospatial_determination"}
 # Nothing is there to be drawn on an empty or unchanged view.
-NOTHING_FOUND = r"hold none|^Each kind of change|: 0\.\d% of the view|cover 0%"
+NOTHING_FOUND = r"hold none|^Each kind of change|: 0\.\d% of the view|cover 0%|in the square: false"
 
 
 def explanation_of(release, question):
