@@ -11,7 +11,7 @@ from rasterio.transform import from_origin
 from scipy import ndimage
 
 import geoexam as api
-from geoexam.builders.programs.photographing import _fit_one_place
+from geoexam.builders.programs.photographing import fit_one_place
 from tests.support import landscape, town
 from tests.support.releases import forge, questions_of, sets_of
 
@@ -85,4 +85,4 @@ def test_verify_draws_the_photographs_again(release, tmp_path):
 def test_a_photograph_is_not_used_if_other_ground_looks_like_it_in_a_mirror():
     view = (128 + 600 * MOTTLING[:200, :200]).astype(np.float32)
     view[120:180, 20:80] = view[20:80, 20:80][::-1]
-    assert _fit_one_place(view, [(50, 50), (150, 50)], 41).tolist() == [False, True]
+    assert fit_one_place(view, [(50, 50), (150, 50)], 41).tolist() == [False, True]

@@ -15,7 +15,7 @@ from geoexam.builders.questions import single_of
 from geoexam.builders.recutting import chips_of
 from geoexam.facts import Drop
 from geoexam.geo import ground
-from geoexam.programs.interpreter import marks_in
+from geoexam.programs.interpreter import photographed_in
 from geoexam.prompts import Wording
 from geoexam.records import Question, Record, Single, likeness
 from geoexam.store import digest
@@ -46,7 +46,7 @@ def find_stand_ins(examiner: Examiner, gone: Question, in_use: Sequence[Question
         return []
     if evidence.program and evidence.segmented:  # The labels alone would not give what the model did.
         return []
-    if evidence.program and marks_in(evidence.program.steps)[-1].photo_px:  # Its dots suit no other view.
+    if evidence.program and photographed_in(evidence.program.steps):  # Its dots suit no other view.
         return []
     recipe = candidates.recipe(task)
     ids = sorted(one.id for one in in_use)

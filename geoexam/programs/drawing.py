@@ -10,7 +10,7 @@ import numpy as np
 from geoexam.geo.chips import Cutout
 from geoexam.geo.display import to_rgb
 from geoexam.programs.font import lettering
-from geoexam.programs.interpreter import marks_in, needs_scale, things_in
+from geoexam.programs.interpreter import marks_in, needs_scale, photographed_in, things_in
 from geoexam.programs.masks import grown
 from geoexam.programs.stage import oriented
 from geoexam.programs.values import length_in_words
@@ -47,6 +47,7 @@ class Page:
         self.margin = 14 * self.type_px * any(one.shape == "cell" for one in self.marks)
         self.foot = 14 * self.type_px * needs_scale(program)
         self.shows_direction = program.op == "surfaces_along"
+        self.photographed = photographed_in(program)
         self.is_sparing = bool(things_in(program))
         """A ring, or a name on black, would hide a small object."""
 
@@ -134,16 +135,16 @@ class Page:
 
     def show_places(self, image: np.ndarray, ink: int) -> None:
         """On an overlay: where each photograph was cut."""
-        for marks in (one for one in self.marks if one.photo_px):
+        if marks := self.photographed:
             for name, point in zip(marks.names, marks.points, strict=True):
                 x, y = self._placed(point)[0]
                 self.draw_shape(image, marks, point, ink)
                 _stamp(image, lettering(name, self.type_px), x + 5 * self.type_px, y - 3 * self.type_px, ink)
 
     def sheet(self, view: np.ndarray) -> np.ndarray:
-        """The photographs of the last marks, in rows, each under its name and with its dot at the centre."""
-        marks, step = self.marks[-1], self.size // _PHOTOS_IN_A_ROW
-        assert marks.photo_px is not None
+        """The photographs, in rows, each under its name and with its dot at the centre."""
+        marks, step = self.photographed, self.size // _PHOTOS_IN_A_ROW
+        assert marks and marks.photo_px
         image = np.zeros((step * -(-len(marks.names) // _PHOTOS_IN_A_ROW), self.size, 3), np.uint8)
         side, ink = step - 14 * self.type_px, INKS[marks.colour]
         for place, (name, point) in enumerate(zip(marks.names, marks.points, strict=True)):
@@ -179,7 +180,7 @@ def render(program: Step, views: Sequence[View], view: View, cutouts: Sequence[C
     if view.crop:
         left, top, right, bottom = view.crop
         pixels = _turned(pixels[top:bottom, left:right].copy(), view.orientation or 0)
-    if view.crop and marks_in(program)[-1].photo_px:
+    if view.crop and photographed_in(program):
         return Page(program, view.size_px, cutout.side).sheet(pixels)
     if len(pixels) != view.size_px:
         # Of OpenCV's ways to enlarge smoothly, this alone gives the same bytes on every processor.

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from geoexam.facts import Drop, Facts, Truth
 from geoexam.geo import ground
 from geoexam.programs.drawing import Page
-from geoexam.programs.interpreter import Run, arguments_of, marks_in, measured_in, things_in, walk
+from geoexam.programs.interpreter import Run, arguments_of, marks_in, measured_in, photographed_in, things_in, walk
 from geoexam.programs.objects.labels import labels_in
 from geoexam.programs.objects.reading import ObjectSpeaker, counted_by, paint_things, subjects_of, tints_of_things
 from geoexam.programs.phrasing import Phrases, Speaker
@@ -127,8 +127,10 @@ class Reading:
     def legend(self) -> dict[int, str]:
         """What each place in `PALETTE` stands for in the overlays."""
         named: dict[int, list[str]] = {1: ["what the key names" if not self.is_about_things else "what is asked about"]}
-        if marks_in(self.steps)[-1].photo_px:
+        if marks_in(self.steps)[-1].photo_px and self.answer.chosen(0):
             named[1] = ["where each photograph lies, bold if the key names it"]
+        elif photographed_in(self.steps):
+            named[1].append("where each photograph lies")
         for step in measured_in(self.steps):
             if _date_of(step) >= self.run.stage.shown:
                 named[1].append("what the withheld date adds")

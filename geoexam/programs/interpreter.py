@@ -102,6 +102,11 @@ def marks_in(step: Step) -> list[Marks]:
     return list(dict.fromkeys(one for inner in walk(step) for one in inner.of if isinstance(one, Marks)))
 
 
+def photographed_in(step: Step) -> Marks | None:
+    """The dots that are shown by photographs, if any are."""
+    return next((one for one in marks_in(step) if one.photo_px), None)
+
+
 def measured_in(step: Step) -> list[Step]:
     """The masks that are measured, without those that only go into other masks."""
     given = (one for inner in walk(step) if kind_of(inner) is not Mask for one in (*inner.of, *_read_by(inner)))
@@ -130,9 +135,8 @@ def swapped(step: Step, old: Step | Marks, new: Step | Marks) -> Step:
 
 def as_drawn(program: Step) -> Step:
     """What siblings have in common: all but the places of dots that are shown by photographs."""
-    for marks in (one for one in marks_in(program) if one.photo_px):
-        program = swapped(program, marks, marks.model_copy(update={"points": ()}))
-    return program
+    marks = photographed_in(program)
+    return swapped(program, marks, marks.model_copy(update={"points": ()})) if marks else program
 
 
 def needs_scale(step: Step) -> bool:

@@ -6,7 +6,16 @@ from typing import Any
 import numpy as np
 
 from geoexam.io.dates import in_words_apart
-from geoexam.programs.interpreter import Run, arguments_of, kind_of, marks_in, measured_in, needs_scale, walk
+from geoexam.programs.interpreter import (
+    Run,
+    arguments_of,
+    kind_of,
+    marks_in,
+    measured_in,
+    needs_scale,
+    photographed_in,
+    walk,
+)
 from geoexam.programs.rules import LISTS, item_names
 from geoexam.programs.series import Arrivals, Timeline
 from geoexam.programs.values import Amounts, Answer, Flags, are_alike, area_unit, in_words, length_in_words
@@ -165,9 +174,9 @@ class Speaker:
     def explanation(self) -> tuple[str, ...]:
         """Of the run's first placement."""
         sentences = []
-        if self.marks.photo_px:
-            shares = (np.array(self.marks.points) + 0.5) * 100 / self.run.placements.side
-            places = (f"{name} {x:.0f}, {y:.0f}" for name, (x, y) in zip(self.marks.names, shares, strict=True))
+        if sites := photographed_in(self.program):
+            shares = (np.array(sites.points) + 0.5) * 100 / self.run.placements.side
+            places = (f"{name} {x:.0f}, {y:.0f}" for name, (x, y) in zip(sites.names, shares, strict=True))
             sentences.append(f"The photographs lie at, in percent across and down the view: {'; '.join(places)}.")
         for step in walk(self.program):
             if self.is_told(step):

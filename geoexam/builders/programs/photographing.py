@@ -32,8 +32,7 @@ def photographed(run: Run, setting: Setting, program: Step, marks: Marks) -> Ite
     if not (pool.photo_px and isinstance(pooled.of[0], Step) and issubclass(kind_of(pooled.of[0]), Flags)):
         raise InputError(f"Photographed dots take a condition, as `which` and `count` do. {program.op} has none.")
     found: Flags = run(pooled.of[0])
-    with MEASURING:
-        smooth, contrast = _shapes(run.stage, pool.photo_px)
+    smooth, contrast = shapes_on(run.stage, pool.photo_px)
     contrast = contrast[run.placements.on_stage(*np.array(pool.points).T)]
     eligible = np.all([run(swapped(one, marks, pool)).sure for one in setting.eligible], axis=0)
     usable = found.clear & found.apt & eligible & (contrast >= LEAST_CONTRAST)
@@ -68,20 +67,22 @@ def _chosen(
             return []
         if not (new := [one for one in chosen if one not in placed]):
             return chosen
-        fits = _fit_one_place(view, [pool.points[one] for one in new], pool.photo_px)
+        fits = fit_one_place(view, [pool.points[one] for one in new], pool.photo_px)
         placed.update(new)
         is_open &= ~np.isin(tried, np.array(new)[~fits])
 
 
 @lru_cache(maxsize=1)
-def _shapes(stage: Stage, side_px: int) -> tuple[np.ndarray, np.ndarray]:
+def shapes_on(stage: Stage, side_px: int) -> tuple[np.ndarray, np.ndarray]:
     """The first image without its fine texture, and the contrast of a photograph at each pixel."""
-    smooth = cv2.blur(brightness(stage, 0, True).astype(np.float32), (_REDUCTION,) * 2)
+    with MEASURING:
+        grey = stage.labels.photograph(stage, 0).grey if stage.labels else brightness(stage, 0, True)
+    smooth = cv2.blur(grey.astype(np.float32), (_REDUCTION,) * 2)
     mean, squares = (cv2.blur(one, (side_px,) * 2) for one in (smooth, smooth**2))
     return smooth, np.sqrt(np.maximum(squares - mean**2, 0))
 
 
-def _fit_one_place(view: np.ndarray, points: Sequence[Sequence[int]], side_px: int) -> np.ndarray:
+def fit_one_place(view: np.ndarray, points: Sequence[Sequence[int]], side_px: int) -> np.ndarray:
     """Whether the photograph of each point differs enough from the other ground that is most like it."""
     photos = [photo_of(view, point, side_px) for point in points]
     differences = []

@@ -55,6 +55,10 @@ class Photograph:
         planes = [np.ascontiguousarray(stretched(values[roles.index(role)][self._where], one)) for role, one in pairs]
         return cv2.merge(planes * (3 // len(planes)))
 
+    @property
+    def grey(self) -> np.ndarray:
+        return cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY)
+
     @cached_property
     def _hidden(self) -> Mask | None:
         is_hidden = self.date.whole.quality[self._where] >= quality.CLOUD
@@ -140,8 +144,7 @@ class Photograph:
             codes, legend = codes[: self.shape[0], : self.shape[1]], grid.legend or {}
             is_it = np.isin(codes, [code for code, label in legend.items() if label == name])
             if name == "water":
-                grey = cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY)
-                looks_it = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) < _ROUGHEST_WATER
+                looks_it = cv2.morphologyEx(self.grey, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) < _ROUGHEST_WATER
             else:
                 looks_it = self._leafy()
             near = grown(_share(is_it) > 0, _SHORE_PIECES if name == "water" else 1)
