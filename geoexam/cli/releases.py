@@ -53,7 +53,7 @@ def describe(made: "Release") -> tuple[dict[str, Any], list[str]]:
             if name == "leakage" or not gate.passed
         ),
         *(
-            f"  Warning: {gate.warning} docs/release-format.md says how to replace them."
+            f"  Warning: {gate.warning} docs/changes.md says how to replace them."
             for gate in manifest.gates.values()
             if gate.warning
         ),

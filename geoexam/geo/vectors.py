@@ -271,6 +271,7 @@ def read_geojson(path: Path) -> tuple[list[dict[str, Any]], list[shapely.Geometr
     """The features, each with its `properties`; their geometries as they are written; and the CRS of those.
 
     GDAL's driver would drop a damaged hole or part without a word, and take an unknown `crs` for degrees.
+    GEOS would refuse a ring that is not closed.
     """
     document = parse_json(read_text(path), path)
     document = _members(document) if isinstance(document, dict) else {"features": document}

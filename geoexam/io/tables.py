@@ -168,7 +168,10 @@ def table_text(path: Path) -> str:
 
 
 def _delimiter(text: str, known: Collection[str], is_value: Callable[[str], bool]) -> str:
-    """Sniffed from the line that names the columns, or else from rows well below any title."""
+    """Sniffed from the line that names the columns, or else from rows well below any title.
+
+    Titles and decimal commas mislead a sniffer of the whole file.
+    """
     lines = [line[:_SNIFFED_CHARACTERS] for line in text.strip().split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]]
     named = _known_header([re.split(f'[{_DELIMITERS}"]', line) for line in lines], known, is_value)
     split = [line for line in lines if any(mark in line for mark in _DELIMITERS)]

@@ -72,6 +72,7 @@ def read_text(path: Path) -> str:
 
 def decoded(data: bytes, label: object) -> str:
     """As a browser reads it. A code page is only ever a guess, so it is reported with a sample of how it reads."""
+    # Not chardet, which misses a few GBK names among the keys of a GeoJSON file.
     # The detector passes over ASCII at once, but from there on takes a second for 5 MB.
     end = limits.MB + (first.start() if (first := _NON_ASCII.search(data)) else len(data))
     detector = chardetng_py.EncodingDetector()
