@@ -29,6 +29,7 @@ from .facts import Drop as Drop
 from .facts import Facts as Facts
 from .facts import Truth as Truth
 from .flows.build import build as build
+from .flows.releasing import cut_release as cut_release
 from .geo.bands import TRUE_COLOUR as TRUE_COLOUR
 from .geo.chips import Cutout as Cutout
 from .qc.audit.auditing import audit_benchmark as audit_benchmark
@@ -37,7 +38,6 @@ from .records import City as City
 from .records import Question as Question
 from .records import Scene as Scene
 from .records import View as View
-from .release.cut import cut_release as cut_release
 from .release.diff import diff as diff
 from .release.export import export as export
 from .release.export.rebuild.opening import init_from as init_from

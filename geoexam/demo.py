@@ -7,11 +7,11 @@ from geoexam.cities import add_city, list_cities
 from geoexam.errors import GeoexamError, InputError
 from geoexam.flows.build import build
 from geoexam.flows.outcomes import BuildResult
+from geoexam.flows.releasing import cut_release
 from geoexam.io.bundle import bundled
 from geoexam.io.locks import in_use, take_turn
 from geoexam.io.text import locate, read_toml, slug
 from geoexam.records import Split
-from geoexam.release.cut import cut_release
 from geoexam.release.folder import Release
 from geoexam.settings import default_settings
 from geoexam.sources.own.imagery import ImageryOptions, add_imagery

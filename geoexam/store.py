@@ -47,8 +47,8 @@ def digest(*parts: Any) -> str:
     """A 96-bit hash, in hex, of bytes, plain values and records."""
     hasher = hashlib.sha256()
     for part in parts:
-        data = part if isinstance(part, bytes) else _canonical(part).encode()
-        hasher.update(len(data).to_bytes(8, "big"))
+        data = memoryview(part if isinstance(part, bytes | memoryview) else _canonical(part).encode())
+        hasher.update(data.nbytes.to_bytes(8, "big"))
         hasher.update(data)
     return hasher.hexdigest()[:24]
 

@@ -19,6 +19,7 @@ from geoexam.flows import cluster, engine, jobs
 from geoexam.flows.temporary_server import _copy_database
 from geoexam.geo import ground
 from geoexam.records import CityInputs
+from geoexam.release import sharing
 from geoexam.release.folder import open_release
 from geoexam.workspace import open_workspace
 from tests.support.guides import Guide
@@ -71,7 +72,7 @@ def use_dask(root, address):
 
 
 def release(geoexam, root):
-    geoexam("release", "0.1.0", "--draft", "-C", root)
+    assert "without a worker" not in geoexam("release", "0.1.0", "--draft", "-C", root).err
     files = files_of(root / "releases" / "0.1.0")
     assert json.loads(files["questions.json"])
     return files
@@ -187,16 +188,23 @@ def test_a_script_runs_once_with_its_own_check_and_a_busy_provider_is_tried_agai
     assert not (tmp_path / "busy").exists()
 
 
+def leaving_all_to_the_last(next_for):
+    return lambda runs, place: next_for(runs, place) if place else None
+
+
 def test_commands_with_no_work_for_prefect_do_not_import_it(geoexam, root, monkeypatch):
     build = ("build", "-C", root, "--city", "town", "--task", "object_counting")
     geoexam(*build)
+    in_threads = release(geoexam, root)
+    shutil.rmtree(root / "releases")
     monkeypatch.setenv("GEOEXAM_ENGINE", "prefect")
     monkeypatch.setattr(engine, "sys", SimpleNamespace(modules={}))  # Another test may have imported Prefect.
     for module in ("orchestration", "recording"):
         monkeypatch.setitem(sys.modules, f"geoexam.flows.{module}", None)
     geoexam(*build)
     assert "No training set" in geoexam("leakage", "check", "-C", root, expect=2).err
-    release(geoexam, root)
+    monkeypatch.setattr(sharing._Runs, "next_for", leaving_all_to_the_last(sharing._Runs.next_for))
+    assert release(geoexam, root) == in_threads
 
 
 @pytest.mark.parametrize("damage", [lambda whole: b"", lambda whole: whole[:5000], lambda whole: b"x" * len(whole)])
@@ -309,9 +317,11 @@ def test_the_cluster_guide_gives_the_local_release_even_when_a_worker_is_killed(
         busy = hanging(tmp_path)
         next(one for one in psutil.Process(workers.pid).children(recursive=True) if one.pid == busy).kill()
         finish(building)
+        said = finish(run("geoexam", "release", "0.1.0", "--draft", "-C", root))
+        assert "Releasing with " in said and "without a worker" not in said
 
     runs = [run for folder in (root, disturbed) for run in server.flow_runs("geoexam-build", folder=folder)]
     assert [run["state_type"] for run in runs] == ["COMPLETED"] * 2
     expected = release(geoexam, local)
-    assert release(geoexam, root) == expected
+    assert files_of(root / "releases" / "0.1.0") == expected
     assert release(geoexam, disturbed) == expected

@@ -1,3 +1,4 @@
+import hashlib
 import io
 
 import numpy as np
@@ -6,19 +7,27 @@ import shapely
 from PIL import Image
 from scipy import ndimage
 
-from geoexam.builders.views import png
 from geoexam.geo import quality
 from geoexam.geo.display import stretched
 from geoexam.geo.grids import Cells
+from geoexam.io import png as encoding
+from geoexam.io.png import png, small_png
 from geoexam.records import Stretch
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (7, 3), (1, 5, 3), (384, 776, 3)])
-def test_a_png_holds_its_pixels(shape):
-    pixels = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
-    for given in (pixels, pixels[::-1, ::2]):
-        Image.open(io.BytesIO(png(given))).verify()
-        assert np.array_equal(Image.open(io.BytesIO(png(given))), given)
+@pytest.mark.parametrize("way", [None, *encoding._WAYS])
+@pytest.mark.parametrize("shape", [(1, 1), (7, 3), (1, 5, 3), (100, 776, 3)])
+def test_a_png_holds_its_pixels(shape, way, monkeypatch):
+    monkeypatch.setattr(encoding, "_WAYS", [way])
+    write, pixels = small_png if way else png, np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    for given in (pixels, pixels[::-1, ::2], pixels % 8):  # Close values make the ties that Paeth's rule breaks.
+        Image.open(io.BytesIO(write(given))).verify()
+        assert np.array_equal(Image.open(io.BytesIO(write(given))), given)
+
+
+def test_a_picture_for_a_writer_keeps_the_bytes_that_its_paid_replies_are_found_by():
+    pixels = np.random.RandomState(0).randint(0, 8, (70, 50, 3)).astype(np.uint8)
+    assert hashlib.sha256(png(pixels)).hexdigest()[:16] == "74ed36b8945841bc"
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -1,23 +1,18 @@
 """Draws a question's images from its evidence. The same evidence always gives the same pixels."""
 
-import struct
-from collections.abc import Sequence
-
-import deflate
 import numpy as np
 import shapely
 from PIL import Image, ImageDraw, ImageFilter
 
 from geoexam.facts import Facts
 from geoexam.geo.display import to_rgb
+from geoexam.io.png import png as png
 from geoexam.programs import drawing
 from geoexam.records import Flaw, Panel, View
 from geoexam.shapes import raster_mask
 from geoexam.store import digest
 
 GUTTER_PX = 8
-_GREY, _RGB, _INDEXED, _LESS_THE_ROW_ABOVE = 0, 2, 3, 2
-"""PNG's codes for three colour types and a filter."""
 _INKS = {"yellow": (255, 238, 0), "magenta": (255, 0, 255)}
 
 
@@ -42,24 +37,7 @@ def render_mask(facts: Facts, outline: shapely.Geometry) -> np.ndarray:
 
 def image_name(pixels: np.ndarray) -> str:
     """An image's path in a release. It comes from the pixels alone, so it tells nothing about the key."""
-    return f"images/{digest(pixels.tobytes(), pixels.shape)}.png"
-
-
-def png(pixels: np.ndarray, palette: Sequence[tuple[int, ...]] = ()) -> bytes:
-    """Of 8-bit grey, RGB, or places in an RGBA palette. OpenCV and Pillow, without libdeflate, take twice as long."""
-    height, width = pixels.shape[:2]
-    rows = pixels.reshape(height, -1)
-    filtered = np.empty((height, 1 + rows.shape[1]), np.uint8)
-    filtered[:, 0], filtered[0, 1:] = _LESS_THE_ROW_ABOVE, rows[0]
-    np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
-    header = struct.pack(
-        ">2I5B", width, height, 8, _RGB if pixels.ndim == 3 else _INDEXED if palette else _GREY, 0, 0, 0
-    )
-    colours = np.array(palette, np.uint8)
-    tables = (b"PLTE" + colours[:, :3].tobytes(), b"tRNS" + colours[:, 3].tobytes()) if palette else ()
-    chunks = (b"IHDR" + header, *tables, b"IDAT" + deflate.zlib_compress(filtered.data, 1), b"IEND")
-    sealed = (struct.pack(">I", len(one) - 4) + one + struct.pack(">I", deflate.crc32(one)) for one in chunks)
-    return b"".join((b"\x89PNG\r\n\x1a\n", *sealed))
+    return f"images/{digest(np.ascontiguousarray(pixels).data, pixels.shape)}.png"
 
 
 def _panel(facts: Facts, panel: Panel, size: int) -> Image.Image:

@@ -29,7 +29,7 @@ def release(
 ) -> None:
     """Write releases/VERSION from the cities built so far."""
     from geoexam.flows.engine import run_step
-    from geoexam.release.cut import cut_release
+    from geoexam.flows.releasing import cut_release
     from geoexam.workspace import open_workspace
 
     workspace = open_workspace(folder)

@@ -17,25 +17,35 @@ WORKER_LIMIT_S = 120
 
 def dask_runner(address: str, folder: str, has_server: bool) -> tuple[Any, int]:
     """A Prefect task runner, and the number of tasks that the cluster runs at once."""
-    if not find_spec("prefect_dask"):
-        raise InputError(f"dask_scheduler is set, but Dask is not installed. {how_to_install('dask')}")
+    _require_dask()
     if not has_server and not _is_loopback(urlsplit(address).hostname or ""):
         raise InputError(
             f"Workers of {address} cannot reach a temporary Prefect server on this machine. "
             "Start one with `prefect server start`, and set PREFECT_API_URL to its address."
         )
-    from distributed import Client
     from prefect_dask import DaskTaskRunner
 
+    with connect(address) as client:
+        threads = _checked_threads(client, address, folder)
+    return DaskTaskRunner(address=address), threads
+
+
+def connect(address: str) -> Any:
+    """A Dask client."""
+    _require_dask()
+    from distributed import Client
+
     try:
-        client = Client(address, timeout=CONNECT_LIMIT_S, set_as_default=False)
+        return Client(address, timeout=CONNECT_LIMIT_S, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError):
         raise InputError(
             f"No Dask scheduler answers at {address}. Start it, or correct dask_scheduler under [run] in geoexam.toml."
         ) from None
-    with client:
-        threads = _checked_threads(client, address, folder)
-    return DaskTaskRunner(address=address), threads
+
+
+def _require_dask() -> None:
+    if not find_spec("prefect_dask"):
+        raise InputError(f"dask_scheduler is set, but Dask is not installed. {how_to_install('dask')}")
 
 
 def _checked_threads(client: Any, address: str, folder: str) -> int:

@@ -13,9 +13,9 @@ from geoexam.errors import InputError
 from geoexam.flows.build import build
 from geoexam.flows.outcomes import BuildResult
 from geoexam.flows.recording import FlowFailed, failing_without_secrets, publish_counts, publish_funnel
+from geoexam.flows.releasing import cut_release
 from geoexam.io.locks import in_use
 from geoexam.io.text import counted
-from geoexam.release.cut import cut_release
 from geoexam.release.folder import Release, open_release
 from geoexam.release.leakage_check import Checked, check_leakage
 from geoexam.review.studio.pull import Pulled, pull

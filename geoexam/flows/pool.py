@@ -1,23 +1,24 @@
-"""Prefect's process pool, set up so that its processes end with the build, and leave the user's script alone."""
+"""A pool of processes, set up so that they end with the command, and leave the user's script alone."""
 
 import logging
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-
-from prefect.task_runners import ProcessPoolTaskRunner
+from typing import Any, TypeVar
 
 from geoexam.flows import worker_process
 
+Pool = TypeVar("Pool", bound=AbstractContextManager[Any])
+
 
 @contextmanager
-def process_pool(workers: int, keeps_history: bool) -> Iterator[tuple[ProcessPoolTaskRunner, Callable[[], None]]]:
-    """The runner, and what to call once Prefect's server answers: until then its workers load, but run nothing.
+def process_pool(make: Callable[..., Pool], module: str) -> Iterator[tuple[Pool, Callable[[], None]]]:
+    """The pool, and what to call when its work may start: until then its workers load `module`, but run nothing.
 
-    An error in the block ends the workers at once, where Prefect would wait for their tasks.
+    An error in the block ends the workers at once, where the pool would wait for their tasks.
     """
     with ExitStack() as stack:
         (lifeline, alive), (gate, shut), (progress, reporting) = (Pipe(duplex=False) for _ in range(3))
@@ -30,25 +31,14 @@ def process_pool(workers: int, keeps_history: bool) -> Iterator[tuple[ProcessPoo
         main = sys.modules["__main__"]
         stack.callback(setattr, main, "__spec__", getattr(main, "__spec__", None))
         main.__spec__ = worker_process.__spec__
-        runner = ProcessPoolTaskRunner(
-            workers,
-            # The thread that passes the workers' events on sees no temporary settings, and would start a second server.
-            subprocess_message_processor_factories=[] if keeps_history else [_dropping_all],
-            initializer=worker_process.set_up,
-            initargs=(lifeline, gate, reporting),
-        )
-        with runner:
+        with make(initializer=worker_process.set_up, initargs=(module, lifeline, gate, reporting)) as pool:
             try:
-                yield runner, shut.close
+                yield pool, shut.close
             except BaseException:
                 alive.close()
                 raise
             finally:
                 shut.close()
-
-
-def _dropping_all() -> Callable[..., None]:
-    return lambda message_type, message_payload: None
 
 
 def _relay(progress: Connection) -> None:

@@ -1,8 +1,10 @@
 """Where a build's tasks run: in Prefect's process pool, on a Dask cluster, or in the flow's own thread."""
 
 import logging
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any
 
 from httpx import HTTPError
@@ -11,7 +13,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.exceptions import ObjectNotFound
 from prefect.futures import PrefectWrappedFuture
 from prefect.states import Crashed
-from prefect.task_runners import TaskRunner
+from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner
 
 from geoexam.flows import jobs
 from geoexam.flows.cluster import dask_runner
@@ -25,6 +27,10 @@ log = logging.getLogger(__name__)
 @task(name="start worker", cache_policy=NO_CACHE, persist_result=False)
 def start_worker(folder: str) -> str:
     return jobs.guarded(jobs.code_version, folder)
+
+
+def _dropping_all() -> Callable[..., None]:
+    return lambda message_type, message_payload: None
 
 
 class Runners(ExitStack):
@@ -45,7 +51,10 @@ class Runners(ExitStack):
     def warm_up(self) -> None:
         """Starts the pool's processes, which need no server yet."""
         if self._wants_pool and not self._runner:
-            self._runner, self._open_gate = self.enter_context(process_pool(self.workers, self._has_server))
+            # The thread that passes the workers' events on sees no temporary settings, and would start a second server.
+            processors = [] if self._has_server else [_dropping_all]
+            make = partial(ProcessPoolTaskRunner, self.workers, subprocess_message_processor_factories=processors)
+            self._runner, self._open_gate = self.enter_context(process_pool(make, jobs.__name__))
             self._starting = [self._runner.submit(start_worker, {"folder": self._folder}) for _ in range(self.workers)]
 
     def start(self) -> None:

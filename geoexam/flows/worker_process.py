@@ -1,10 +1,11 @@
-"""What a process of Prefect's pool does before its first task. It is also that process's main module."""
+"""What a process of a pool does before its first task. It is also that process's main module."""
 
 import gc
 import logging
 import os
 import signal
 import threading
+from importlib import import_module
 from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection, wait
 
@@ -18,14 +19,14 @@ class _ToParent(QueueHandler):
         self._pipe.send(record)
 
 
-def set_up(lifeline: Connection, gate: Connection, progress: Connection) -> None:
+def set_up(module: str, lifeline: Connection, gate: Connection, progress: Connection) -> None:
     """The parent closes `gate` when tasks may start. `lifeline` closes when it gives up on them, or however it ends."""
     threading.Thread(target=_end_with, args=(lifeline,), daemon=True).start()
     from geoexam.io import memory
     from geoexam.io.progress import STEP
 
     memory.share_one_heap()
-    import geoexam.flows.jobs  # noqa: F401  Now, while the server starts.
+    import_module(module)  # Now, while the parent has other things to do.
 
     log = logging.getLogger("geoexam")
     log.handlers, log.propagate = [_ToParent(progress)], False

@@ -79,7 +79,7 @@ def stacked(values: np.ndarray, quality: np.ndarray) -> np.ndarray:
 
 def raster_name(stack: np.ndarray, crs: str, bounds: Bounds) -> str:
     """The path in a release of a GeoTIFF of evidence, from its content."""
-    return f"evidence/{digest(stack.tobytes(), stack.shape, stack.dtype.name, crs, bounds)}.tif"
+    return f"evidence/{digest(np.ascontiguousarray(stack).data, stack.shape, stack.dtype.name, crs, bounds)}.tif"
 
 
 @lru_cache(maxsize=256)

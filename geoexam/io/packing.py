@@ -1,7 +1,7 @@
 """Keeps records small in memory, since a release holds a hundred thousand questions at once."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import AfterValidator, TypeAdapter, ValidationInfo, WrapSerializer
@@ -12,13 +12,13 @@ T = TypeVar("T")
 class Packed(Sequence[T], Generic[T]):
     """A tuple of records that is held as JSON, in an eighth of the memory. Each pass over it parses that anew."""
 
-    __slots__ = ("_adapter", "_json", "_length")
+    __slots__ = ("_json", "_length", "_type")
 
-    def __init__(self, adapter: TypeAdapter[tuple[T, ...]], records: tuple[T, ...]) -> None:
-        self._adapter, self._json, self._length = adapter, adapter.dump_json(records), len(records)
+    def __init__(self, record_type: type[T], records: tuple[T, ...]) -> None:
+        self._type, self._json, self._length = record_type, _adapter(record_type).dump_json(records), len(records)
 
     def __iter__(self) -> Iterator[T]:
-        return iter(self._adapter.validate_json(self._json))
+        return iter(_adapter(self._type).validate_json(self._json))
 
     def __getitem__(self, index: Any) -> Any:
         return tuple(self)[index]
@@ -33,13 +33,17 @@ class Packed(Sequence[T], Generic[T]):
         return repr(tuple(self))
 
 
+@cache
+def _adapter(record_type: type) -> TypeAdapter[Any]:
+    return TypeAdapter(tuple[record_type, ...])  # type: ignore[valid-type]
+
+
 def packed_when_read(record_type: type) -> Any:
     """The type of a field that is a tuple of records, and `Packed` where it was read from JSON."""
     plain = tuple[record_type, ...]  # type: ignore[valid-type]
-    adapter: TypeAdapter[Any] = TypeAdapter(plain)
 
     def pack(records: tuple[Any, ...], info: ValidationInfo) -> Sequence[Any]:
-        return Packed(adapter, records) if records and info.mode == "json" else records
+        return Packed(record_type, records) if records and info.mode == "json" else records
 
     return Annotated[plain, AfterValidator(pack), WrapSerializer(lambda records, write: write(tuple(records)))]
 

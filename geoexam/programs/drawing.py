@@ -176,10 +176,10 @@ def _stamp(image: np.ndarray, shape: np.ndarray, left: int, top: int, ink: Colou
 def render(program: Step, views: Sequence[View], view: View, cutouts: Sequence[Cutout]) -> np.ndarray:
     (panel,) = view.panels
     cutout = cutouts[panel.chip]
-    pixels = _turned(to_rgb(cutout, panel.bands, panel.stretch), views[0].orientation or 0)
+    pixels = turned(to_rgb(cutout, panel.bands, panel.stretch), views[0].orientation or 0)
     if view.crop:
         left, top, right, bottom = view.crop
-        pixels = _turned(pixels[top:bottom, left:right].copy(), view.orientation or 0)
+        pixels = turned(pixels[top:bottom, left:right].copy(), view.orientation or 0)
     if view.crop and photographed_in(program):
         return Page(program, view.size_px, cutout.side).sheet(pixels)
     if len(pixels) != view.size_px:
@@ -193,7 +193,7 @@ def render(program: Step, views: Sequence[View], view: View, cutouts: Sequence[C
     return image
 
 
-def _turned(pixels: np.ndarray, orientation: int) -> np.ndarray:
+def turned(pixels: np.ndarray, orientation: int) -> np.ndarray:
     """As `oriented`, but laid out in rows, which takes NumPy several times as long."""
     if orientation & 3:
         pixels = cv2.flip(pixels, {1: 1, 2: 0, 3: -1}[orientation & 3])

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from geoexam.facts import Drop, Facts, Truth
 from geoexam.geo import ground
-from geoexam.programs.drawing import Page
+from geoexam.programs.drawing import Page, turned
 from geoexam.programs.interpreter import Run, arguments_of, marks_in, measured_in, photographed_in, things_in, walk
 from geoexam.programs.objects.labels import labels_in
 from geoexam.programs.objects.reading import ObjectSpeaker, counted_by, paint_things, subjects_of, tints_of_things
@@ -110,13 +110,14 @@ class Reading:
         masks = [step for step in measured_in(self.steps) if view in (None, min(_date_of(step), last))]
         size = self.facts.evidence.views[0].size_px
         page, codes = Page(self.steps, size, self.facts.side), np.zeros((size, size), np.uint8)
-        hatching = sliding_window_view(np.arange(2 * size - 1) % 6 < 2, size)
+        hatching, placed = _hatching(size), self.run.placements
+        north_up = np.s_[placed.y[0] : placed.y[0] + placed.side, placed.x[0] : placed.x[0] + placed.side]
         for layer in ("possible", "sure"):
             for step in masks:
-                part = np.ascontiguousarray(self.run.placements.view(0, getattr(self.run(step), layer)))
-                shown = cv2.resize(part.view(np.uint8), (size, size), interpolation=cv2.INTER_NEAREST_EXACT).view(bool)
-                tint = np.uint8(1) if _date_of(step) > last else _tint_of(step)
-                np.copyto(codes, tint, where=shown & hatching if layer == "possible" else shown)
+                part = turned(getattr(self.run(step), layer)[north_up].view(np.uint8), int(placed.orientation[0]))
+                shown = cv2.resize(part, (size, size), interpolation=cv2.INTER_NEAREST_EXACT)
+                tint = np.full_like(codes, 1 if _date_of(step) > last else _tint_of(step))
+                cv2.copyTo(tint, shown & hatching if layer == "possible" else shown, codes)
         if self.is_about_things:
             paint_things(codes, hatching, self.run, self.steps)
         codes = page.around(codes)
@@ -140,6 +141,11 @@ class Reading:
         for step, tint in tints_of_things(self.steps).items():
             named.setdefault(tint, []).append(self.speaker.words(step))
         return {code: "; ".join(dict.fromkeys(filter(None, own))) or "what is measured" for code, own in named.items()}
+
+
+@lru_cache(maxsize=4)
+def _hatching(size: int) -> np.ndarray:
+    return sliding_window_view(np.arange(2 * size - 1) % 6 < 2, size).copy()
 
 
 def overlay_count(evidence: Evidence) -> int:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from importlib.metadata import version as installed_version
 from pathlib import Path
@@ -29,6 +30,7 @@ from geoexam.release.folder import Release, open_release, version_key, versions_
 from geoexam.release.locking import lock_of
 from geoexam.release.manifest import ERRATA, Manifest, canary_of
 from geoexam.release.select import Selection, select
+from geoexam.release.sharing import Submit
 from geoexam.release.write import write_release
 from geoexam.review.verdicts.figures import review_figures
 from geoexam.review.verdicts.mending import Mender
@@ -47,12 +49,9 @@ def cut_release(
     previous: str | None = None,
     fresh: bool = False,
     level: str | Iterable[str] | None = None,
+    elsewhere: AbstractContextManager[Sequence[Submit]] | None = None,
 ) -> Release:
-    """Writes `releases/VERSION`, whole or not at all.
-
-    The questions of `previous`, by default the latest earlier version, are kept unless they are now excluded.
-    `level` keeps to one level or several, and leaves out the questions that have none.
-    """
+    """As `geoexam.cut_release`, which starts the workers `elsewhere`. Without them, threads do the work."""
     version_key(version)
     levels = levels_named(level)
     if previous and fresh:
@@ -63,16 +62,23 @@ def cut_release(
         if target.exists():
             raise InputError(f"The release {version} exists, and is never overwritten. Choose a new version.")
         workspace.raise_format()
-        _cut_into(target, workspace, draft, None if fresh else _earlier(workspace, version, previous), levels)
+        earlier = None if fresh else _earlier(workspace, version, previous)
+        with elsewhere or nullcontext(()) as others:
+            _cut_into(target, workspace, draft, earlier, levels, others)
     return Release(target)
 
 
 def _cut_into(
-    target: Path, workspace: Workspace, draft: bool, earlier: Release | None, levels: tuple[Level, ...]
+    target: Path,
+    workspace: Workspace,
+    draft: bool,
+    earlier: Release | None,
+    levels: tuple[Level, ...],
+    elsewhere: Sequence[Submit],
 ) -> None:
     version = target.name
     cut, quotas = _begin(workspace, version, draft, earlier)
-    cut, catalogue, cities = replace(cut, levels=levels), cut.catalogue, cut.cities
+    cut, catalogue, cities = replace(cut, levels=levels, elsewhere=elsewhere), cut.catalogue, cut.cities
     built = {siblings[0].level for batch in cut.batches for siblings in batch.sets}
     if levels and built.union(one.level for one in (earlier.questions if earlier else ())).isdisjoint(levels):
         raise no_such_level(levels, built, "What has been built")
@@ -116,7 +122,7 @@ def _cut_into(
     if earlier and (changes := errata(version, earlier, questions, selection.reasons, cut.mender)):
         more_files[ERRATA] = to_json(changes, indent=1).encode()
     log.info("Writing %s", counted(len(questions), "question"))
-    write_release(target, manifest, lock, questions, catalogue, cut.locate, more_files)
+    write_release(target, manifest, lock, questions, catalogue, cut.locate, more_files, cut.workers, earlier)
 
 
 @dataclass(frozen=True)

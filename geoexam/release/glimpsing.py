@@ -1,12 +1,12 @@
 """What the audit's solvers see of questions whose images have not been written yet. Only what they gate is drawn."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 from rasterio.errors import RasterioError
 
+from geoexam.builders.catalogue import Catalogue
 from geoexam.builders.stored_questions import SiblingSet, by_shared_evidence, open_facts, sibling_sets
 from geoexam.builders.views import render
 from geoexam.facts import Facts
@@ -16,16 +16,21 @@ from geoexam.programs.stage import oriented
 from geoexam.qc.audit.glimpses import DATE_PX, Glimpse, glimpse
 from geoexam.qc.audit.partial_images import Pane, ShownImage, arrangement_of
 from geoexam.records import Question
+from geoexam.release.sharing import Locate, Workers
 
 
-def glimpses_from(questions: Sequence[Question], locate: Callable[[str], Path]) -> dict[str, Glimpse]:
+def glimpses_from(questions: Sequence[Question], locate: Locate, workers: Workers | None = None) -> dict[str, Glimpse]:
     """By id. Evidence that cannot be read gives none, and is reported when its images are drawn."""
     marked = {one.id for siblings in sibling_sets(questions) if _marks_may_differ(siblings) for one in siblings}
-    found = {}
-    for question in by_shared_evidence(questions):
-        with suppress(RasterioError):
-            found[question.id] = _glimpse(question, question.id in marked, locate)
-    return found
+    noted = [(one, one.id in marked) for one in by_shared_evidence(questions)]
+    found = (workers or Workers(Catalogue({}, ()), locate)).map("Auditing questions", _if_readable, noted)
+    return {question.id: one for one, (question, _) in zip(found, noted, strict=True) if one}
+
+
+def _if_readable(question: Question, is_marked: bool, _catalogue: Catalogue, locate: Locate) -> Glimpse | None:
+    with suppress(RasterioError):
+        return _glimpse(question, is_marked, locate)
+    return None
 
 
 def _marks_may_differ(siblings: SiblingSet) -> bool:
@@ -36,7 +41,7 @@ def _marks_may_differ(siblings: SiblingSet) -> bool:
     return len(siblings) == 1 or len({one.program and as_drawn(one.program.steps) for one in evidence}) > 1
 
 
-def _glimpse(question: Question, is_marked: bool, locate: Callable[[str], Path]) -> Glimpse:
+def _glimpse(question: Question, is_marked: bool, locate: Locate) -> Glimpse:
     arrangement = arrangement_of(question.provenance.evidence, question.provenance.chips)
     needs_ground = arrangement.shows_dates or question.level == "hard"
     if not (is_marked or needs_ground):

@@ -14,6 +14,7 @@ from geoexam.release.carrying import Carrier
 from geoexam.release.finding import Keeping, locator
 from geoexam.release.folder import Release
 from geoexam.release.manifest import Gate, Manifest
+from geoexam.release.sharing import Submit, Workers
 from geoexam.review.verdicts.entries import content_of
 from geoexam.review.verdicts.ledger import read_ledger
 from geoexam.review.verdicts.mending import Mender
@@ -35,6 +36,12 @@ class Cut:
     earlier: Release | None
     levels: tuple[Level, ...] = ()
     """Empty unless it keeps to some."""
+    elsewhere: Sequence[Submit] = ()
+
+    @cached_property
+    def workers(self) -> Workers:
+        threads = 1 if self.elsewhere else self.workspace.settings.run.workers
+        return Workers(self.catalogue, self.locate, threads, self.elsewhere, self.workspace.root)
 
     @cached_property
     def locate(self) -> Callable[[str], Path]:

@@ -30,7 +30,7 @@ class BlindAudit(EditionedFilter):
     def objects_to(self, questions: Sequence[Question]) -> tuple[Mapping[str, str], Collection[str]]:
         in_order = sorted(questions, key=lambda one: (one.task, one.id))  # Row order is among what the solvers see.
         if self._glimpses is None:  # It is first asked about all, and then about fewer.
-            self._glimpses = glimpses_from(in_order, self.cut.locate)
+            self._glimpses = glimpses_from(in_order, self.cut.locate, self.cut.workers)
         bounds = mask_bounds_from(self.cut.catalogue, self.cut.locate)
         self._verdict = audit_and_prune(in_order, mask_bounds=bounds, glimpses=self._glimpses)
         flagged = {*self._verdict.before.leaking, *self._verdict.leaking}

@@ -1,0 +1,74 @@
+"""How a release's work is shared out, and which of it is never done twice."""
+
+import hashlib
+import io
+import json
+import logging
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+
+import pytest
+from PIL import Image
+
+from geoexam import open_release
+from geoexam.builders.catalogue import Catalogue, load_catalogue
+from geoexam.errors import GeoexamError
+from geoexam.flows import cluster, releasing
+from geoexam.release import sharing
+from geoexam.release.sharing import Workers
+from geoexam.workspace import open_workspace
+
+
+def doubled(question, note, catalogue, locate):
+    if note is None:
+        raise GeoexamError("This question is at fault.")
+    return 2 * note
+
+
+def dead(call):
+    raise BrokenExecutor("It ran out of memory.")
+
+
+@pytest.fixture(scope="module")
+def question(town):
+    return open_release("0.1.0", town).questions[0]
+
+
+@pytest.mark.parametrize("count", [0, 1, 200])
+def test_results_come_in_order_though_a_worker_dies(question, monkeypatch, count):
+    monkeypatch.setattr(sharing, "_PIECES_IN_A_ROUND", 3)
+    with ThreadPoolExecutor(1) as pool:
+        workers = Workers(load_catalogue(None), str, 2, [dead, pool.submit])
+        found = workers.map("Work", doubled, [(question, one) for one in range(count)])
+        assert list(found) == list(range(0, 2 * count, 2))
+
+
+def test_a_worker_with_other_tasks_is_left_out_and_a_fault_is_raised_as_it_is(question, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("geoexam"), "propagate", True)
+    with ThreadPoolExecutor(1) as pool, caplog.at_level(logging.INFO, "geoexam"):
+        workers = Workers(Catalogue({}, ()), str, 0, [pool.submit])
+        assert list(workers.map("Work", doubled, [(question, 4)])) == [8]
+        with pytest.raises(GeoexamError, match="at fault"):
+            list(workers.map("Work", doubled, [(question, None)]))
+    assert "other code or tasks" in caplog.text
+
+
+def test_a_release_does_not_need_the_cluster(tmp_path, monkeypatch):
+    (tmp_path / "geoexam.toml").write_text('[run]\nworkers = 1\ndask_scheduler = "127.0.0.1:9"\n')
+    monkeypatch.setenv("GEOEXAM_ENGINE", "prefect")
+    monkeypatch.setattr(cluster, "find_spec", lambda name: None)
+    with releasing._workers_elsewhere(open_workspace(tmp_path)) as elsewhere:
+        assert elsewhere == []
+
+
+def test_a_picture_keeps_the_bytes_of_the_earlier_release_unless_they_are_damaged(geoexam, town_copy):
+    earlier = town_copy / "releases" / "0.1.0"
+    manifest = json.loads((earlier / "manifest.json").read_text())
+    repacked, damaged = [name for name in manifest["files"] if name.startswith("images/")][:2]
+    Image.open(earlier / repacked).save(by_another_encoder := io.BytesIO(), "PNG", compress_level=0)
+    expected = {repacked: by_another_encoder.getvalue(), damaged: (earlier / damaged).read_bytes()}
+    (earlier / repacked).write_bytes(expected[repacked])
+    (earlier / damaged).write_bytes(expected[damaged][:-20])
+    manifest["files"][repacked] = hashlib.sha256(expected[repacked]).hexdigest()
+    (earlier / "manifest.json").write_text(json.dumps(manifest))
+    geoexam("release", "0.2.0", "--draft", "-C", town_copy)
+    assert {name: (town_copy / "releases" / "0.2.0" / name).read_bytes() for name in expected} == expected
