@@ -1,11 +1,14 @@
 """The demo: a workspace made from the bundled sample through the same functions as a user's."""
 
 import logging
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 from geoexam.cities import add_city, list_cities
 from geoexam.errors import GeoexamError, InputError
 from geoexam.flows.build import build
+from geoexam.flows.engine import prepare_for_prefect, uses_prefect
 from geoexam.flows.outcomes import BuildResult
 from geoexam.flows.releasing import cut_release
 from geoexam.io.bundle import bundled
@@ -39,23 +42,35 @@ _SPLITS: dict[str, Split] = {
     "romania": "test",
 }
 """The sample's cities that repay their time. A hash could leave so few all in one split."""
+_LONGEST = ("banepa", "virginia-coast")
+"""They are built first, or one core would finish them alone."""
 _FOREST_DATES = ("2015-08-31", "2017-07-11", "2019-07-01")
 """Of Romania's twelve: a summer before the felling, and two with fresh clearings."""
 
 
 def run_demo(folder: str | Path) -> tuple[Workspace, BuildResult, Release]:
     """Does what is left of making, building and releasing the demo."""
-    workspace = demo_workspace(folder)
-    with in_use(workspace.root, "demo"), workspace.locked("demo"):
-        sets = {city.id: workspace.settings.build.of_city(city.id).sets_per_task for city in list_cities(workspace)}
-        result = build(workspace, sorted(sets, key=lambda city: -sets[city]))  # Or one core finishes the longest alone.
+    with ExitStack() as stack:
+        workspace = demo_workspace(folder, lambda new: _start_workers(stack, new))
+        stack.enter_context(in_use(workspace.root, "demo"))
+        stack.enter_context(workspace.locked("demo"))
+        cities = [city.id for city in list_cities(workspace)]
+        result = build(workspace, sorted(cities, key=lambda city: city not in _LONGEST))
         if result.failed:
             raise GeoexamError(result.failures())
         home = workspace.releases / VERSION
         return workspace, result, Release(home) if home.exists() else cut_release(workspace, VERSION, draft=True)
 
 
-def demo_workspace(folder: str | Path) -> Workspace:
+def _start_workers(stack: ExitStack, workspace: Workspace) -> None:
+    if uses_prefect(workspace):
+        prepare_for_prefect()
+        from geoexam.flows.orchestration import starting_workers
+
+        stack.enter_context(starting_workers(workspace))
+
+
+def demo_workspace(folder: str | Path, before_adding: Callable[[Workspace], None] = lambda _: None) -> Workspace:
     """Makes the demo's workspace, or finishes making it."""
     root = locate(Path(folder).expanduser()).resolve()
     marker = root / "data" / "demo"
@@ -73,6 +88,7 @@ def demo_workspace(folder: str | Path) -> Workspace:
             init_workspace(root, settings)
         workspace = open_workspace(root)
         if marker.read_bytes() != b"ready":
+            before_adding(workspace)
             log.info("Adding the bundled sample")
             with in_use(root, "demo"):
                 _add_sample(workspace, bundled("data/sample"))

@@ -11,9 +11,13 @@ from PIL import Image
 
 from geoexam import open_release
 from geoexam.builders.catalogue import Catalogue, load_catalogue
+from geoexam.builders.explaining import explain
+from geoexam.builders.stored_overlays import stored_explanation
+from geoexam.builders.stored_questions import open_facts
 from geoexam.errors import GeoexamError
 from geoexam.flows import cluster, releasing
 from geoexam.release import sharing
+from geoexam.release.pages.entries import tints_of
 from geoexam.release.sharing import Workers
 from geoexam.workspace import open_workspace
 
@@ -58,6 +62,18 @@ def test_a_release_does_not_need_the_cluster(tmp_path, monkeypatch):
     monkeypatch.setattr(cluster, "find_spec", lambda name: None)
     with releasing._workers_elsewhere(open_workspace(tmp_path)) as elsewhere:
         assert elsewhere == []
+
+
+def test_stored_overlays_are_those_of_the_evidence_and_of_no_other(town):
+    release, store, catalogue = open_release("0.1.0", town), open_workspace(town).store, load_catalogue(None)
+    for question in {one.task: one for one in release.questions if one.provenance.evidence.program}.values():
+        task, evidence = catalogue.tasks[question.task], question.provenance.evidence
+        stored = stored_explanation(store, task, question)
+        drawn = explain(question, open_facts(question, release.path), catalogue)
+        assert (stored.steps, stored.legend) == (drawn.steps, drawn.legend)
+        assert tints_of(question, stored) == tints_of(question, drawn)
+        edited = question.provenance.model_copy(update={"evidence": evidence.model_copy(update={"variant": "other"})})
+        assert stored_explanation(store, task, question.model_copy(update={"provenance": edited})) is None
 
 
 def test_a_picture_keeps_the_bytes_of_the_earlier_release_unless_they_are_damaged(geoexam, town_copy):

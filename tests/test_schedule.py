@@ -50,6 +50,18 @@ def test_a_city_is_written_before_those_far_behind_it_are_fetched(run):
     assert run.started[:5] == ["fetch a", "fetch b", "generate a", "fetch c", "generate b"]
 
 
+def test_only_the_last_cities_are_split(run, monkeypatch):
+    most = {}
+
+    def shares(workspace, inputs, task_names, count):
+        most[inputs.city.id] = count
+        return [task_names]
+
+    monkeypatch.setattr("geoexam.flows.jobs.shares", shares)
+    run(2, {})
+    assert most == dict.fromkeys("abcd", 1) | dict.fromkeys("ef", 2)
+
+
 @pytest.mark.parametrize("workers", [1, 2, 10])
 def test_failures_leave_the_other_cities_built_even_when_they_fill_the_window(run, workers):
     runs = run(workers, dict.fromkeys(("fetch a", "fetch b", "generate d", "fetch f"), SourceError("Gone.")))

@@ -6,6 +6,7 @@ It is worked out from the evidence whenever it is wanted, so no id, verdict or s
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 
 import cv2
@@ -18,6 +19,7 @@ from geoexam.builders.catalogue import Catalogue
 from geoexam.builders.label_driven.cover import masks_of, ranked
 from geoexam.builders.views import panel_boxes
 from geoexam.facts import Drop, Facts, Tint, Truth, Workings
+from geoexam.io.png import png
 from geoexam.programs import evidence as programs
 from geoexam.records import Question, View
 from geoexam.shapes import Thing, direction_deg
@@ -49,6 +51,13 @@ class Overlay:
     """For each pixel of the image, its place in `PALETTE`: solid where sure, and hatched where only possible."""
     outlines: Outlines = field(default_factory=dict)
     """By the kinds of `OUTLINES`, in pixels of the image."""
+    stored: bytes | None = None
+    """Its `file`, where that was read in place of `codes`."""
+
+    @cached_property
+    def file(self) -> bytes | None:
+        """`codes` as a PNG."""
+        return self.stored if self.codes is None else png(self.codes, PALETTE)
 
     def indexed(self, shape: tuple[int, ...]) -> np.ndarray:
         """For each pixel of an image of this shape, its place in `INKS`."""
@@ -97,7 +106,7 @@ def explain_truth(
     """For a caller that has run the task already."""
     evidence, workings = facts.evidence, workings or Workings()
     if evidence.program:
-        return _of_program(question, facts)
+        return explain_reading(question, programs.Reading(facts))
     if (written := evidence.written) or truth is None:
         said = (_WRITTEN, written.reasoning, *written.measured) if written else ()
         said += question.explanation or ()
@@ -117,8 +126,8 @@ def _corrections(facts: Facts) -> tuple[str, ...]:
     return tuple(f"Reviewers corrected the key from {one.was} to {one.now}." for one in keys)
 
 
-def _of_program(question: Question, facts: Facts) -> Explanation:
-    reading = programs.Reading(facts)
+def explain_reading(question: Question, reading: programs.Reading) -> Explanation:
+    facts = reading.facts
     drawn = [Overlay(codes) for codes in reading.overlays()]
     views = enumerate(facts.evidence.views)
     return Explanation(

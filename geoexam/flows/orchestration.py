@@ -2,8 +2,8 @@
 
 import logging
 import os
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -25,7 +25,10 @@ from geoexam.workspace import Workspace, open_workspace
 
 log = logging.getLogger(__name__)
 SumUp = Callable[[dict[str, CityRun]], BuildResult]
+Starting = tuple[Runners, Callable[[], None]]
+"""With what waits until the server answers."""
 
+_starting: ContextVar[Starting] = ContextVar("starting")
 _handed_in: ContextVar[tuple[Runners, SumUp]] = ContextVar("handed_in")
 """What cannot be a parameter of the flow, since Prefect sends those to its server and to every worker."""
 
@@ -90,11 +93,20 @@ def _start(runners: Runners, folder: str, job: Job) -> Started:
 
 def run_build(workspace: Workspace, city_ids: list[str], task_names: list[str], sum_up: SumUp) -> BuildResult:
     """Runs the stages of these cities. `sum_up` makes the whole build's result of their runs."""
+    with ExitStack() as stack:
+        runners, wait = _starting.get(None) or stack.enter_context(starting_workers(workspace))
+        stack.callback(_handed_in.reset, _handed_in.set((runners, sum_up)))
+        wait()
+        return outcome_of(build_flow, str(workspace.root), city_ids, task_names)
+
+
+@contextmanager
+def starting_workers(workspace: Workspace) -> Iterator[Starting]:
+    """For one build in the block. The server and the workers load while whatever comes before that is done."""
     memory.share_one_heap()
     url = own_server()
     with ExitStack() as stack:
         runners = stack.enter_context(Runners(workspace, has_server=bool(url)))
-        stack.callback(_handed_in.reset, _handed_in.set((runners, sum_up)))
         if url:
             stop_if_unused()
             stack.enter_context(temporary_settings({"api.url": url}))
@@ -105,8 +117,9 @@ def run_build(workspace: Workspace, city_ids: list[str], task_names: list[str], 
             stack.enter_context(temporary_settings({"api.url": server.url, "logging.to_api.enabled": False}))
             stack.enter_context(temporary_settings({"results.local_storage_path": server.home / "results"}))
             runners.warm_up()
-            server.wait()
-        return outcome_of(build_flow, str(workspace.root), city_ids, task_names)
+        starting = runners, (lambda: None) if url else server.wait
+        stack.callback(_starting.reset, _starting.set(starting))
+        yield starting
 
 
 def _bypass_proxies() -> None:

@@ -15,7 +15,7 @@ Pool = TypeVar("Pool", bound=AbstractContextManager[Any])
 
 
 @contextmanager
-def process_pool(make: Callable[..., Pool], module: str) -> Iterator[tuple[Pool, Callable[[], None]]]:
+def process_pool(make: Callable[..., Pool], module: str, workers: int) -> Iterator[tuple[Pool, Callable[[], None]]]:
     """The pool, and what to call when its work may start: until then its workers load `module`, but run nothing.
 
     An error in the block ends the workers at once, where the pool would wait for their tasks.
@@ -31,7 +31,7 @@ def process_pool(make: Callable[..., Pool], module: str) -> Iterator[tuple[Pool,
         main = sys.modules["__main__"]
         stack.callback(setattr, main, "__spec__", getattr(main, "__spec__", None))
         main.__spec__ = worker_process.__spec__
-        with make(initializer=worker_process.set_up, initargs=(module, lifeline, gate, reporting)) as pool:
+        with make(initializer=worker_process.set_up, initargs=(module, workers, lifeline, gate, reporting)) as pool:
             try:
                 yield pool, shut.close
             except BaseException:

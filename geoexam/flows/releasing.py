@@ -50,13 +50,13 @@ def _workers_elsewhere(workspace: Workspace) -> Iterator[list[Submit]]:
         elif settings.dask_scheduler and (threads := _on_dask(stack, settings.dask_scheduler)):
             yield threads
         else:
-            yield [_new_process(stack) for _ in range(settings.workers - 1)]
+            yield [_new_process(stack, settings.workers) for _ in range(settings.workers - 1)]
 
 
-def _new_process(stack: ExitStack) -> Submit:
+def _new_process(stack: ExitStack, workers: int) -> Submit:
     """Each has a pool to itself, so that it can be given neighbouring questions."""
     pool, open_gate = stack.enter_context(
-        process_pool(partial(ProcessPoolExecutor, 1, get_context("spawn")), "geoexam.release.write")
+        process_pool(partial(ProcessPoolExecutor, 1, get_context("spawn")), "geoexam.release.write", workers)
     )
     open_gate()
     pool.submit(int)  # It loads while the questions are being chosen.

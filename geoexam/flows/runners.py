@@ -54,7 +54,9 @@ class Runners(ExitStack):
             # The thread that passes the workers' events on sees no temporary settings, and would start a second server.
             processors = [] if self._has_server else [_dropping_all]
             make = partial(ProcessPoolTaskRunner, self.workers, subprocess_message_processor_factories=processors)
-            self._runner, self._open_gate = self.enter_context(process_pool(make, jobs.__name__))
+            self._runner, self._open_gate = self.enter_context(
+                process_pool(make, "geoexam.flows.orchestration", self.workers)
+            )
             self._starting = [self._runner.submit(start_worker, {"folder": self._folder}) for _ in range(self.workers)]
 
     def start(self) -> None:

@@ -51,6 +51,7 @@ def run_in_order(
     takes its pool and every started job with it, so only one job more than there are workers is started.
     """
     most_shares = min(workers, math.ceil(workers * _SHARES_PER_WORKER / max(1, len(city_ids))))
+    last = city_ids[-workers:]  # Until these, a worker that is free can take another city.
     runs, unfetched = dict.fromkeys(city_ids, CityRun()), map(Job, city_ids)
     waiting = deque(islice(unfetched, workers))
     running: dict[Started, Job] = {}
@@ -72,7 +73,7 @@ def run_in_order(
             result = future.result()
             if job.inputs is None:
                 run = CityRun(inputs=(inputs := CityInputs.model_validate_json(result)))
-                shares = jobs.shares(workspace, inputs, task_names, most_shares)
+                shares = jobs.shares(workspace, inputs, task_names, most_shares if job.city_id in last else 1)
                 waiting.extend(Job(job.city_id, result, tuple(share)) for share in shares)
             else:
                 made = run.made + CityRun.model_validate_json(result).made

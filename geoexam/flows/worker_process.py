@@ -19,9 +19,11 @@ class _ToParent(QueueHandler):
         self._pipe.send(record)
 
 
-def set_up(module: str, lifeline: Connection, gate: Connection, progress: Connection) -> None:
+def set_up(module: str, workers: int, lifeline: Connection, gate: Connection, progress: Connection) -> None:
     """The parent closes `gate` when tasks may start. `lifeline` closes when it gives up on them, or however it ends."""
     threading.Thread(target=_end_with, args=(lifeline,), daemon=True).start()
+    for name in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):  # Their threads spin while they wait for a core.
+        os.environ.setdefault(name, str(max(1, (os.cpu_count() or 1) // workers)))
     from geoexam.io import memory
     from geoexam.io.progress import STEP
 

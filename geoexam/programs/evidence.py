@@ -32,10 +32,11 @@ PALETTE = ((0, 0, 0, 0), (255, 0, 255, 255), *((*tint, 130) for tint in _TINTS.v
 class Reading:
     """A program, run on the one placement that a question shows. `phrases` stand in for those that it stores."""
 
-    def __init__(self, facts: Facts, phrases: Phrases | None = None) -> None:
+    def __init__(self, facts: Facts, phrases: Phrases | None = None, run: Run | None = None) -> None:
+        """`run` is that of an earlier reading of the same steps and evidence."""
         assert facts.evidence.program is not None
         self.facts, self.program, self.steps = facts, facts.evidence.program, facts.evidence.program.steps
-        self.run = _run_of(facts, self.steps)
+        self.run = run or _run_of(facts, self.steps)
         phrases = phrases or self.program.phrases.get
         self.is_about_things = bool(things_in(self.steps))
         speaker = ObjectSpeaker if self.is_about_things else Speaker

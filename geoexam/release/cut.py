@@ -122,7 +122,9 @@ def _cut_into(
     if earlier and (changes := errata(version, earlier, questions, selection.reasons, cut.mender)):
         more_files[ERRATA] = to_json(changes, indent=1).encode()
     log.info("Writing %s", counted(len(questions), "question"))
-    write_release(target, manifest, lock, questions, catalogue, cut.locate, more_files, cut.workers, earlier)
+    write_release(
+        target, manifest, lock, questions, catalogue, cut.locate, more_files, cut.workers, earlier, workspace.store
+    )
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,8 @@ import base64
 from pathlib import Path
 
 from geoexam.builders.catalogue import Catalogue, load_catalogue
-from geoexam.builders.explaining import PALETTE, Explanation, explain
+from geoexam.builders.explaining import Explanation, explain
 from geoexam.builders.stored_questions import open_facts
-from geoexam.builders.views import png
 from geoexam.errors import DamagedRelease, InputError
 from geoexam.records import KeySource, Layer, Question, Record, Scene
 from geoexam.release.folder import Release, versions_in
@@ -73,7 +72,7 @@ def _entry(release: Release, question: Question, catalogue: Catalogue) -> Entry:
     except Exception as error:  # Evidence that was edited can break any step of drawing it.
         raise DamagedRelease(f"{question.id} cannot be shown: {fault or error}") from error
     entry[DETAIL]["trace"].insert(0, ("Checked", fault or CHECKED[question.provenance.evidence.key_source]))
-    tints = {name: png(codes, PALETTE) for name, codes in tints_of(question, explanation).items()}
+    tints = tints_of(question, explanation)
 
     def inline(name: str) -> str:
         content = tints.get(name) or release.path(name).read_bytes()

@@ -10,7 +10,8 @@ from pathlib import Path
 from rasterio.errors import RasterioError
 
 from geoexam.builders.catalogue import Catalogue
-from geoexam.builders.explaining import PALETTE, explain
+from geoexam.builders.explaining import explain
+from geoexam.builders.stored_overlays import stored_explanation
 from geoexam.builders.stored_questions import by_shared_evidence, misnamed_raster, open_facts
 from geoexam.builders.views import image_name, render, render_mask
 from geoexam.errors import GeoexamError
@@ -23,7 +24,7 @@ from geoexam.release.pages.entries import Entry, entry_of, tints_of
 from geoexam.release.pages.report import write_report
 from geoexam.release.sharing import Locate, Workers
 from geoexam.settings.publishing import PUBLISHING, PublishingSettings
-from geoexam.store import PARTIAL, sha256_file, staged, to_json
+from geoexam.store import PARTIAL, Store, sha256_file, staged, to_json
 
 
 def write_release(
@@ -36,6 +37,7 @@ def write_release(
     more_files: Mapping[str, bytes],
     workers: Workers | None = None,
     earlier: Release | None = None,
+    store: Store | None = None,
 ) -> None:
     for leftover in target.parent.glob(f"{PARTIAL}*"):  # Of a run that was killed; the caller holds the lock.
         shutil.rmtree(leftover, ignore_errors=True)
@@ -45,7 +47,7 @@ def write_release(
         for name in ("images", "masks", "evidence", REPORT_PARTS):
             (folder / name).mkdir(parents=True)
         checksums = dict(_write(folder, name, content) for name, content in more_files.items())
-        entries = _write_questions(folder, questions, workers or Workers(catalogue, locate), earlier, checksums)
+        entries = _write_questions(folder, questions, workers or Workers(catalogue, locate), earlier, store, checksums)
         parts = write_report(folder / REPORT, manifest, lock, questions, entries)
         with (folder / QUESTIONS).open("w", encoding="utf-8", newline="\n") as file:
             for number, question in enumerate(questions):
@@ -66,7 +68,12 @@ def _write(folder: Path, name: str, content: bytes) -> tuple[str, str]:
 
 
 def _write_questions(
-    folder: Path, questions: Sequence[Question], workers: Workers, earlier: Release | None, checksums: dict[str, str]
+    folder: Path,
+    questions: Sequence[Question],
+    workers: Workers,
+    earlier: Release | None,
+    store: Store | None,
+    checksums: dict[str, str],
 ) -> Iterator[Entry]:
     """Yields each one's entry in the report. A file that several need is left to the first."""
     taken, noted = set(checksums), []
@@ -77,7 +84,7 @@ def _write_questions(
         own = {*question.images, *question.provenance.files, *masks} - taken
         taken |= own
         noted.append((question, {name: released.get(name) for name in own}))
-    work = partial(_write_question, folder, earlier.folder if earlier else None)
+    work = partial(_write_question, folder, earlier.folder if earlier else None, store)
     for entry, written in workers.map("Writing questions", work, noted):
         checksums.update(written)
         yield entry
@@ -86,6 +93,7 @@ def _write_questions(
 def _write_question(
     folder: Path,
     earlier: Path | None,
+    store: Store | None,
     question: Question,
     own: Mapping[str, str | None],
     catalogue: Catalogue,
@@ -107,8 +115,9 @@ def _write_question(
         if name in own:
             written.append(write(name, _as_released(earlier, name, own[name]) or small_png(pixels)))
     written += [write(name, locate(name).read_bytes()) for name in own.keys() & question.provenance.files]
-    explanation = explain(question, facts, catalogue)
-    written += [write(name, png(codes, PALETTE)) for name, codes in tints_of(question, explanation).items()]
+    task = catalogue.answering(question.provenance.builder)
+    explanation = stored_explanation(store, task, question) or explain(question, facts, catalogue)
+    written += [write(name, content) for name, content in tints_of(question, explanation).items()]
     if question.format == "mask" and question.answer in own:
         truth = explanation.truth or catalogue.truth_of(question.provenance.builder, facts)
         written.append(write(str(question.answer), png(render_mask(facts, truth.outline))))

@@ -21,12 +21,13 @@ from geoexam.builders.programs.staging import Staged, stages_of
 from geoexam.builders.programs.thinning import SIBLINGS
 from geoexam.builders.questions import key_of, options_of, question_id, set_id
 from geoexam.builders.site import Site
+from geoexam.builders.stored_overlays import store_overlays
 from geoexam.builders.views import image_name, render
 from geoexam.errors import InputError
 from geoexam.facts import Drop, Facts, Truth
 from geoexam.geo import bands, ground
 from geoexam.programs.evidence import OPEN_FORMATS, Reading, deciding_ground, shares_too_much
-from geoexam.programs.interpreter import arguments_of, forget_masks, kind_of, marks_in, measured_in, predicts
+from geoexam.programs.interpreter import Run, arguments_of, forget_masks, kind_of, marks_in, measured_in, predicts
 from geoexam.programs.matching import bands_of
 from geoexam.programs.phrasing import phrases_for
 from geoexam.programs.stage import Placements, Stage
@@ -69,6 +70,7 @@ class Sibling:
     split: Split
     ground: shapely.Geometry
     model_calls: tuple[dict[str, Any], ...] = ()
+    run: Run | None = None
 
 
 def generate_programs(site: Site, recipe: Recipe, store: Store, sets_per_level: int) -> Batch:
@@ -255,10 +257,10 @@ class SetWriter:
         own = {"views": views, "whole_city": too_wide, "withheld": later and later.chip, **labels}
         facts = Facts(evidence.model_copy(update=own), cutouts, self.site.rules, grids, later)
         stems = self.recipe.wording.stems
-        truth = Reading(facts, lambda name: stems[name][0] if name in stems else None).truth
-        if reason := first_objection(self.recipe.checks, facts, truth):
+        reading = Reading(facts, lambda name: stems[name][0] if name in stems else None)
+        if reason := first_objection(self.recipe.checks, facts, truth := reading.truth):
             raise Drop(reason)
-        return Sibling(facts, truth, split, deciding)
+        return Sibling(facts, truth, split, deciding, run=reading.run)
 
     def keep(self, sibling: Sibling, staged: Staged) -> None:
         """Stores the files of its evidence."""
@@ -280,7 +282,7 @@ class SetWriter:
 
         labels = [one.truth.label for one in siblings]
         claim = None if form.format != "true_false" else "Yes" if "Yes" in labels else rng.choice(labels)
-        readings = [Reading(_with_program(one.facts, claim=claim), choose) for one in siblings]
+        readings = [Reading(_with_program(one.facts, claim=claim), choose, one.run) for one in siblings]
         stem, truths = readings[0].stem, [one.truth for one in readings]
         options = options_of(truths, rng) if form.format == "single_choice" else ()
         if options and all(len(one) <= 3 and one[0].isalpha() and one.isupper() for one in options):
@@ -296,7 +298,7 @@ class SetWriter:
             evidence = evidence.model_copy(update=counted)
             return Provenance(chips=chips, evidence=evidence, builder=builder, model_calls=sibling.model_calls)
 
-        questions = (
+        questions = [
             Question(
                 id=id,
                 task=task.name,
@@ -314,7 +316,10 @@ class SetWriter:
                 provenance=provenance(sibling, reading),
             )
             for id, own, sibling, truth, reading in zip(ids, images, siblings, truths, readings, strict=True)
-        )
+        ]
+        for question, sibling in zip(questions, siblings, strict=True):
+            as_stored = _with_program(sibling.facts, claim=claim, phrases=dict(phrases))
+            store_overlays(self.store, task, question, Reading(as_stored, run=sibling.run))
         return tuple(sorted(questions, key=lambda question: question.id))
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from geoexam.answers.items import Box
 from geoexam.builders.catalogue import Catalogue
 from geoexam.builders.retired import OBJECT_TASKS
+from geoexam.builders.stored_overlays import stored_explanation
 from geoexam.builders.stored_questions import open_facts
 from geoexam.errors import GeoexamError
 from geoexam.io.text import counted
@@ -17,6 +18,7 @@ from geoexam.release.filters.base import EditionedFilter
 from geoexam.release.filters.rebuilt import original_of
 from geoexam.release.glimpsing import glimpses_from
 from geoexam.release.manifest import AUDIT_PAGE, REPORT, Gate
+from geoexam.store import Store
 
 
 class BlindAudit(EditionedFilter):
@@ -31,7 +33,7 @@ class BlindAudit(EditionedFilter):
         in_order = sorted(questions, key=lambda one: (one.task, one.id))  # Row order is among what the solvers see.
         if self._glimpses is None:  # It is first asked about all, and then about fewer.
             self._glimpses = glimpses_from(in_order, self.cut.locate, self.cut.workers)
-        bounds = mask_bounds_from(self.cut.catalogue, self.cut.locate)
+        bounds = mask_bounds_from(self.cut.catalogue, self.cut.locate, self.cut.workspace.store)
         self._verdict = audit_and_prune(in_order, mask_bounds=bounds, glimpses=self._glimpses)
         flagged = {*self._verdict.before.leaking, *self._verdict.leaking}
         return self._verdict.drop, [one.id for one in questions if one.task in flagged]
@@ -90,10 +92,13 @@ def is_of_a_first_object_task(question: Question) -> bool:
     return question.task in OBJECT_TASKS and question.provenance.builder.version == 1
 
 
-def mask_bounds_from(catalogue: Catalogue, locate: Callable[[str], Path]) -> Callable[[Question], Box]:
+def mask_bounds_from(
+    catalogue: Catalogue, locate: Callable[[str], Path], store: Store | None = None
+) -> Callable[[Question], Box]:
     def mask_bounds(question: Question) -> Box:
-        facts = open_facts(question, locate)
-        outline = catalogue.truth_of(question.provenance.builder, facts).outline
+        facts, builder = open_facts(question, locate), question.provenance.builder
+        stored = stored_explanation(store, catalogue.answering(builder), question)
+        outline = ((stored and stored.truth) or catalogue.truth_of(builder, facts)).outline
         assert outline is not None
         left, top, right, bottom = (edge / facts.side for edge in outline.intersection(facts.frame).bounds)
         return left, top, right, bottom

@@ -54,14 +54,14 @@ def entry_of(question: Question, facts: Facts, truth: Truth | Explanation | None
 def _tint_names(question: Question, explanation: Explanation) -> list[str | None]:
     evidence = question.provenance.evidence
     count = overlay_count(evidence) if evidence.program else len(evidence.views)
-    drawn = enumerate(one is not None and one.codes is not None for one in explanation.overlays)
+    drawn = enumerate(one is not None and (one.codes is not None or one.stored) for one in explanation.overlays)
     return [overlay_name(question, place % count) if is_drawn else None for place, is_drawn in drawn]
 
 
-def tints_of(question: Question, explanation: Explanation) -> dict[str, np.ndarray]:
-    """By their paths in a release."""
+def tints_of(question: Question, explanation: Explanation) -> dict[str, bytes]:
+    """As PNGs, by their paths in a release."""
     named = zip(_tint_names(question, explanation), explanation.overlays, strict=True)
-    return {name: one.codes for name, one in named if name and one and one.codes is not None}
+    return {name: one.file for name, one in named if name and one and one.file}
 
 
 def with_pictures(entry: Entry, source: Callable[[str], str]) -> Entry:
