@@ -89,7 +89,7 @@ def partial_images(trials: int) -> None:
     for seed in range(trials):
         items, glimpses = pictured(30, 3, seed)
         result = Auditor(seed, None, glimpses).audit(items)
-        alarms += bool(result.flagged_for("marks", "date") or result.hinted_by_one_date)
+        alarms += bool(result.flagged_for("marks", "date"))
     print(f"{alarms} of {trials} sound benchmarks beat chance by their marks or one date; 1% is expected.")
     items, glimpses = pictured(125, 1, 0, gains=True)
     verdict = screen_items(items, glimpses=glimpses)

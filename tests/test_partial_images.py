@@ -178,16 +178,19 @@ def test_pruning_takes_the_sets_that_one_date_answers_and_leaves_the_keys_even(r
     assert len(set(Counter(one.key for one in left).values())) == 1
 
 
-def test_a_date_that_only_narrows_the_choice_is_stated_and_costs_no_question(rng, only_images):
+def test_a_date_that_only_narrows_the_choice_is_flagged_and_its_family_goes_without_a_refusal(rng, only_images):
     def draw(item):
         """The key's quarter turns to water. Of the others one stays water, one stays land and one dries."""
         states = np.insert(rng.permutation([(0, 0), (2, 2), (0, 2)]), key_of(item), (2, 0), axis=0)
         return [ground(rng, *date) for date in states.T]
 
-    items = sets("gain", 40, options=tuple(QUARTERS))
-    verdict = screen_items(items, glimpses=glimpses(items, draw, places=QUARTERS))
-    assert (verdict.passed, verdict.drop, verdict.after.hinted_by_one_date) == (True, {}, ["gain"])
-    assert "One date alone beats chance in gain" in verdict.summary
+    hinted, fair = (sets("change", count, seed, options=tuple(QUARTERS)) for seed, count in enumerate((60, 20)))
+    seen = glimpses(hinted, draw, lambda _: "gain", QUARTERS)
+    seen |= glimpses(fair, lambda one: two_dates(rng, key_of(one), True), lambda _: "either_way", QUARTERS)
+    verdict = screen_items([*hinted, *fair], glimpses=seen)
+    assert verdict.before.flagged_for("date") == ["change"] and verdict.before.tasks[0].solvers["last_date"].score < 0.6
+    assert verdict.passed and verdict.after.passed and "helped_by_one_date" in verdict.drop.values()
+    assert all(one.id in verdict.drop for one in hinted) and not all(one.id in verdict.drop for one in fair)
 
 
 def test_a_thumbnail_keeps_out_of_hard_only_the_family_that_it_solves(rng, only_images):

@@ -85,7 +85,6 @@ def _audit_lines(result: "Audit") -> list[str]:
         for one in result.thumbnails
         if one.solved and one.level != "easy"
     ]
-    lines += filter(None, [result.hint_in_words])
     if marked := result.flagged_for("marks"):
         lines.append(
             f"The marks give away answers in {', '.join(marked)}. Draw the same marks on all siblings. For geoexam's "

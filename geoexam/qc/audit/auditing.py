@@ -142,14 +142,12 @@ class _Trial:
         count, earned = len(self.paper.items), self.points[name][0]
         bar = np.sort(self.luckiest)[-int(LEVEL * (DRAWS + 1))]
         p_value = (1 + int((self.luckiest >= self.strengths[name][0] - 1e-6).sum())) / (DRAWS + 1)
-        # Change in one direction shows in part on one date, whatever the decoys: new water is water afterwards.
-        allowed = (self.expected + count) / 2 if name in OF_A_DATE else 0
         return SolverResult(
             score=round(earned / count, 4),
             excess=round((earned - self.expected) / count, 4) + 0.0,
-            limit=round(max(self.centres[name] + bar * self.spreads[name], allowed) / count, 4),
+            limit=round((self.centres[name] + bar * self.spreads[name]) / count, 4),
             p_value=p_value,
-            flagged=p_value <= LEVEL and earned > allowed,
+            flagged=p_value <= LEVEL,
             sees="marks" if name in OF_MARKS else "date" if name in OF_A_DATE else "text",
             questions=count,
             chance=round(self.expected / count, 4),

@@ -13,8 +13,8 @@ from geoexam.qc.audit.auditing import Auditor
 from geoexam.qc.audit.cues import OF_METADATA
 from geoexam.qc.audit.glimpses import Glimpse
 from geoexam.qc.audit.image_solvers import seen_papers
-from geoexam.qc.audit.paper import Paper, papers_of
-from geoexam.qc.audit.results import Audit, TaskResult
+from geoexam.qc.audit.paper import Paper, Solver, papers_of, rows_by
+from geoexam.qc.audit.results import Audit, SolverResult, TaskResult
 from geoexam.qc.audit.solvers import Ask
 from geoexam.records import Question, Record
 from geoexam.store import digest
@@ -25,7 +25,7 @@ _PARTS = {"text": "the text", "marks": "the marks", "date": "one date"}
 
 class Pruning(Record):
     drop: dict[str, str]
-    """The reason, by id, for each question to leave out: `blind_audit`, `solved_by_thumbnail` or a kind of lint."""
+    """Why each is left out, by id: `blind_audit`, `solved_by_thumbnail`, `helped_by_one_date` or a kind of lint."""
     leaking: tuple[str, ...]
     """Tasks that can still be answered blind once those are gone."""
     before: Audit
@@ -47,8 +47,7 @@ class Pruning(Record):
             return f"Solvers that see only {' or '.join(parts)} beat chance in {', '.join(self.leaking)}{pruned}."
         tried = counted(self.after.questions - sum(self.after.unsolved.values()), "question")
         level = f"at a significance level of {self.after.level:.0%} over all tasks"
-        passed = f"No solver that sees only text or marks beat chance on {tried}, {level}{pruned}."
-        return f"{passed} {self.after.hint_in_words or 'Nor did one that sees a single date.'}"
+        return f"No solver that sees only text, marks or one date beat chance on {tried}, {level}{pruned}."
 
 
 def audit_and_prune(
@@ -90,14 +89,19 @@ def screen_items(
         for part in (paper, *found["marks"], *found["date"]):
             _prune(part, flagged[paper.name], guides, auditor, reasons)
         judges += [item for item in paper.items if item.unit not in guides and item.unit not in reasons]
-    held_out = auditor.audit(judges) if flagged else None
-    after = auditor.audit([item for item in items if item.unit not in reasons]) if reasons else before
-    if after.not_hard:  # What is left of a family may be solved, though the whole of it was not.
-        reasons = _not_hard(items, after, auditor.glimpses) | reasons
-        after = auditor.audit([item for item in items if item.unit not in reasons])
+    while True:  # What is left of a family may be solved, though the whole of it was not.
+        left, unseen = ([item for item in some if item.unit not in reasons] for some in (items, judges))
+        after, held_out = auditor.audit(left) if reasons else before, auditor.audit(unseen) if flagged else None
+        more = _not_hard(left, after, auditor.glimpses) | _helped_by_one_date(left, left, after, auditor)
+        more |= _helped_by_one_date(left, unseen, held_out, auditor) if held_out else {}
+        if not more:
+            break
+        reasons |= more
+    # Where only a date was flagged, the text and marks have passed on all the questions, and are not tried twice.
+    retried = {*before.flagged_for("text", "marks")} & {*(held_out.leaking if held_out else ())}
     return Pruning(
         drop={item.id: reasons[item.unit] for item in items if item.unit in reasons},
-        leaking=tuple(sorted({*after.leaking, *(held_out.leaking if held_out else ())})),
+        leaking=tuple(sorted({*after.leaking, *retried})),
         before=before,
         held_out=held_out,
         after=after,
@@ -113,6 +117,34 @@ def _not_hard(items: Sequence[Item], audit: Audit, glimpses: Mapping[str, Glimps
         if item.level == "hard" and item.id in glimpses
         if (item.task, item.format, glimpses[item.id].arrangement.family) in solved
     }
+
+
+def _helped_by_one_date(items: Sequence[Item], tried: Sequence[Item], audit: Audit, auditor: Auditor) -> dict[str, str]:
+    """Of each task and format that `audit` flags for a date on `tried`, the family and level that it helps most with.
+
+    Where one date rules out an option of every question, no choice of sets brings it to chance.
+    """
+
+    def kind(item: Item) -> tuple[object, ...]:
+        look = auditor.glimpses.get(item.id)
+        return item.task, item.format, item.level, look and look.arrangement.shows_dates and look.arrangement.family
+
+    results, worst = {(one.task, one.format): one for one in audit.tasks if one.flagged}, set()
+    for paper in papers_of([item for item in tried if (item.task, item.format) in results]):
+        for part in seen_papers(paper, auditor.glimpses)[0]["date"]:
+            outcomes, gains = results[paper.name].solvers, []
+            for name, solve in auditor.solvers(part).items():
+                if name in outcomes and outcomes[name].flagged:
+                    excess = _excess(part, solve, outcomes[name])
+                    gains += [
+                        (excess[rows].sum() / len(rows) ** 0.5, rows[0]) for rows in rows_by(map(kind, part.items))
+                    ]
+            worst |= {kind(part.items[max(gains)[1]])} if gains else set()
+    return {item.unit: "helped_by_one_date" for item in items if worst and kind(item) in worst}
+
+
+def _excess(paper: Paper, solve: Solver, outcome: SolverResult) -> np.ndarray:
+    return np.asarray(solve(paper.keys)[:, 0] - (paper.chance if paper.is_choice else outcome.chance))
 
 
 def _shuffled_sets(paper: Paper, *salt: object) -> list[list[int]]:
@@ -134,7 +166,7 @@ def _prune(paper: Paper, result: TaskResult, guiding: set[str], auditor: Auditor
     solvers = auditor.solvers(paper, guides)
     flagged = {name: outcome for name, outcome in result.solvers.items() if outcome.flagged and name in solvers}
     for name, outcome in sorted(flagged.items(), key=lambda pair: -pair[1].excess):
-        excess = solvers[name](paper.keys)[:, 0] - (paper.chance if paper.is_choice else outcome.chance)
+        excess = _excess(paper, solvers[name], outcome)
         if paper.is_open and outcome.sees == "text" and name not in OF_METADATA:
             excess[paper.is_perfect] = 0  # A balanced set gives its text nothing to go on.
         shuffled = _shuffled_sets(paper, name, auditor.seed)

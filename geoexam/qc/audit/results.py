@@ -101,18 +101,6 @@ class Audit(Record):
     def too_small(self) -> list[str]:
         return sorted({one.task for one in self.tasks} - {one.task for one in self.tasks if not one.too_small})
 
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def hinted_by_one_date(self) -> list[str]:
-        """Tasks in which one date beats chance by more than luck, but comes less than halfway to all right."""
-        dated = ((task.task, one) for task in self.tasks for one in task.solvers.values() if one.sees == "date")
-        return sorted({task for task, one in dated if one.p_value <= self.level} - {*self.flagged_for("date")})
-
-    @property
-    def hint_in_words(self) -> str:
-        hinted = ", ".join(self.hinted_by_one_date)
-        return hinted and f"One date alone beats chance in {hinted}, but comes less than halfway to answering."
-
     def flagged_for(self, *seen: str) -> list[str]:
         """The tasks in which a solver that sees one of these is flagged."""
         solvers = ((task.task, solver) for task in self.tasks for solver in task.solvers.values())

@@ -23,7 +23,7 @@ from geoexam.store import Store
 
 class BlindAudit(EditionedFilter):
     gate = "blind_audit"
-    edition = 3
+    edition = 4
     objection = "are faulty or may be answerable without their images, or from a part of them"
     _verdict: Pruning
     _warning: str | None = None
