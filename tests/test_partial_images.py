@@ -168,9 +168,9 @@ def test_a_usual_key_or_a_set_with_one_picture_is_not_laid_to_the_images(rng):
 
 
 def test_pruning_takes_the_sets_that_one_date_answers_and_leaves_the_keys_even(rng, only_images):
-    items = sets("change", 60)
+    items = sets("change", 60, options=(), format="short_answer", rule=ShortAnswer(kind="name", names=tuple(QUARTERS)))
     unfair = set(sorted({one.siblings for one in items})[:40])
-    seen = glimpses(items, lambda one: two_dates(rng, key_of(one), one.siblings not in unfair))
+    seen = glimpses(items, lambda one: two_dates(rng, key_of(one), one.siblings not in unfair), places=QUARTERS)
     verdict = screen_items(items, glimpses=seen)
     left = [one for one in items if one.id not in verdict.drop]
     assert verdict.before.flagged == ["change"] and verdict.passed
@@ -184,13 +184,12 @@ def test_a_date_that_only_narrows_the_choice_is_flagged_and_its_family_goes_with
         states = np.insert(rng.permutation([(0, 0), (2, 2), (0, 2)]), key_of(item), (2, 0), axis=0)
         return [ground(rng, *date) for date in states.T]
 
-    hinted, fair = (sets("change", count, seed, options=tuple(QUARTERS)) for seed, count in enumerate((60, 20)))
+    hinted, fair = (sets("change", count, seed, options=tuple(QUARTERS)) for seed, count in enumerate((30, 10)))
     seen = glimpses(hinted, draw, lambda _: "gain", QUARTERS)
     seen |= glimpses(fair, lambda one: two_dates(rng, key_of(one), True), lambda _: "either_way", QUARTERS)
     verdict = screen_items([*hinted, *fair], glimpses=seen)
     assert verdict.before.flagged_for("date") == ["change"] and verdict.before.tasks[0].solvers["last_date"].score < 0.6
-    assert verdict.passed and verdict.after.passed and "helped_by_one_date" in verdict.drop.values()
-    assert all(one.id in verdict.drop for one in hinted) and not all(one.id in verdict.drop for one in fair)
+    assert verdict.passed and verdict.after.passed and verdict.drop == {one.id: "helped_by_one_date" for one in hinted}
 
 
 def test_a_thumbnail_keeps_out_of_hard_only_the_family_that_it_solves(rng, only_images):

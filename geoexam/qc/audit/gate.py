@@ -20,6 +20,8 @@ from geoexam.records import Question, Record
 from geoexam.store import digest
 
 _FAULTS_OF_ONE_QUESTION = ("repeated_option", "key_not_offered", "no_key")
+_PLAIN_GAIN = 0.75
+"""Right answers beyond chance, over the root of the questions: one and a half standard errors, or more."""
 _PARTS = {"text": "the text", "marks": "the marks", "date": "one date"}
 
 
@@ -86,7 +88,8 @@ def screen_items(
         [item for item in items if (item.task, item.format) in flagged and item.unit not in reasons]
     ):
         guides, found = _guides(paper, seed), seen_papers(paper, auditor.glimpses)[0]
-        for part in (paper, *found["marks"], *found["date"]):
+        # Of a few options, the sets that one date misses are missed by luck, and another solver answers them.
+        for part in (paper, *found["marks"], *found["date"] * (not paper.is_choice)):
             _prune(part, flagged[paper.name], guides, auditor, reasons)
         judges += [item for item in paper.items if item.unit not in guides and item.unit not in reasons]
     while True:  # What is left of a family may be solved, though the whole of it was not.
@@ -120,27 +123,23 @@ def _not_hard(items: Sequence[Item], audit: Audit, glimpses: Mapping[str, Glimps
 
 
 def _helped_by_one_date(items: Sequence[Item], tried: Sequence[Item], audit: Audit, auditor: Auditor) -> dict[str, str]:
-    """Of each task and format that `audit` flags for a date on `tried`, the family and level that it helps most with.
-
-    Where one date rules out an option of every question, no choice of sets brings it to chance.
-    """
+    """Where `audit` flags a date on `tried`, each family and level that it plainly helps with goes, one at least."""
 
     def kind(item: Item) -> tuple[object, ...]:
         look = auditor.glimpses.get(item.id)
         return item.task, item.format, item.level, look and look.arrangement.shows_dates and look.arrangement.family
 
-    results, worst = {(one.task, one.format): one for one in audit.tasks if one.flagged}, set()
+    results = {(one.task, one.format): one for one in audit.tasks if one.flagged}
+    helped: set[tuple[object, ...]] = set()
     for paper in papers_of([item for item in tried if (item.task, item.format) in results]):
         for part in seen_papers(paper, auditor.glimpses)[0]["date"]:
-            outcomes, gains = results[paper.name].solvers, []
+            outcomes, kinds = results[paper.name].solvers, rows_by(map(kind, part.items))
             for name, solve in auditor.solvers(part).items():
                 if name in outcomes and outcomes[name].flagged:
                     excess = _excess(part, solve, outcomes[name])
-                    gains += [
-                        (excess[rows].sum() / len(rows) ** 0.5, rows[0]) for rows in rows_by(map(kind, part.items))
-                    ]
-            worst |= {kind(part.items[max(gains)[1]])} if gains else set()
-    return {item.unit: "helped_by_one_date" for item in items if worst and kind(item) in worst}
+                    gains = {kind(part.items[rows[0]]): excess[rows].sum() / len(rows) ** 0.5 for rows in kinds}
+                    helped |= {one for one, gain in gains.items() if gain >= min(_PLAIN_GAIN, max(gains.values()))}
+    return {item.unit: "helped_by_one_date" for item in items if helped and kind(item) in helped}
 
 
 def _excess(paper: Paper, solve: Solver, outcome: SolverResult) -> np.ndarray:
