@@ -12,6 +12,7 @@ from geoexam.answers.formats import format_named
 from geoexam.answers.items import Item
 from geoexam.facts import Drop
 from geoexam.programs.interpreter import Run
+from geoexam.programs.operands import decoys_in
 from geoexam.programs.phrasing import Speaker
 from geoexam.programs.series import misled_by_one_image
 from geoexam.programs.stage import Placements
@@ -138,6 +139,16 @@ def test_places_that_changed_together_have_no_order():
 def test_one_image_answers_a_history_unless_it_has_decoys(histories, would_do):
     program = p.which(p.fits(p.timeline("water", SQUARES, 2), "01"))
     assert all(one.any() for one in misled_by_one_image(run_on(*years(*histories)), program)) != would_do
+
+
+@pytest.mark.parametrize(("brightness", "decoys"), [(1, ["X"]), (0.3, [])])
+def test_lasting_water_is_a_decoy_only_if_it_looks_like_the_new(brightness, decoys):
+    before, after = years("01", "11", "00", "00")
+    left, top, right, bottom = np.add(SQUARES.points[1], (-5, -5, 5, 5))
+    after[:, top:bottom, left:right] = after[:, top:bottom, left:right] * brightness
+    run, condition = run_on(before, after), p.over(p.share(p.gained("water"), SQUARES), 25)
+    found = [run(condition).names(one[0]) for one in decoys_in(run, p.which(condition))]
+    assert run(p.which(condition)).keys == {0: "W"} and found == [["Y", "Z"], decoys]
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,16 @@
 """Steps that give a mask: the surfaces, their change, and ways to combine them."""
 
+import numpy as np
+
 from geoexam.errors import unknown
 from geoexam.programs import surfaces
-from geoexam.programs.interpreter import computed, operation, swapped, walk
+from geoexam.programs.interpreter import Run, arguments_of, computed, operation, swapped, walk
+from geoexam.programs.look_alikes import coloured_like
 from geoexam.programs.masks import Mask, at_least_wide
 from geoexam.programs.stage import Stage
 from geoexam.records import Step
+
+_MARKS_FOR_A_DECOY = 36
 
 
 def _known(name: str, *more: str) -> str:
@@ -86,14 +91,25 @@ def within(stage: Stage, surface: Mask, metres: float) -> Mask:
     return Mask(most <= 0.9 * reach, least <= 1.1 * reach, surface.reach_px + round(1.1 * reach))
 
 
+@operation()
+def looks_like(stage: Stage, change: Mask, date: int) -> Mask:
+    """The ground that has, on one date alone, the colours that best tell a change. No question asks about it."""
+    return coloured_like(change, stage.part(date))
+
+
 def on_one_date(program: Step) -> list[Step]:
-    """The same question with its change read from one date alone, once for each date that might give it away."""
-    for step in walk(program):
-        if step.op == "burnt":
-            return [swapped(program, step, surface("scar", 1))]
-        if step.op in ("gained", "lost"):
-            (name,), has_it = step.of, int(step.op == "gained")
-            return [
-                swapped(program, step, one) for one in (surface(name, has_it), other_than(surface(name, 1 - has_it)))
-            ]
-    return []
+    """The same question with its change read from the first date alone, and from the second."""
+    changes = [step for step in walk(program) if step.op in ("burnt", "gained", "lost")]
+    return [swapped(program, change, looks_like(change, date)) for change in changes[:1] for date in (0, 1)]
+
+
+def decoys_in(run: Run, program: Step) -> list[np.ndarray]:
+    """For each date, the marks that fail a condition on change, and would clearly meet it by that date's colours."""
+    if (condition := arguments_of(program).get("condition")) is None:
+        return []
+    return [run(arguments_of(one)["condition"]).sure & ~run(condition).possible for one in on_one_date(program)]
+
+
+def has_enough(decoys: np.ndarray, program: Step) -> np.ndarray:
+    """For each view. In a list of dozens of marks, a single decoy is easily passed over."""
+    return np.asarray(decoys.sum(axis=1) > (decoys.shape[1] // _MARKS_FOR_A_DECOY if program.op == "which" else 0))

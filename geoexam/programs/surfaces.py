@@ -101,6 +101,14 @@ class Surfaces:
         return cv2.cvtColor(cv2.merge(shown), cv2.COLOR_RGB2GRAY) if len(shown) == 3 else shown[0]
 
     @cached_property
+    def shades(self) -> np.ndarray:
+        """A number for each pixel's false colour as it is shown, with five bits of each band."""
+        found = np.zeros(self.whole.quality.shape, np.uint16)
+        for role in bands.FALSE_COLOUR:
+            found = found << 5 | stretched(self.whole.values[self._bands[role][0]], self.stretch(role, self.white)) >> 3
+        return found
+
+    @cached_property
     def hidden(self) -> np.ndarray:
         """Cloud, smoke, snow and gaps. Quality bands miss smoke, and many files have none, so the pixels count too."""
         flagged = self.whole.quality != quality.CLEAR

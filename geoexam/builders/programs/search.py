@@ -14,7 +14,7 @@ from geoexam.facts import Drop
 from geoexam.geo import quality
 from geoexam.programs.interpreter import Run, kind_of, marks_in, mask_of, measured_in
 from geoexam.programs.masks import SPOT_STEP_PX, Mask
-from geoexam.programs.operands import on_one_date
+from geoexam.programs.operands import decoys_in, has_enough, on_one_date
 from geoexam.programs.series import misled_by_one_image
 from geoexam.programs.stage import Placements, Stage
 from geoexam.programs.values import Answer, Flags, are_alike
@@ -129,8 +129,9 @@ def _worth_asking(run: Run, program: Step) -> Answer:
     keys = {number: key for number, key in answer.keys.items() if number not in answer.dull}
     if not keys:
         raise Drop("answer_too_plain")
-    for is_misled in misled_by_one_image(run, program):
-        if not (keys := {number: key for number, key in keys.items() if is_misled[number].any()}):
+    misled = (one.any(axis=1) for one in misled_by_one_image(run, program))
+    for is_misled in (*misled, *(has_enough(one, program) for one in decoys_in(run, program))):
+        if not (keys := {number: key for number, key in keys.items() if is_misled[number]}):
             raise Drop("one_date_would_do")
     for shortcut in on_one_date(program):
         numbers = list(keys)

@@ -278,14 +278,12 @@ def _small_squares(s: Setting) -> Marks:
     return s.squares(count, side * s.one_of(1, 0.7)) if count else _squares(s)
 
 
-@family("change_location", choice=EASY + MEDIUM, short_answer=EASY + MEDIUM, dates=2)
-def most_change(s: Setting) -> Step:
-    return p.greatest(p.share(s.change(), _small_squares(s)))
-
-
-@family("change_location", short_answer=MEDIUM + HARD, dates=2)
+@family("change_location", short_answer=LEVELS, dates=2)
 def which_squares_changed(s: Setting) -> Step:
-    return p.which(p.over(p.share(s.change(), _squares(s)), s.one_of(10, 25)))
+    """Never one of a few, nor a choice: the square that gained most water is among the wettest afterwards."""
+    count, side = s.by_level((6, 0.15), (12, 0.1), (0, 0))
+    squares = s.squares(count, side * s.one_of(1, 0.7)) if count else _squares(s)
+    return p.which(p.over(p.share(s.change(), squares), s.one_of(10, 25)))
 
 
 @family("change_location", short_answer=MEDIUM, dates=2)

@@ -9,7 +9,7 @@ import numpy as np
 from geoexam.builders.programs.setting import CROWD, FEW, Setting, named
 from geoexam.facts import Drop
 from geoexam.programs.interpreter import OPERATIONS, Run, swapped
-from geoexam.programs.operands import on_one_date
+from geoexam.programs.operands import decoys_in, has_enough
 from geoexam.programs.series import misled_by_one_image
 from geoexam.programs.stage import Placements
 from geoexam.programs.values import Flags
@@ -55,9 +55,8 @@ class _Pool:
         pooled = swapped(program, marks, self.pool)
         self.found: Flags = run(_condition(pooled))
         self.tempting, self.misled = self.found.tempting, misled_by_one_image(run, pooled)
-        if shortcuts := on_one_date(pooled):
-            hasty = Run(run.stage, run.placements, guessing=True)
-            self.tempting = np.any([hasty(_condition(one)).sure for one in shortcuts], axis=0) & ~self.found.possible
+        self.decoys = decoys_in(run, pooled)
+        self.misled += self.decoys
         # Where options or a claim name the marks in an order, one that never changed would rule itself out.
         self._all_change = self.found.turn is not None and setting.format in ("single_choice", "true_false")
         self.usable = self.found.sure if self._all_change else self.found.clear
@@ -74,6 +73,7 @@ class _Pool:
         keen = 9 if self.is_taxing else 3
         kinds = [(found.sure, 1), (~found.possible, 0.4), (close & found.sure, keen), (close & ~found.sure, keen)]
         kinds += [] if self.tempting is None else [(self.tempting, 1.5)]
+        kinds += [(one, 2) for one in self.decoys]
         kinds += [] if found.turn is None else [(found.turn == turn, 1) for turn in np.unique(found.turn)[1:]]
         return [(kind & self.usable, strength) for kind, strength in kinds]
 
@@ -118,7 +118,7 @@ class _Pool:
         kinds = [(kind[views][:, common], strength) for kind, strength in self.wanted]
         weights = [strength * kind / (kind.mean(axis=1, keepdims=True) + 0.02) for kind, strength in kinds]
         turns, needed = self._turns(views, common), []
-        if self.setting.format and self.found.turn is None:
+        if (self.setting.format or self.decoys) and self.found.turn is None:
             needed = [
                 row[common]
                 for kind in (self.found.sure, self.tempting, *self.misled)
@@ -153,6 +153,8 @@ class _Pool:
             self.run, replace(part, tempting=lures, turn=turn), *self.program.of[1:]
         )
         dull, load = set(answer.dull), 0.0
+        for decoys in self.decoys:
+            dull.update(np.flatnonzero(~has_enough(decoys[where], self.program)).tolist())
         if self.is_taxing:
             close = np.broadcast_to(found.demanding, found.sure.shape)[where].sum(axis=1)
             dull |= set(

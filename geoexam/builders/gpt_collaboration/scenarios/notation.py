@@ -13,8 +13,8 @@ from geoexam.programs.values import Answer, Flags
 from geoexam.records import Marks, Step
 
 _MOST_LINES, _MOST_STEPS, _MOST_MARKS, _LEAST_BOX_PX = 24, 120, 100, 8
-_NOT_OFFERED = ("patch_cell",)
-"""It shows a second image, which no scenario is about."""
+_NOT_OFFERED = ("patch_cell", "looks_like")
+"""The one shows a second image, which no scenario is about. The other only finds decoys."""
 _COLOURS = {"origin": "cyan", "barrier": "magenta", "marks": "yellow"}
 """By parameter, as the phrases of the steps name them."""
 
