@@ -117,6 +117,17 @@ def test_release_refuses_a_damaged_file_and_build_makes_it_again(geoexam, small,
     assert files_of(root / "releases") == small[1]
 
 
+def test_damage_that_leaves_no_trace_in_a_files_date_is_found_by_release_and_then_by_build(geoexam, small, root):
+    file = next(root.glob("data/cache/evidence/*/*"))
+    file.write_bytes(damaged := flipped(file.read_bytes()))
+    os.utime(file, (1, 1))
+    geoexam(*BUILD, "-C", root)
+    assert file.read_bytes() == damaged, "a build with nothing to do reads no evidence"
+    assert "geoexam build" in geoexam(*RELEASE, "-C", root, expect=1).err
+    geoexam(*BUILD, "-C", root)
+    assert file.read_bytes() == (small[0] / file.relative_to(root)).read_bytes()
+
+
 @pytest.mark.parametrize(
     ("kind", "damage"),
     [("values.npy", "flipped"), ("quality.npy", "cut"), ("origin.npy", "empty"), ("json", "flipped")],

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 import geoexam as api
+from geoexam.builders.candidates import CandidateStore
 from geoexam.builders.catalogue import load_catalogue
 from geoexam.flows.forecast import forecasts
+from geoexam.records import CityInputs
 from geoexam.release import select
 from geoexam.sources.inputs import gathered
 from tests.support import landscape as drawn
@@ -55,6 +57,19 @@ def test_default_cities_promise_ten_thousand_and_say_what_coarse_imagery_can_cou
     (obstacle,) = tasks["object_counting"]["obstacles"]
     assert "only about lakes" in obstacle and tasks["object_counting"]["questions"] is None
     assert sum(min(50 * (one["questions"] or 0), one["quota"]) for one in tasks.values()) >= 10_000
+
+
+@pytest.mark.parametrize(
+    ("settings", "most"),
+    [("", 16), ("cities_for_a_quota = 1", 100), ("sets_in_city = {lagos = 30}", 120), ("sets_per_task = 2", 8)],
+)
+def test_a_fetched_city_makes_its_share_of_a_plentiful_task_and_all_it_can_of_others(tmp_path, settings, most):
+    workspace = town.empty_workspace(tmp_path, f"[build]\n{settings}\n", object_edition=2)
+    inputs = CityInputs(city=api.add_city(workspace, "Lagos"))
+    recipe = CandidateStore(workspace, inputs).recipe
+    plentiful, scarce = load_catalogue(None).pick(["image_caption", "object_counting"])
+    assert 4 * recipe(plentiful).max_sets == most
+    assert recipe(scarce).max_sets == workspace.settings.build.of_city("lagos").sets_per_task
 
 
 @pytest.mark.parametrize(("barred", "expected"), [(None, (8, 8, 8)), ("a", (8, 8, 8)), ("abc", (12, 12, 0))])

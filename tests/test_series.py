@@ -5,11 +5,14 @@ import pytest
 from scipy import ndimage
 
 import geoexam
+from geoexam.builders.candidates import built_batches
 from geoexam.builders.gpt_collaboration.places import Places
 from geoexam.builders.pairing import residual_shift, same_ground, series_of, trends_of, unpaired_dates
+from geoexam.builders.programs import staging
 from geoexam.geo.registration import shift_between
 from geoexam.sources.mosaic.windows import Window
-from tests.support import town
+from tests.support import lake_years, landscape, town
+from tests.support.kept import assert_cut_again_as_stored
 from tests.support.series import add_date, place, site_of
 
 SIDE = 160
@@ -114,6 +117,23 @@ def test_what_a_prediction_is_made_of_is_one_season_over_the_years(tmp_path):
     places = Places(site, workspace.settings.writing)
     spot = next(places.offer("past", "seed"))
     assert [window.mosaic.plan.datetime[:10] for window in (*spot.shown, spot.withheld)] == yearly
+
+
+def test_two_satellites_share_a_citys_stages_and_a_wide_series_is_cut_to_where_it_changed(tmp_path, monkeypatch):
+    monkeypatch.setattr(staging, "SERIES_SIDE_PX", 256)
+    workspace = place(tmp_path, "[build]\nsets_per_level = 1\n", side=lake_years.SIDE)
+    for number in range(3):  # Mirrored, so that the lakes that spread are in the east.
+        add_date(workspace, f"{2018 + number}-08-01", landscape.pixels(lake_years.classes(2 * number)[:, ::-1]))
+    for number in range(5):
+        add_date(workspace, f"{2017 + number}-08-02", landscape.pixels(lake_years.classes(0)[::3, ::-3]), gsd=30)
+    runs = [one for one in staging.stages_of(site_of(workspace)) if len(one.sources) > 2 and not one.withholds]
+    (fine,) = (one for one in runs if one.stage.gsd_m == 10)
+    assert len(runs) == 3 and fine.stage.shape == (256, 256)
+    assert fine.sources[0].plan.left == landscape.ORIGIN[0] + 640
+    geoexam.build(workspace, tasks=["causal_chain"])
+    ((_, (batch,)),) = built_batches(workspace)
+    assert batch.sets[0][0].provenance.chips[0].part_of == fine.sources[0].plan.bounds
+    assert_cut_again_as_stored(workspace.root)
 
 
 def test_all_ten_years_of_the_dakota_lakes_are_one_series(shared, tmp_path):

@@ -1,11 +1,14 @@
 """What has been built in a workspace, and under which keys its candidates lie in the store."""
 
+import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from geoexam.builders.catalogue import load_catalogue
+from geoexam.builders.effort import most_sets
 from geoexam.builders.fingerprints import RUNNERS
 from geoexam.builders.generate import Recipe
 from geoexam.builders.gpt_collaboration.writing import Writing
@@ -38,6 +41,8 @@ class _Receipt(Record):
     checksum: int
     evidence: dict[str, int]
     """The checksum of each file."""
+    size: int = 0
+    """Of the batch and its evidence together."""
 
 
 class CandidateStore:
@@ -50,6 +55,8 @@ class CandidateStore:
         self.writing = Writing(workspace)
         settings = workspace.settings
         self._build = settings.build.of_city(inputs.city.id)
+        self._intact: set[tuple[Path, int]] = set()
+        """Many tasks rest on one mosaic, which is read once."""
         self._shared = digest(
             inputs.model_dump(mode="json", exclude={"city": {"reason"}, "missing": True}),
             self.vocabulary,
@@ -60,13 +67,8 @@ class CandidateStore:
     def recipe(self, task: Task) -> Recipe:
         settings = self.workspace.settings
         wording = load_wording(self.workspace.root, task.wording, task.stems)
-        return Recipe(
-            task,
-            wording,
-            self.catalogue.checks,
-            self._build.of_task(task.name).sets_per_task,
-            settings.benchmark.dev_share,
-        )
+        sets, _ = most_sets(task.name, self.inputs.city.id, settings.build, self.inputs)
+        return Recipe(task, wording, self.catalogue.checks, sets, settings.benchmark.dev_share)
 
     def is_assisted(self, task: Task) -> bool:
         return assists(self.workspace.settings.sam, task, self.inputs)
@@ -87,9 +89,9 @@ class CandidateStore:
 
     def key_of(self, task: Task, runner: str) -> str:
         """Of what the module `runner` makes of a task in this city."""
-        return digest(
-            self._shared, self._build.of_task(task.name), task.name, task.version, self.catalogue.code_of(task, runner)
-        )
+        sets, _ = most_sets(task.name, self.inputs.city.id, self.workspace.settings.build, self.inputs)
+        build = self._build.of_task(task.name).model_dump(exclude={"cities_for_a_quota"}) | {"sets_per_task": sets}
+        return digest(self._shared, build, task.name, task.version, self.catalogue.code_of(task, runner))
 
     def _written_keys(self, task: Task) -> list[str]:
         common = self._common_key(task, "written")
@@ -140,7 +142,16 @@ class CandidateStore:
             return None
         files = {store.evidence(name): expected for name, expected in receipt.evidence.items()}
         files[self._file(key)] = receipt.checksum
-        return receipt if all(_READERS.map(is_intact, files, files.values())) else None
+        return receipt if self._holds(store.path("candidates", f"{key}.json"), receipt, files) else None
+
+    def _holds(self, path: Path, receipt: _Receipt, files: dict[Path, int]) -> bool:
+        """Reads every file. The receipt is dated by the check, or removed, for those who go by dates."""
+        unread = dict(files.items() - self._intact)
+        if is_whole := all(_READERS.map(is_intact, unread, unread.values())):
+            self._intact.update(unread.items())
+        with suppress(OSError):
+            os.utime(path) if is_whole else path.unlink()
+        return is_whole
 
     def put(self, task: Task, batch: Batch) -> None:
         self._put(self._key(task), batch)
@@ -152,7 +163,8 @@ class CandidateStore:
         evidence = {name: checksum(store.evidence(name)) for name in sorted(names)}
         write_record(file := self._file(key), batch)
         outline = batch.model_copy(update={"sets": ((),) * len(batch.sets), "singles": (), "spares": ()})
-        store.put("candidates", key, _Receipt(outline=outline, checksum=checksum(file), evidence=evidence))
+        size = sum(one.stat().st_size for one in (file, *map(store.evidence, evidence)))
+        store.put("candidates", key, _Receipt(outline=outline, checksum=checksum(file), evidence=evidence, size=size))
 
 
 class CandidateCounts(CandidateStore):
@@ -160,6 +172,14 @@ class CandidateCounts(CandidateStore):
 
     def _stored(self, key: str) -> Batch | None:
         return receipt.outline if (receipt := self._receipt(key)) else None
+
+    def _holds(self, path: Path, receipt: _Receipt, files: dict[Path, int]) -> bool:
+        """Files that were not written since they were last checked go unread. A release reads them all."""
+        with suppress(FileNotFoundError):
+            found, checked_ns = [one.stat() for one in files], path.stat().st_mtime_ns
+            if sum(one.st_size for one in found) == receipt.size and all(one.st_mtime_ns < checked_ns for one in found):
+                return True
+        return super()._holds(path, receipt, files)
 
 
 def built_city(workspace: Workspace, city_id: str) -> BuiltCity | None:

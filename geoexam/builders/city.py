@@ -105,6 +105,7 @@ def generate_city(workspace: Workspace, inputs: CityInputs, task_names: Sequence
             rounds = assistant.rounds(task) if assistant and batches.is_assisted(task) else ()
             batch = generate(site, batches.recipe(task), workspace.store, rounds)
         batches.put(task, batch)
+        site.unmap()
         return_freed_memory()
         log.info("%s: %s, %s", inputs.city.name, task.name, counted(batch.funnel.kept, "question"))
     if unwritten:

@@ -72,14 +72,17 @@ class Recutter:
     def __init__(self, site: Site) -> None:
         self.site = site
         self.source = cache(lambda mosaic: StageSource(site, mosaic))
+        self._part = cache(Mosaic.part)
         self._features = cache(site.vectors_on)
         self.staged = cache(lambda *mosaics: ObjectStaged(site, [self.source(one) for one in mosaics]))
 
     def facts(self, provenance: Provenance) -> tuple[Facts, list[Window]]:
         """The same views and marks on today's evidence. Raises `Drop` where some of that is gone."""
         require_drawable(stored := provenance.evidence, "a kept question")
-        windows, cutouts = map(list, zip(*map(self.cut, chips_of(provenance)), strict=True))
-        if stored.program and things_in(stored.program.steps):
+        has_things = bool(stored.program and things_in(stored.program.steps))
+        cut = (self.cut(chip, has_things) for chip in chips_of(provenance))
+        windows, cutouts = map(list, zip(*cut, strict=True))
+        if stored.program and has_things:
             return self._with_things(stored, stored.program.steps, windows, cutouts), windows
         rasters = [self._raster(stored, grid, windows[grid.chip]) for grid in stored.grids]
         sources = [source for _, _, source in rasters]
@@ -120,9 +123,10 @@ class Recutter:
     def _map(self) -> list[Mosaic]:
         return list(filter(None, [map_of(self.site)]))
 
-    def cut(self, chip: Chip) -> tuple[Window, Cutout]:
+    def cut(self, chip: Chip, has_things: bool = False) -> tuple[Window, Cutout]:
         """The same pixels, whatever their date has become; or else whatever the chip's date has there now."""
-        found = sorted(self._windows(chip), key=lambda one: _day(one.mosaic.plan.datetime) != _day(chip.datetime))
+        windows = self._windows(chip, None if has_things else chip.part_of)  # Objects are laid over whole mosaics.
+        found = sorted(windows, key=lambda one: _day(one.mosaic.plan.datetime) != _day(chip.datetime))
         for window in found:
             if (cutout := self._cutout(chip, window)).chip.pixels == chip.pixels:
                 return window, cutout
@@ -131,8 +135,9 @@ class Recutter:
                 return window, self._cutout(chip, window)
         raise Drop(LABELS_CHANGED if chip.sensor == "map" else IMAGERY_CHANGED)
 
-    def _windows(self, chip: Chip) -> Iterator[Window]:
-        for mosaic in self._map if chip.sensor == "map" else self.site.mosaics:
+    def _windows(self, chip: Chip, part: Bounds | None) -> Iterator[Window]:
+        for whole in self._map if chip.sensor == "map" else self.site.mosaics:
+            mosaic = self._part(whole, part) if part and _corner(whole.plan, chip, part) else whole
             if corner := _corner(mosaic.plan, chip, chip.bounds):
                 yield Window(mosaic, *corner, chip.side_px)
 

@@ -17,7 +17,7 @@ from geoexam.builders.alignment import LayerFit
 from geoexam.builders.objects import Objects
 from geoexam.builders.overlays import RasterOverlay, VectorOverlay, cells_under
 from geoexam.geo import bands, ground
-from geoexam.io import dates
+from geoexam.io import dates, memory
 from geoexam.prompts import LabelClass, Vocabulary
 from geoexam.records import CityInputs, LabelSource, Layer, Rules
 from geoexam.sources.mosaic.windows import Mosaic
@@ -57,6 +57,11 @@ class Site:
     def photographs(self) -> list[Mosaic]:
         """The mosaics that can be shown in true colour or panchromatic."""
         return [mosaic for mosaic in self.mosaics if bands.natural(mosaic.plan.roles)]
+
+    def unmap(self) -> None:
+        """Or every mosaic that was ever looked at would count as this process's memory."""
+        for mosaic in self.mosaics:
+            memory.unmap(mosaic.values)
 
     def features_on(self, layer: Layer, area: shapely.Geometry) -> list[Feature]:
         """A layer's features that touch an unwrapped area."""

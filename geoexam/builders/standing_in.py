@@ -89,7 +89,7 @@ def _under_the_same_marks(
     """Its stem may name its dates, so they have to be the same."""
     recutter, chips = examiner.recutter, chips_of(gone.provenance)
     with suppress(Drop):
-        sources = [recutter.source(recutter.cut(chip)[0].mosaic) for chip in chips]
+        sources = [recutter.source(recutter.cut(chip, recipe.task.about_objects)[0].mosaic) for chip in chips]
         if [one.plan.datetime for one in sources] == [chip.datetime for chip in chips]:
             staged = Staged(tuple(sources), withholds=gone.provenance.evidence.withheld is not None)
             given = examiner.site, recipe, examiner.workspace.store, in_use

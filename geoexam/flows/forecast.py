@@ -8,6 +8,7 @@ from statistics import fmean
 from geoexam.answers.reasoning_tasks import REASONING_TASKS
 from geoexam.builders import needs
 from geoexam.builders.candidates import CandidateCounts
+from geoexam.builders.effort import most_sets
 from geoexam.builders.programs.staging import LEAST_SERIES_SIDE_PX, LEAST_SIDE_PX
 from geoexam.builders.programs.thinning import SIBLINGS
 from geoexam.builders.registry import Task
@@ -95,8 +96,8 @@ class _Outlook:
     def expected(self, task: Task) -> Forecast:
         if lacking := self.batches.lacks(task):
             return Forecast(most=0, likely=0, obstacle=lacking)
-        build = self.settings.build.of_city(self.inputs.city.id).of_task(task.name)
-        most = SIBLINGS * (min(build.sets_per_task, 3 * build.sets_per_level) if task.families else build.sets_per_task)
+        sets, _ = most_sets(task.name, self.inputs.city.id, self.settings.build, self.inputs)
+        most = SIBLINGS * (min(sets, 3 * self.settings.build.sets_per_level) if task.families else sets)
         if self.batches.writing.writes(task, self.inputs):
             return Forecast(
                 most=self.settings.writing.candidates_per_task + most * (task.format != "written"), likely=None

@@ -14,8 +14,11 @@ from geoexam.flows.outcomes import CityRun
 from geoexam.records import CityInputs
 from geoexam.workspace import Workspace
 
-_SHARES_PER_WORKER = 8
-"""Cities are split until each worker has about this many shares, so that none is left alone with a large city."""
+_SHARES_PER_WORKER = 4
+"""Cities are split until each worker has about this many shares, so that none is left alone with a large city.
+
+A city that is split is measured in each of its shares.
+"""
 
 
 class Job(NamedTuple):

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import mmap
 import sys
 
 _M_ARENA_MAX = -8
@@ -19,6 +20,14 @@ def share_one_heap() -> None:
 
 def return_freed_memory() -> None:
     _call("malloc_trim", 0)
+
+
+def unmap(array: object) -> None:
+    """Gives back the pages of an array that is mapped from a file. They come again when it is next read."""
+    while array is not None and not isinstance(array, mmap.mmap):
+        array = getattr(array, "base", None)
+    if array is not None and sys.platform == "linux":
+        array.madvise(mmap.MADV_DONTNEED)
 
 
 def _call(name: str, *arguments: int) -> None:

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, wraps
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from geoexam.programs.values import Amounts
 from geoexam.records import Marks, Step
 
 _WINDOWS_TRIED = 24
+_MOST_MASKS, _MOST_MASK_BYTES = 3 * MOST_DATES, 150_000_000
+"""`nearness` takes three for each date."""
 
 
 @dataclass(frozen=True)
@@ -143,20 +145,26 @@ def needs_scale(step: Step) -> bool:
     return any(OPERATIONS[one.op].needs_scale for one in walk(step))
 
 
-@lru_cache(maxsize=3 * MOST_DATES)  # `nearness` takes three for each date.
-def _mask(stage: Stage, step: Step) -> Mask:
-    return OPERATIONS[step.op].compute(stage, *(_mask(stage, one) if isinstance(one, Step) else one for one in step.of))
+_masks: dict[tuple[Stage, Step], Mask] = {}
+"""The last used comes last. They grow as they are measured, which no ready-made cache allows for."""
 
 
 def mask_of(stage: Stage, step: Step) -> Mask:
     """Masks are of the whole stage, so every placement and every question on it shares them."""
     with MEASURING:
-        return _mask(stage, step)
+        if (mask := _masks.pop((stage, step), None)) is None:
+            given = (mask_of(stage, one) if isinstance(one, Step) else one for one in step.of)
+            mask = OPERATIONS[step.op].compute(stage, *given)
+            while len(_masks) >= _MOST_MASKS or sum(one.size for one in _masks.values()) > _MOST_MASK_BYTES:
+                del _masks[next(iter(_masks))]
+        _masks[stage, step] = mask
+        return mask
 
 
 def forget_masks() -> None:
     """For a build that is done with a stage. A mask and what is measured of it take up to 60 MB."""
-    _mask.cache_clear()
+    with MEASURING:
+        _masks.clear()
 
 
 def things_of(stage: Stage, step: Step) -> Things:

@@ -70,6 +70,12 @@ class Mask:
     def __getitem__(self, where: tuple[slice, slice]) -> "Mask":
         return Mask(self.sure[where], self.possible[where], self.reach_px)
 
+    @property
+    def size(self) -> int:
+        """In bytes, with what has been measured of it so far."""
+        held = (one for own in tuple(vars(self).values()) for one in (own if isinstance(own, tuple) else (own,)))
+        return sum(one.size if isinstance(one, Mask) else getattr(one, "nbytes", 0) for one in held)
+
     @cached_property
     def _sums(self) -> np.ndarray:
         """Integral images of `sure` and `possible`, as the halves of one number, so that one look-up gives both."""
@@ -112,4 +118,4 @@ class Mask:
 
 def _distances(mask: np.ndarray) -> np.ndarray:
     field = cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    return np.rint(np.minimum(field, FAR)).astype(np.uint16)
+    return np.rint(np.minimum(field, FAR, out=field), out=field).astype(np.uint16)

@@ -86,9 +86,12 @@ def wide(stage: Stage, surface: Mask, metres: float) -> Mask:
 @operation(needs_scale=True)
 def within(stage: Stage, surface: Mask, metres: float) -> Mask:
     """The ground within `metres` of a surface."""
-    least, most = surface.distances
-    reach = metres / stage.gsd_m
-    return Mask(most <= 0.9 * reach, least <= 1.1 * reach, surface.reach_px + round(1.1 * reach))
+    return near(*surface.distances, metres / stage.gsd_m, surface.reach_px)
+
+
+def near(least: np.ndarray, most: np.ndarray, pixels: float, reach_px: int = 0) -> Mask:
+    """From a mask's `distances`."""
+    return Mask(most <= 0.9 * pixels, least <= 1.1 * pixels, reach_px + round(1.1 * pixels))
 
 
 @operation()

@@ -52,8 +52,23 @@ _held: WeakValueDictionary[object, Surfaces] = WeakValueDictionary()
 @lru_cache(maxsize=MOST_DATES + 1)
 def _surfaces(date: Date) -> Surfaces:
     if (found := _held.get(date.content)) is None:
-        labels = _labels(date.whole, *date.cover) if date.cover else None
+        labels = _shared_labels(date.whole, *date.cover) if date.cover else None
         found = _held[date.content] = Surfaces(date.whole, date.chip, labels)
+    return found
+
+
+class _Labels(dict[str, np.ndarray]):
+    """Unlike a dict, it can be held weakly."""
+
+
+_laid: WeakValueDictionary[object, _Labels] = WeakValueDictionary()
+
+
+def _shared_labels(whole: Whole, grid: Grid, cells: Cells) -> _Labels:
+    """The dates of one ground mostly have the same."""
+    key = cells.name, grid.bounds, *sorted((grid.legend or {}).items()), whole.crs, whole.bounds, whole.quality.shape
+    if (found := _laid.get(key)) is None:
+        found = _laid[key] = _Labels(_labels(whole, grid, cells))
     return found
 
 

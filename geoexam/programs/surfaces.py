@@ -28,7 +28,8 @@ _NIR_GAIN = 1.83
 
 
 def _contrast(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    return (one - other) / np.maximum(one + other, np.float32(1e-4))
+    total = one + other
+    return np.divide(one - other, np.maximum(total, np.float32(1e-4), out=total), out=total)
 
 
 def _least_around(values: np.ndarray, across: int) -> np.ndarray:
@@ -52,7 +53,8 @@ class Surfaces:
 
     def _band(self, role: str) -> np.ndarray:
         index, scale, offset = self._bands[role]
-        return self.whole.values[index].astype(np.float32) * np.float32(scale or 1) + np.float32(offset)
+        band = np.multiply(self.whole.values[index], np.float32(scale or 1), dtype=np.float32, casting="unsafe")
+        return np.add(band, np.float32(offset), out=band)
 
     def _sample(self, role: str) -> np.ndarray:
         step = max(1, min(self.whole.quality.shape) // 400)
@@ -76,7 +78,9 @@ class Surfaces:
         }
 
     def without_haze(self, role: str) -> np.ndarray:
-        return np.maximum(self._band(role) - np.float32(self.haze.get(role, 0)), np.float32(0.001))
+        band = self._band(role)
+        band -= np.float32(self.haze.get(role, 0))
+        return np.maximum(band, np.float32(0.001), out=band)
 
     @cached_property
     def white(self) -> float:

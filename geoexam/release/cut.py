@@ -112,7 +112,7 @@ def _cut_into(
         splits_by_city=any(inputs.city.split for inputs in cities),
         counts=counts,
         funnel=funnels,
-        shortfalls=summary.shortfalls(batches, quotas, funnels, workspace.settings.build),
+        shortfalls=summary.shortfalls(batches, quotas, funnels, workspace.settings.build, cities),
         gates={name: gate for each in filters for name, gate in each.gates(questions).items()},
         licences=summary.licences(questions),
         review=review_figures(cut.mender.policy, cut.mender.questions, questions),

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import get_args
 
 from geoexam.builders.across_cities import ALL_CITIES
+from geoexam.builders.effort import most_sets
 from geoexam.builders.stored_questions import sibling_sets
-from geoexam.records import Batch, Funnel, KeySource, Level, Question
+from geoexam.records import Batch, CityInputs, Funnel, KeySource, Level, Question
 from geoexam.release.manifest import Counts, Licence, Shortfall
 from geoexam.release.select import Selection
 from geoexam.settings.general import BuildSettings
@@ -48,31 +49,26 @@ def funnels(batches: Sequence[Batch], selection: Selection, counts: Counts) -> d
 
 
 def shortfalls(
-    batches: Sequence[Batch], quotas: Mapping[str, int], by_task: Mapping[str, Funnel], build: BuildSettings
+    batches: Sequence[Batch],
+    quotas: Mapping[str, int],
+    by_task: Mapping[str, Funnel],
+    build: BuildSettings,
+    cities: Sequence[CityInputs] = (),
 ) -> dict[str, Shortfall]:
-    result = {}
+    result, inputs = {}, {one.city.id: one for one in cities}
     for task, quota in sorted(quotas.items()):
         funnel = by_task.get(task, Funnel())
         if funnel.kept < quota and "over_quota" not in funnel.dropped:
             own = [batch for batch in batches if batch.task == task and batch.city != ALL_CITIES]
-            result[task] = Shortfall(quota=quota, released=funnel.kept, cause=_cause(own, funnel, build))
+            result[task] = Shortfall(quota=quota, released=funnel.kept, cause=_cause(own, funnel, build, inputs))
     return result
 
 
-def _cause(batches: list[Batch], funnel: Funnel, build: BuildSettings) -> str:
+def _cause(batches: list[Batch], funnel: Funnel, build: BuildSettings, inputs: Mapping[str, CityInputs]) -> str:
     if not batches:
         return "not built"
-
-    def limit(batch: Batch) -> str:
-        if batch.task in build.sets_in_task:
-            return "sets_in_task"
-        return "sets_in_city" if batch.city in build.sets_in_city else f"sets_per_task = {build.sets_per_task}"
-
-    capped = Counter(
-        limit(batch)
-        for batch in batches
-        if len(batch.sets) >= build.of_city(batch.city).of_task(batch.task).sets_per_task
-    )
+    limits = (most_sets(one.task, one.city, build, inputs.get(one.city)) for one in batches)
+    capped = Counter(limit for batch, (most, limit) in zip(batches, limits, strict=True) if len(batch.sets) >= most)
     causes = [f"{number} of {len(batches)} cities reached build.{limit}" for limit, number in capped.items()]
     if skipped := Counter(batch.skipped for batch in batches if batch.skipped):
         causes.append(f"skipped in {skipped.total()} of {len(batches)} cities, where it {skipped.most_common(1)[0][0]}")

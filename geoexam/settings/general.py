@@ -20,6 +20,7 @@ class BuildSettings(Record):
     sets_in_city: dict[str, PositiveInt] = {}
     sets_in_task: dict[str, PositiveInt] = {}
     sets_per_level: int = Field(4, ge=1)
+    cities_for_a_quota: int = Field(20, ge=1)
     max_sheets: int = Field(12, ge=1)
     align_dates: bool = True
     align_labels: bool = True

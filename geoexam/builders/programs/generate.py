@@ -51,6 +51,8 @@ from geoexam.records import (
 from geoexam.store import Store, digest
 
 _LEAST_FAILURES, _FAILURES_FOR_A_SET = 6, 3
+_NO_PHOTOS, _FAILURES_OF_NO_PHOTOS = "too_few_photographs", 3
+"""Such a try is slow and has already been through several views, so it counts as several, until one succeeds."""
 _VIEWS_TRIED, _VIEWS_TRIED_FOR_A_KEY = 40, 5
 _KEYS_TRIED, _SIBLINGS_WITH_PHOTOS = 18, 3
 _LEAST_SHOWN_PX, _PATCH_PX, _SHEET_PX = {"easy": 512, "medium": 768, "hard": 1024}, 320, 880
@@ -142,13 +144,14 @@ class SetWriter:
         made = 0
         while forms and made < wanted and failed.total() < self.patience + wanted + _FAILURES_FOR_A_SET * made:
             form = min(forms, key=turn)
+            self.site.unmap()
             try:
                 self.sets[form.level].append(make(form))
                 self._made.update([(form.level, form.family.name), (form.level, form.format)])
                 made += 1
             except Drop as drop:
                 self.dropped[drop.reason] += 1
-                failed[form] += 1
+                failed[form] += _FAILURES_OF_NO_PHOTOS if drop.reason == _NO_PHOTOS and not self.sets[form.level] else 1
                 if drop.reason in self.hopeless and failed[form] > 1:
                     forms = [one for one in forms if one != form]
                     del failed[form]
@@ -190,7 +193,7 @@ class SetWriter:
             if len(siblings) >= _SIBLINGS_WITH_PHOTOS:
                 break
         if len(siblings) < fewest:
-            raise Drop("no_siblings")
+            raise Drop(_NO_PHOTOS if has_photos else "no_siblings")
         self._used[form.level] += [one.ground for one in siblings]
         self._made.update((form.level, one.truth.label) for one in siblings)
         for source in staged.sources:

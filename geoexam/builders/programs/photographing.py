@@ -1,7 +1,7 @@
 """Chooses the dots that a question shows only by photographs. No image marks them, so each sibling has its own."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import cv2
 import numpy as np
@@ -19,10 +19,11 @@ from geoexam.records import Marks, Step
 
 _REDUCTION = 4
 """The eye searches by shapes, and not by single pixels."""
+_LATTICE = np.s_[_REDUCTION // 2 :: _REDUCTION]
 _LEAST_DIFFERENCE = 10
 """In display steps, as a root mean square: between a photograph, however turned, and any other ground in view."""
 _VIEWS_TRIED, _MOST_FAILURES, _TRIED = 6, 2, 48
-_LEAST_TRUE = 2
+_LEAST_TRUE, _LIKELY = 2, 100
 
 
 def photographed(run: Run, setting: Setting, program: Step, marks: Marks) -> Iterator[tuple[Step, Placements]]:
@@ -59,7 +60,7 @@ def _chosen(
     """Some true dots, some false, and one of each further kind; or none. Only these are matched, which is slow."""
     assert pool.photo_px is not None
     wanted, take = setting.rng.randint(_LEAST_TRUE, 2 * size // 3 + 1), setting.spacer(pool, tried.tolist(), size)
-    is_open, placed = np.ones(len(tried), bool), set[int]()
+    is_open, placed, matcher = np.ones(len(tried), bool), set[int](), _Matcher(view, pool.photo_px)
     while True:
         true, false, *others = (np.flatnonzero(np.isin(tried, one) & is_open) for one in kinds)
         chosen = take(np.concatenate([*(one[:1] for one in others), true[:wanted], false, true]))
@@ -67,7 +68,7 @@ def _chosen(
             return []
         if not (new := [one for one in chosen if one not in placed]):
             return chosen
-        fits = fit_one_place(view, [pool.points[one] for one in new], pool.photo_px)
+        fits = matcher.fit_one_place([pool.points[one] for one in new])
         placed.update(new)
         is_open &= ~np.isin(tried, np.array(new)[~fits])
 
@@ -83,28 +84,72 @@ def shapes_on(stage: Stage, side_px: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def fit_one_place(view: np.ndarray, points: Sequence[Sequence[int]], side_px: int) -> np.ndarray:
-    """Whether the photograph of each point differs enough from the other ground that is most like it."""
-    photos = [photo_of(view, point, side_px) for point in points]
-    differences = []
-    for photo, (top, left) in zip(photos, _rivals(view, photos, points), strict=True):
+    return _Matcher(view, side_px).fit_one_place(points)
+
+
+class _Matcher:
+    """Finds the ground in a view that is most like a photograph, however it is turned.
+
+    Turning leaves a window's mean on each ring as it is, so windows differ by no less than their rings do. That rules
+    out most of a view with no matching.
+    """
+
+    def __init__(self, view: np.ndarray, side_px: int) -> None:
+        self.side_px, self._across = side_px, side_px // _REDUCTION
+        self.view = view - np.float32(view[::16, ::16].mean())  # Small numbers keep their digits when squared.
+        windows = sliding_window_view(self.view[_LATTICE, _LATTICE], (self._across,) * 2)
+        self._ground, self._centres = windows.reshape(-1, self._across**2), np.arange(len(windows)) * _REDUCTION
+        self._powers = _powers(self._ground)
+        self._rings = np.ascontiguousarray(self._rings_of(self._ground, self._powers).T)
+
+    def fit_one_place(self, points: Sequence[Sequence[int]]) -> np.ndarray:
+        """Whether the photograph of each point differs enough from the other ground that is most like it."""
+        return np.array([self._difference(point) for point in points]) >= (_LEAST_DIFFERENCE * self.side_px) ** 2
+
+    def _difference(self, point: Sequence[int]) -> float:
+        photo = photo_of(self.view, point, self.side_px)
+        turned = np.array([oriented(photo, turn) for turn in range(8)])
+        corner = self._rival(turned[:, _LATTICE, _LATTICE][:, : self._across, : self._across].reshape(8, -1), point)
         # The rival was found on a coarse lattice, and fits better a pixel or two away.
-        rows, columns = (slice(max(0, one - _REDUCTION), one + side_px + _REDUCTION) for one in (top, left))
-        turned = (np.ascontiguousarray(oriented(photo, turn)) for turn in range(8))
-        ground = np.ascontiguousarray(view[rows, columns])
-        differences.append(min(cv2.matchTemplate(ground, one, cv2.TM_SQDIFF).min() for one in turned))
-    return np.array(differences) >= (_LEAST_DIFFERENCE * side_px) ** 2
+        rows, columns = (slice(max(0, one - _REDUCTION), one + self.side_px + _REDUCTION) for one in corner)
+        near = sliding_window_view(self.view[rows, columns], photo.shape).reshape(-1, photo.size)
+        return float(_differences(near, _powers(near), turned.reshape(8, -1)).min())
+
+    def _rival(self, turned: np.ndarray, point: Sequence[int]) -> np.ndarray:
+        """The top and left of the window that is most like one of these, away from the point itself."""
+        powers = _powers(turned)
+        rings = self._rings_of(turned, powers)
+        least = self._powers - 2 * rings[0] @ self._rings + powers[0]
+        columns, rows = (np.abs(self._centres + self.side_px // 2 - one) <= self.side_px // 3 for one in point)
+        least.reshape(len(rows), -1)[np.ix_(rows, columns)] = np.inf
+
+        def matched(which: np.ndarray) -> np.ndarray:
+            return _differences(self._ground[which], self._powers[which], turned)
+
+        likely = least.argpartition(count := min(_LIKELY, len(least) // 2))[: count + 1]
+        # The lattice may not be centred on the photograph, whose turns then differ in their rings.
+        reach = np.sqrt(max(matched(likely).min(), 0)) + np.linalg.norm(rings - rings[0], axis=1).max() + 1
+        possible = np.flatnonzero(least <= reach**2)
+        return self._centres[list(divmod(possible[matched(possible).argmin()], len(rows)))]
+
+    def _rings_of(self, windows: np.ndarray, powers: np.ndarray) -> np.ndarray:
+        """With the length of what the rings leave unsaid."""
+        rings = windows @ _ring_weights(self._across)
+        return np.column_stack([rings, np.sqrt(np.maximum(powers - _powers(rings), 0))])
 
 
-def _rivals(view: np.ndarray, photos: Sequence[np.ndarray], points: Sequence[Sequence[int]]) -> list[list[int]]:
-    """For each photograph, the top and left of the other ground that is most like it, however it is turned."""
-    side_px, step = len(photos[0]), np.s_[_REDUCTION // 2 :: _REDUCTION]
-    across = side_px // _REDUCTION
-    windows = sliding_window_view(view[step, step], (across, across))
-    ground = windows.reshape(-1, across**2)
-    turned = np.array([oriented(one, turn)[step, step][:across, :across] for turn in range(8) for one in photos])
-    likeness = (turned.reshape(-1, across**2) @ ground.T).reshape(8, len(photos), -1).max(axis=0)
-    likeness -= np.einsum("ij,ij->i", ground, ground) / 2
-    centres = np.arange(len(windows)) * _REDUCTION + side_px // 2
-    columns, rows = (np.abs(centres - axis[:, None]) <= side_px // 3 for axis in np.array(points).T)
-    likeness[(rows[:, :, None] & columns[:, None, :]).reshape(likeness.shape)] = -np.inf
-    return (np.column_stack(np.divmod(likeness.argmax(axis=1), len(windows))) * _REDUCTION).tolist()
+@cache
+def _ring_weights(across: int) -> np.ndarray:
+    """A column of length 1 for each set of pixels that turns and mirrors carry into each other."""
+    ring = np.min([oriented(np.arange(across**2).reshape(across, -1), turn) for turn in range(8)], axis=0).ravel()
+    members = ring[:, None] == np.unique(ring)
+    return np.asarray(members / np.sqrt(members.sum(axis=0)), np.float32)
+
+
+def _powers(rows: np.ndarray) -> np.ndarray:
+    return np.asarray(np.einsum("ij,ij->i", rows, rows))
+
+
+def _differences(windows: np.ndarray, powers: np.ndarray, turned: np.ndarray) -> np.ndarray:
+    """Of each window from the nearest of `turned`, as a sum of squares."""
+    return np.asarray((_powers(turned)[:, None] - 2 * turned @ windows.T).min(axis=0) + powers)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from string import ascii_uppercase
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import shapely
@@ -14,8 +15,9 @@ from geoexam.facts import Drop
 from geoexam.programs.drawing import round_number
 from geoexam.programs.interpreter import mask_of, walk
 from geoexam.programs.masks import SPOT_STEP_PX
+from geoexam.programs.operands import near
 from geoexam.programs.stage import Stage, once_a_stage
-from geoexam.programs.surfaces import SURFACES
+from geoexam.programs.surfaces import SURFACES, Surfaces
 from geoexam.records import Format, Level, Marks, Step
 
 T = TypeVar("T")
@@ -34,6 +36,8 @@ _LEAST_REASONING_POOL, _POOL_OF_PHOTOS = 1200, 3000
 _LEAST_PRESENT_PX, _LEAST_HISTORY_PX = 100, 200
 _LEAST_HISTORY_SHARE, _COMMON_HISTORIES = 0.003, 3
 _FOLLOWED = ("water", "vegetation", "bare", "gap")
+_SPOTS = np.s_[::SPOT_STEP_PX, ::SPOT_STEP_PX]
+_sampled: WeakKeyDictionary[Surfaces, dict[object, list[np.ndarray]]] = WeakKeyDictionary()
 
 
 class Setting:
@@ -284,23 +288,35 @@ class Setting:
 @once_a_stage
 def histories(stage: Stage, name: str, within_m: float = 0) -> list[str]:
     """Of being a surface, or so near a broad part of it: those that enough ground surely has, the commonest first."""
-    steps = [programs.surface(name, date) for date in range(stage.shown)]
-    if within_m:
-        steps = [programs.within(programs.wide(one, round_number(BROAD_PX * stage.gsd_m)), within_m) for one in steps]
     try:
-        masks = [mask_of(stage, step) for step in steps]
+        masks = [
+            near(*_distances(stage, name, date), within_m / stage.gsd_m)
+            if within_m
+            else mask_of(stage, programs.surface(name, date))[_SPOTS]
+            for date in range(stage.shown)
+        ]
     except Drop:
         return []
-    sure, possible = (
-        np.array([getattr(one, layer)[::SPOT_STEP_PX, ::SPOT_STEP_PX] for one in masks])
-        for layer in ("sure", "possible")
-    )
+    sure, possible = np.array([one.sure for one in masks]), np.array([one.possible for one in masks])
     is_clear = (sure | ~possible).all(axis=0)
     counts = np.bincount(np.tensordot(1 << np.arange(stage.shown)[::-1], sure, 1)[is_clear])
     least = min(_LEAST_HISTORY_PX / SPOT_STEP_PX**2, _LEAST_HISTORY_SHARE * is_clear.size)
     least = max(least, _LEAST_HISTORY_SHARE * is_clear.size) if within_m else least
     common = (code for code in np.argsort(-counts, kind="stable") if counts[code] >= least)
     return [f"{code:0{stage.shown}b}" for code in common]
+
+
+def _distances(stage: Stage, name: str, date: int) -> list[np.ndarray]:
+    """To a broad surface, at a sample of pixels. They are kept with the date, which several series share."""
+    rows, columns = stage.slices[date]
+    key, known = (
+        (name, rows.start, rows.stop, columns.start, columns.stop),
+        _sampled.setdefault(stage.part(date)[0], {}),
+    )
+    if key not in known:
+        broad = programs.wide(programs.surface(name, date), round_number(BROAD_PX * stage.gsd_m))
+        known[key] = [one[_SPOTS].copy() for one in mask_of(stage, broad).distances]
+    return known[key]
 
 
 @once_a_stage

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from itertools import combinations
+from random import Random
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from geoexam.builders.pairing import trends_of
+from geoexam.builders.pairing import overlap, trends_of
 from geoexam.builders.site import Site
 from geoexam.geo import bands, ground, quality
 from geoexam.geo.chips import Cutout, Whole, geotiff, raster_name, stacked
@@ -24,8 +26,10 @@ from geoexam.store import Store, write_atomic
 LEAST_SIDE_PX, LEAST_SERIES_SIDE_PX = 192, 96
 _LEAST_TO_PREDICT = 4
 """Dates of a series, so that three are left for the other questions."""
-_MOST_SINGLES, _MOST_PAIRS = 4, 3
-_SATELLITE_GSD_M = 4
+_MOST_SINGLES, _MOST_PAIRS, _RUNS_OF_EACH = 4, 3, 2
+SERIES_SIDE_PX, _CHANGE_STEP_PX = 1280, 8
+"""A hard view has room to slide in it."""
+_SATELLITE_GSD_M, _AMPLE_PX = 4, 1800
 
 
 class StageSource:
@@ -113,15 +117,27 @@ def stages_of(site: Site) -> list[Staged]:
     """
     if site not in _chosen:
         usable = sorted((StageSource(site, one) for one in site.mosaics if _is_usable(one)), key=_rank)
-        series = _longest_series(site, usable)
-        later = series.pop() if len(series) >= _LEAST_TO_PREDICT else None
-        sources = [one for one in usable if _side(one) >= LEAST_SIDE_PX and not (later and _would_spoil(one, later))]
+        longest, *others = _series(site, usable)
+        later = longest[-1] if len(longest) >= _LEAST_TO_PREDICT else None
+        shown = [one for one in usable if not (later and _would_spoil(one, later))]
+        sources = [one for one in shown if _side(one) >= LEAST_SIDE_PX]
         new_ground = [
             one for place, one in enumerate(sources) if not any(is_same_ground(one, other) for other in sources[:place])
         ]
-        singles = [(one,) for one in dict.fromkeys((*new_ground, *sources))][:_MOST_SINGLES]
-        _chosen[site] = [Staged(one) for one in (*singles, *_runs(series), *_pairs(sources))]
-        _chosen[site] += [Staged((*one, later), withholds=True) for one in _pasts(series)] if later else []
+        # The same ground on another date is worth measuring only where there is little of it.
+        is_ample = (
+            sum(one.mosaic.quality.size for one in new_ground if one.clear_share >= 0.9 and "nir" in one.plan.roles)
+            >= _AMPLE_PX**2
+        )
+        singles = [(one,) for one in dict.fromkeys((*new_ground, *(() if is_ample else sources)))][:_MOST_SINGLES]
+        series = _where_it_changed(site, longest)
+        withheld = [series.pop()] if later else []
+        # The longest is nearly always Landsat's, whose years reach further back.
+        others = [[one for one in own if one in shown] for own in others if _is_satellite(own[0])]
+        second = next((own for own in others if len(own) > 2 and own[0].plan.gsd_m != longest[0].plan.gsd_m), [])
+        runs = _drawn(site, _runs(series), _runs(_where_it_changed(site, second))) if second else _runs(series)
+        _chosen[site] = [Staged(one) for one in (*singles, *runs, *_pairs(sources))]
+        _chosen[site] += [Staged((*one, *withheld), withholds=True) for one in _pasts(series)] if later else []
     return _chosen[site]
 
 
@@ -138,17 +154,40 @@ def _would_spoil(source: StageSource, later: StageSource) -> bool:
     return is_as_late and ground.overlaps(source.mosaic.footprint, [later.mosaic.footprint])
 
 
-def _longest_series(site: Site, usable: list[StageSource]) -> list[StageSource]:
-    """Clear dates with near infrared that lie on one grid, each wholly after the one before."""
+def _is_satellite(source: StageSource) -> bool:
+    return source.plan.gsd_m >= _SATELLITE_GSD_M
+
+
+def _series(site: Site, usable: list[StageSource]) -> list[list[StageSource]]:
+    """Clear dates with near infrared that lie on one grid, each wholly after the one before. The longest come first."""
     clear = {one.mosaic: one for one in usable if "nir" in one.plan.roles and one.clear_share >= 0.9}
-    found: list[list[StageSource]] = [[]]
+    found: list[list[StageSource]] = []
     for mosaics in trends_of(site) if len(clear) > 2 else ():
         series: list[StageSource] = []
         found.append(series)
         for source in (clear[one] for one in mosaics if one in clear):
             if not series or _days(series[-1])[1] < _days(source)[0]:
                 series.append(source)
-    return max(found, key=len)
+    return sorted(filter(None, found), key=len, reverse=True) or [[]]
+
+
+def _where_it_changed(site: Site, series: list[StageSource]) -> list[StageSource]:
+    """A wide series is cut down to the part that changed most, since each of its dates is measured and released."""
+    if len(series) < 3 or max(series[0].plan.width, series[0].plan.height) <= SERIES_SIDE_PX:
+        return [*series]
+    first, last, step = series[0].mosaic, series[-1].mosaic, _CHANGE_STEP_PX
+    shared = overlap(first, last)
+    before, after = (
+        one.values[one.plan.roles.index("nir")][where][::step, ::step].astype(np.float32)
+        for one, where in zip((first, last), shared, strict=True)
+    )
+    is_seen = np.maximum(first.quality[shared[0]], last.quality[shared[1]])[::step, ::step] < quality.CLOUD
+    change = np.where(is_seen, np.abs(after - before) / np.maximum(np.abs(after) + np.abs(before), 1e-6), 0) ** 2
+    size = np.minimum(change.shape, SERIES_SIDE_PX // step)
+    sums = sliding_window_view(change, size)[::4, ::4].sum(axis=(2, 3))
+    row, column = (4 * step * int(one) for one in np.unravel_index(sums.argmax(), sums.shape))
+    bounds = first.plan.bounds_of(shared[0][1].start + column, shared[0][0].start + row, *[SERIES_SIDE_PX] * 2)
+    return [StageSource(site, one.mosaic.part(bounds)) for one in series]
 
 
 def _runs(series: list[StageSource]) -> list[tuple[StageSource, ...]]:
@@ -159,6 +198,13 @@ def _runs(series: list[StageSource]) -> list[tuple[StageSource, ...]]:
 
     runs = (series[:4], spread(6), spread(MOST_DATES), spread(4), series[-4:], series[:3]) if len(series) > 2 else ()
     return list(dict.fromkeys(map(tuple, runs)))
+
+
+def _drawn(site: Site, *of_each: list[tuple[StageSource, ...]]) -> list[tuple[StageSource, ...]]:
+    """By lot, since the first runs give most of the questions, and no satellite or length should lead in every city."""
+    rng = Random(site.city.id)
+    runs = [run for own in of_each for run in rng.sample(own, min(len(own), _RUNS_OF_EACH))]
+    return rng.sample(runs, len(runs))
 
 
 def _pasts(series: list[StageSource]) -> list[tuple[StageSource, ...]]:
@@ -177,7 +223,7 @@ def _rank(source: StageSource) -> tuple[object, ...]:
     size = round(np.log2(min(plan.width, plan.height)))
     return (
         "nir" not in plan.roles,
-        plan.gsd_m < _SATELLITE_GSD_M,
+        not _is_satellite(source),
         -source.clear_share,
         -size,
         plan.datetime or "",
@@ -214,9 +260,15 @@ def _pairs(sources: list[StageSource]) -> list[tuple[StageSource, StageSource]]:
         and _is_calibrated(one) == _is_calibrated(other)
     )
     chosen: list[tuple[StageSource, StageSource]] = []
-    for pair in sorted(possible, key=rank):
-        if len(chosen) < _MOST_PAIRS and not any(one in taken for taken in chosen for one in pair):
-            chosen.append(pair)
+
+    def kind(pair: tuple[StageSource, StageSource]) -> tuple[object, ...]:
+        return pair[0].plan.gsd_m, rank(pair)[1]
+
+    waiting = sorted(possible, key=rank)
+    while waiting and len(chosen) < _MOST_PAIRS:
+        # Or one satellite, or one year's seasons, would give them all.
+        chosen.append(min(waiting, key=lambda pair: (rank(pair)[0], kind(pair) in map(kind, chosen))))
+        waiting = [pair for pair in waiting if set(pair).isdisjoint(chosen[-1])]
     return chosen
 
 

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -30,6 +31,25 @@ class Mosaic:
     @cached_property
     def footprint(self) -> shapely.Geometry:
         return ground.footprint(self.plan.bounds, self.plan.crs)
+
+    def part(self, bounds: Bounds) -> "Mosaic":
+        """What it has of these bounds, to the nearest pixel."""
+        plan, (west, south, east, north) = self.plan, bounds
+        left, right = (
+            np.rint((np.array([west, east]) - plan.left) / plan.gsd_m).clip(0, plan.width).astype(int).tolist()
+        )
+        top, bottom = (
+            np.rint((plan.top - np.array([north, south])) / plan.gsd_m).clip(0, plan.height).astype(int).tolist()
+        )
+        if (size := {"width": right - left, "height": bottom - top}) == {"width": plan.width, "height": plan.height}:
+            return self
+        part, where = copy(self), np.s_[..., top:bottom, left:right]
+        corner = {"left": plan.left + left * plan.gsd_m, "top": plan.top - top * plan.gsd_m}
+        part.plan = part.sheet = plan.model_copy(update=corner | size)
+        part.key, part.footprint = part.plan.key, ground.footprint(part.plan.bounds, plan.crs)
+        part.values, part.quality = self.values[where], self.quality[where]
+        part.origin = self.origin[where] if len(plan.scenes) > 1 else self.origin
+        return part
 
     def to_pixels(self, lonlat: Any) -> Any:
         """Geometries in columns and rows of the mosaic."""

@@ -27,6 +27,7 @@ _IN_BASE_UNITS = {"m": (1, "m"), "km": (1e3, "m"), "ha": (1e4, "m²"), "km²": (
 _ADVICE = {
     "no_clear_answer": "No answer was clear. Use commoner surfaces, fewer or looser conditions, or fewer marks.",
     "no_siblings": "Too few views gave different clear answers. Use conditions that some marks meet and some fail.",
+    "too_few_photographs": "Too few views had sites that meet the conditions, and can be found by a photograph.",
     "answer_too_plain": "Only plain answers came out. An eighth to two thirds of the marks have to qualify.",
     "one_date_would_do": "One image alone would give the answer. Ask about a change that has look-alikes on each date.",
     "marks_do_not_fit": "The marks do not fit in the view. Use fewer or smaller ones.",
