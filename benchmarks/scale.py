@@ -1,6 +1,6 @@
-"""Builds and releases cities by the default recipe, from COGs on loopback.
+"""Builds and releases cities by the default recipe, from COGs on loopback, with the default engine and workers.
 
-    python benchmarks/scale.py [--cities 50] [--times 1] [--folder DIR]
+    python benchmarks/scale.py [--cities 50] [--repeats 3] [--folder DIR]
 
 Every city has Sentinel-2 and Landsat on several dates, and every fifth has fine imagery with complete buildings.
 It needs ../shared/samples and 2 GB of disk a city. The pixels are real, but are not of these cities: see
@@ -11,15 +11,18 @@ import argparse
 import io
 import json
 import math
+import shutil
+import statistics
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 import rasterio
-from measuring import GEOEXAM, measure
+from measuring import GEOEXAM, Cost, measure
 from PIL import Image
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -33,17 +36,29 @@ from tests.support.catalogue import Catalogue
 FULL_SIZE_CITIES = 50
 ONE_FINE_IN = 5
 PEER_TIMES_ONE_IN = 10
+CORES = 2
 VERSION = "0.1.0"
+BUILD, RELEASE = ("build", "--yes", "--json"), ("release", VERSION, "--draft")
+
+Figures = dict[str, float]
 
 
-def prepare(home: Path, catalogue: Catalogue, count: int, times: int) -> list[str]:
-    """The settings are the defaults, with quotas in proportion to the number of cities. Returns the cities' ids."""
-    share = times * count / FULL_SIZE_CITIES
+def settings(catalogue: Catalogue, cities: int) -> str:
+    """The defaults, with quotas in proportion to the number of cities."""
+    share = cities / FULL_SIZE_CITIES
     quotas = "".join(f"{name} = {math.ceil(task.size * share)}\n" for name, task in load_catalogue(None).tasks.items())
-    settings = f"[labels]\nenabled = false\n[sam]\nassist = false\n[quotas]\n{quotas}{catalogue.settings()}"
-    workspace = api.init_workspace(home, settings)
+    return f"[labels]\nenabled = false\n[sam]\nassist = false\n[quotas]\n{quotas}{catalogue.settings()}"
+
+
+def keep_cities(workspace: api.Workspace, which: slice) -> None:
     listed = json.loads(workspace.cities_file.read_text())
-    workspace.cities_file.write_text(json.dumps(listed | {"features": listed["features"][:count]}))
+    workspace.cities_file.write_text(json.dumps(listed | {"features": listed["features"][which]}))
+
+
+def prepare(unbuilt: Path, catalogue: Catalogue, count: int) -> list[str]:
+    """Returns the cities' ids."""
+    workspace = api.init_workspace(unbuilt, settings(catalogue, count))
+    keep_cities(workspace, slice(count))
     cities = api.list_cities(workspace)
     for number, city in enumerate(cities):
         Placed(city, catalogue, workspace).place(with_survey=number % ONE_FINE_IN == 0)
@@ -51,38 +66,84 @@ def prepare(home: Path, catalogue: Catalogue, count: int, times: int) -> list[st
     return [city.id for city in cities]
 
 
-def run(home: Path, catalogue: Catalogue, cities: list[str]) -> None:
-    def step(name: str, *arguments: str) -> tuple[float, str]:
-        cost = measure([*GEOEXAM, *arguments, "-C", str(home)])
-        print(f"{name:24}{cost}", flush=True)
-        return cost.cpu_seconds, cost.output
+def afresh(unbuilt: Path) -> Path:
+    shutil.rmtree(home := unbuilt.with_name("exam"), ignore_errors=True)
+    return shutil.copytree(unbuilt, home)
 
-    build = ("build", "--yes", "--json")
-    first, _ = step("build, all but one city", *build, *(f"--city={city}" for city in cities[:-1]))
-    last, built = step("one more city", *build)
-    step("nothing changed", *build)
-    released, _ = step("release", "release", VERSION, "--draft")
+
+def step(home: Path, *arguments: str) -> Cost:
+    return measure([*GEOEXAM, *arguments, "-C", str(home)])
+
+
+def of(name: str, *costs: Cost) -> Figures:
+    return {
+        f"{name}, s": sum(one.seconds for one in costs),
+        f"{name}, CPU s": sum(one.cpu_seconds for one in costs),
+        f"{name}, MB PSS": max(one.pss_mb for one in costs),
+    }
+
+
+def a_tenth(unbuilt: Path, catalogue: Catalogue, count: int) -> Figures:
+    """The last tenth of the cities."""
+    home, few = afresh(unbuilt), max(1, count // 10)
+    (home / "geoexam.toml").write_text(settings(catalogue, few))
+    keep_cities(api.open_workspace(home), slice(-few, None))
+    figures = of("a tenth", step(home, *BUILD), step(home, *RELEASE))
+    return figures | {"a tenth, questions": api.open_release(VERSION, home).manifest.counts.questions}
+
+
+def all_of_them(unbuilt: Path, catalogue: Catalogue, cities: list[str], repeat: int) -> Figures:
+    home = afresh(unbuilt)
+    catalogue.log.clear()
+    first = step(home, *BUILD, *(f"--city={city}" for city in cities[:-1]))
+    last, again, released = step(home, *BUILD), step(home, *BUILD), step(home, *RELEASE)
+    figures = of("build", first, last) | of("release", released) | of("build and release", first, last, released)
+    figures |= of("one more city", last) | of("nothing changed", again)
+
     release = api.open_release(VERSION, home)
-    counts, pictures = release.manifest.counts, sorted(release.folder.glob("images/*"))
-    programs = sum(bool(one.provenance.evidence.program) for one in release.questions)
-    print(f"{json.loads(built)['questions']:,} candidates; released {counts.questions:,}", end=" ")
-    print(f"in {len(counts.tasks)} tasks, {programs:,} of them programs, with {len(pictures):,} pictures")
-
+    pictures = sorted(release.folder.glob("images/*"))
+    sample = pictures[repeat % PEER_TIMES_ONE_IN :: PEER_TIMES_ONE_IN]
     asked = [request for request in catalogue.log if request.path.endswith(".tif")]
     cogs = sorted({catalogue.folder / request.path[1:] for request in asked})
-    fetched = sum(len(catalogue.file(request).body) for request in asked)
-    (reading, decoded), (writing, larger) = peer_reads(cogs), peer_writes(pictures[::PEER_TIMES_ONE_IN])
-    writing *= len(pictures) / len(pictures[::PEER_TIMES_ONE_IN])
-    print(f"build and release {first + last + released:.1f} CPU s; peer {reading + writing:.1f}", end=" ")
-    print(f"({reading:.1f} to read {len(cogs)} COGs, {writing:.1f} to write). Pictures are {larger:.2f} of its size")
-    cache = home / "data" / "cache"
-    kinds = ", ".join(f"{kind.name} {megabytes(kind.rglob('*')):,}" for kind in sorted(cache.iterdir()))
-    print(f"MB: fetched {fetched / 1e6:,.0f}, or {decoded / 1e6:,.0f} decoded;", end=" ")
-    print(f"release {megabytes(release.folder.rglob('*')):,}; cache {megabytes(cache.rglob('*')):,} ({kinds})")
+    (reading, decoded), (writing, larger) = peer_reads(cogs), peer_writes(sample)
+    figures |= {"peer, CPU s": reading + writing * len(pictures) / len(sample), "peer's reading, CPU s": reading}
+    figures |= {
+        "picture bytes / peer's": larger,
+        "fetched, MB": sum(len(catalogue.file(request).body) for request in asked) / 1e6,
+        "fetched and decoded, MB": decoded / 1e6,
+        "cache, MB": megabytes((home / "data" / "cache").rglob("*")),
+        "release, MB": megabytes(release.folder.rglob("*")),
+        "candidates": json.loads(last.output)["questions"],
+        "questions": len(release.questions),
+        "pictures": len(pictures),
+    }
+    for kinds in (
+        (one.level for one in release.questions),
+        (one.provenance.chips[0].sensor for one in release.questions),
+    ):
+        figures |= {f"questions: {kind}": count for kind, count in sorted(Counter(filter(None, kinds)).items())}
+
+    # One set of the cheapest task has to be made again, so nearly all of this is the engine's start and end.
+    with (home / "geoexam.toml").open("a") as file:
+        file.write("[build]\nsets_in_task = {image_modality = 1}\n")
+    return figures | of("start-up", step(home, *BUILD, f"--city={cities[-1]}", "--task=image_modality"))
 
 
-def megabytes(paths: Iterable[Path]) -> int:
-    return round(sum(path.stat().st_size for path in paths if path.is_file()) / 1e6)
+def against_targets(found: Figures, cities: int) -> Figures:
+    share = found["build, s"] / cities
+    return {
+        "CPU / peer's (target 1)": found["build and release, CPU s"] / found["peer, CPU s"],
+        "time / peer's on all cores (1)": found["build and release, s"] / (found["peer, CPU s"] / CORES),
+        "cache / (2 fetched + release) (1)": found["cache, MB"] / (2 * found["fetched, MB"] + found["release, MB"]),
+        "one more city less start-up / share (1.5)": (found["one more city, s"] - found["start-up, s"]) / share,
+        "questions / a tenth's": found["questions"] / found["a tenth, questions"],
+        "time / a tenth's (11)": found["build and release, s"] / found["a tenth, s"],
+        "CPU / a tenth's": found["build and release, CPU s"] / found["a tenth, CPU s"],
+    }
+
+
+def megabytes(paths: Iterable[Path]) -> float:
+    return sum(path.stat().st_size for path in paths if path.is_file()) / 1e6
 
 
 def peer_reads(cogs: list[Path]) -> tuple[float, int]:
@@ -105,16 +166,29 @@ def peer_writes(pictures: list[Path]) -> tuple[float, float]:
     return seconds, sum(path.stat().st_size for path in pictures) / written.tell()
 
 
+def report(runs: list[Figures]) -> None:
+    print(f"\nMedian of {len(runs)}, and lowest to highest")
+    for name in runs[0]:
+        values = [run.get(name, 0) for run in runs]
+        figures = statistics.median(values), min(values), max(values)
+        middle, lowest, highest = (f"{one:,.{0 if one >= 100 else 1 if one >= 10 else 2}f}" for one in figures)
+        print(f"{name:44}{middle:>8}  ({lowest} to {highest})", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--cities", type=int, choices=range(2, FULL_SIZE_CITIES + 1), default=50, metavar="2..50")
-    parser.add_argument("--times", type=int, default=1, help="Multiplies the quotas.")
-    parser.add_argument("--folder", type=Path, help="Work in this new folder, and keep the workspace.")
-    chosen = parser.parse_args()
+    parser.add_argument("--repeats", type=int, default=3, help="Each starts with an empty cache.")
+    parser.add_argument("--folder", type=Path, help="Work in this new folder, and keep the last workspace.")
+    chosen, runs = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as temporary:
         folder = (chosen.folder or Path(temporary)).resolve()
         with Catalogue(folder / "served") as catalogue:
-            run(folder / "exam", catalogue, prepare(folder / "exam", catalogue, chosen.cities, chosen.times))
+            cities = prepare(unbuilt := folder / "unbuilt", catalogue, chosen.cities)
+            for repeat in range(chosen.repeats):
+                found = a_tenth(unbuilt, catalogue, len(cities)) | all_of_them(unbuilt, catalogue, cities, repeat)
+                runs.append(found | against_targets(found, len(cities)))
+                report(runs)
 
 
 if __name__ == "__main__":
