@@ -46,6 +46,25 @@ def loopback_only():
         yield
 
 
+@pytest.fixture(autouse=True, scope="session")
+def labels_slid_once():
+    """Dozens of tests lay the same labels on the same town, and sliding them over it is most of each build."""
+    from geoexam.geo import label_shift as module
+    from geoexam.store import digest
+
+    slide, found = module.label_shift, {}
+
+    def remembered(rgb, seen, things, are_trees=False):
+        labels = [(one.outline.wkb_hex, one.is_point, one.tags) for one in things]
+        if (key := digest(rgb.tobytes(), rgb.shape, seen.tobytes(), labels, are_trees)) not in found:
+            found[key] = slide(rgb, seen, things, are_trees)
+        return found[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(module, "label_shift", remembered)
+        yield
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """The demo takes a minute and a half of one core, so it is built for `make test-all` alone."""

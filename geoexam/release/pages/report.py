@@ -6,6 +6,7 @@ Those are scripts, since a page on disk may load a script and may not read a fil
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import count, islice
 from pathlib import Path
 from typing import Any, get_args
@@ -69,6 +70,7 @@ def trace_page(manifest: Manifest, entries: Sequence[Entry]) -> str:
     return _template("trace.html").render(manifest=manifest, entries=entries, doubts=_doubts(manifest))
 
 
+@cache
 def _template(name: str) -> Template:
     environment = Environment(loader=FileSystemLoader(TEMPLATES), undefined=StrictUndefined, autoescape=True)
     environment.policies["json.dumps_kwargs"] = _COMPACT
