@@ -99,6 +99,8 @@ def bundle(folder, product="LC08_L2SP_190029_20200518_20200820_02_T1", qa=("QA_P
 
 @pytest.fixture
 def workspace(tmp_path):
+    (tmp_path / "w").mkdir()
+    (tmp_path / "w" / "cities.geojson").write_text('{"type": "FeatureCollection", "features": []}')
     init_workspace(tmp_path / "w")
     workspace = geoexam.open_workspace(tmp_path / "w")
     geoexam.add_city(workspace, "Site", bounds_of(write(tmp_path / "extent.tif", 1)))
