@@ -25,10 +25,11 @@ HOUSES = [house.outline for house in drawn.houses(seed=2)]
 @pytest.fixture(scope="module")
 def reviewed(tmp_path_factory):
     workspace = drawn.empty_workspace(folder := tmp_path_factory.mktemp("objects"), SETTINGS, object_edition=2)
-    drawn.add_town(workspace, folder, seed=2)
+    drawn.add_town(workspace, folder, seed=2, mottled=True)
     api.build(workspace, tasks=NAMES)
     questions = accept_all(workspace.root)
     assert {one.format for one in questions} == {"single_choice", "short_answer", "box", "mask"}
+    assert any(len(one.images) == 2 for one in questions), "some have photographs of sites"
     return workspace.root, sorted(questions, key=lambda one: (one.level != "easy", one.id))
 
 

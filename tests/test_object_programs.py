@@ -4,6 +4,7 @@ import re
 import shutil
 from collections import Counter, defaultdict
 
+import cv2
 import numpy as np
 import pytest
 import shapely
@@ -21,8 +22,8 @@ from geoexam.builders.stored_questions import open_facts
 from geoexam.builders.views import render
 from geoexam.programs import objects as o
 from geoexam.programs.evidence import Reading
-from geoexam.programs.interpreter import Run, marks_in
-from geoexam.programs.stage import Placements
+from geoexam.programs.interpreter import Run, marks_in, photographed_in
+from geoexam.programs.stage import Placements, oriented
 from geoexam.records import Marks
 from tests.support import town
 from tests.support.object_oracle import Oracle
@@ -50,7 +51,7 @@ def key_of(question):
 @pytest.fixture(scope="module")
 def in_town(tmp_path_factory):
     workspace = workspace_in(folder := tmp_path_factory.mktemp("town"))
-    town.add_town(workspace, folder)
+    town.add_town(workspace, folder, mottled=True)
     return workspace, built(workspace, *OBJECT_TASKS)
 
 
@@ -94,6 +95,24 @@ def test_siblings_are_marked_alike_and_no_mark_is_fitted_to_a_subject(in_town):
         if question.task not in ("object_counting", "object_presence"):
             assert {one.shape for one in marks_in(facts.evidence.program.steps)} <= {"dot", "cell", "view"}
     assert all(len(own) == 1 for own in inked.values())
+
+
+def test_each_photograph_fits_its_site_best_and_has_its_dot_on_it(in_town):
+    workspace, questions = in_town
+    by_task = {one.task: one for one in questions if len(one.images) == 2}
+    assert set(by_task) == set(OBJECT_TASKS) - {"object_counting"}
+    assert {one.level for one in by_task.values()} == {"hard"}
+    for question in by_task.values():
+        facts = open_facts(question, workspace.store.evidence)
+        sites, sheet = photographed_in(facts.evidence.program.steps), render(facts, facts.evidence.views[1])
+        photos = [sheet[top : top + 192, left : left + 192] for top in (28, 248) for left in (14, 234, 454, 674)]
+        assert f"photographs of {len(photos)} sites" in question.question
+        for photo in photos:
+            assert np.argwhere((photo == (255, 255, 0)).all(axis=2)).mean(axis=0) == pytest.approx([95.5] * 2, abs=1)
+        view = np.ascontiguousarray(oriented(facts.displayed(0), facts.evidence.views[0].orientation)[..., 1])
+        small = cv2.resize(photos[0][..., 1], (sites.photo_px,) * 2, interpolation=cv2.INTER_AREA)
+        matches = (cv2.matchTemplate(view, oriented(small, turn).copy(), cv2.TM_SQDIFF) for turn in range(8))
+        assert np.add(min(map(cv2.minMaxLoc, matches))[2], sites.photo_px // 2).tolist() == list(sites.points[0])
 
 
 def test_an_outside_script_can_count_again_from_the_labels(in_town):
@@ -205,6 +224,27 @@ def test_each_kind_of_doubt_leaves_a_count_open(tmp_path):
     }
     found = scene.run()(o.number_of(BUILDINGS, squares(*cases)))
     assert list(zip(found.low[0], found.high[0], strict=True)) == list(cases.values())
+
+
+def test_a_label_that_ends_where_its_roof_does_not_is_not_measured(tmp_path):
+    true, too_long, joined = (block(x, 40, 60, 24) for x in (20, 120, 220))
+    blue = block(20, 140, 60, 24)
+    scene = Scene(tmp_path)
+    scene.paint({GREY: [true, block(120, 40, 42, 24), joined, block(220, 65, 60, 24)], BLUE: [block(20, 140, 48, 24)]})
+    scene.label("building", [true, too_long, joined, blue])
+    run, dots = scene.run(), Marks(shape="dot", names=tuple("ABC"), points=((40, 52), (140, 52), (240, 52)))
+    assert run(o.length_at(BUILDINGS, dots)).high[0].tolist() == [pytest.approx(30, abs=0.5), np.inf, np.inf]
+    found = run(o.length_at(BLUE_ONES, Marks(shape="dot", names=("",), points=((40, 152),))))
+    assert found.low[0, 0] <= 24 and found.high[0, 0] >= 30
+
+
+def test_a_site_has_its_place_only_if_its_neighbours_are_clearly_apart(tmp_path):
+    scene = Scene(tmp_path)
+    scene.paint({GREY: [block(20, 20)]})
+    scene.label("building", [block(20, 20)])
+    run, sites = scene.run(), Marks(shape="dot", names=tuple("123"), points=((300, 40), (100, 200), (200, 210)))
+    assert run(o.site(sites, "left", 2)).told() == "52% across the view and 55% down, which is in photograph 3"
+    assert [run(o.site(sites, "up", place)).is_clear[0] for place in (1, 2, 3)] == [True, False, False]
 
 
 def test_an_unlabelled_roof_is_a_rival_and_a_leaning_one_is_keyed_where_it_shows(tmp_path):

@@ -20,8 +20,8 @@ _FAINT_EDGE = 20
 _LEAST_FIT, _CLEAR_FIT = 0.33, 0.55
 _SHADE, _BUSY, _ASKEW = 90, 0.8, 0.5
 """Short of a clear fit, the inside must be lighter than shade, and not full of edges that lie askew."""
-_UNLIKE = 35
-"""The distance in display values at which two colours are told apart at a glance."""
+_UNLIKE, _ALIKE = 35, 30
+"""The distance in display values at which two colours are told apart at a glance, and under which they are not."""
 _LEAST_GREEN, _LEAST_DARKER = 0.06, 15
 
 
@@ -58,6 +58,33 @@ def _is_like_foliage(rgb: np.ndarray, thing: Thing) -> bool:
 
 def outline_fit(rgb: np.ndarray, thing: Thing) -> float:
     """From 1, where an edge runs along all of the outline, to 0, where edges lie any way, as they do in foliage."""
+    return float(_rim_fits(rgb, thing)[1].mean(axis=2).max())
+
+
+def worst_side_fit(rgb: np.ndarray, thing: Thing) -> float:
+    """The same for the side that fits least. A label that is too long, or too short, has no edge at one end."""
+    places, fits = _rim_fits(rgb, thing)
+    nearest = shapely.distance(shapely.points(places)[:, None], _sides(thing)).round(3).argmin(axis=1)
+    return min(float(fits[..., nearest == side].mean(axis=2).max()) for side in np.unique(nearest))
+
+
+def runs_on(rgb: np.ndarray, thing: Thing) -> bool:
+    """Whether its colour goes on beyond one side, as that of a roof does into an unlabelled neighbour's."""
+    if not len(inside := pixels_in(rgb, thing.outline.buffer(-0.1 * thing.width))):
+        return True
+    strips = shapely.buffer(_sides(thing), thing.width / 2, cap_style="flat")
+    beyond = (pixels_in(rgb, one) for one in shapely.difference(strips, thing.rectangle.buffer(0.1 * thing.width)))
+    colour = np.median(inside, axis=0)
+    return any((np.linalg.norm(one - colour, axis=1) < _ALIKE).mean() > 0.5 for one in beyond if len(one))
+
+
+def _sides(thing: Thing) -> np.ndarray:
+    corners = shapely.get_coordinates(thing.rectangle)
+    return np.asarray(shapely.linestrings(np.stack([corners[:-1], corners[1:]], axis=1)))
+
+
+def _rim_fits(rgb: np.ndarray, thing: Thing) -> tuple[np.ndarray, np.ndarray]:
+    """Points on the outline, and how well an edge runs along it at each, for every small shift down and across."""
     step = _step(thing)
     reach = max(2, round(_LEAN * round(thing.width, 3) / step))
     patch, corner = _around(rgb, thing.outline, (reach + 3) * step)
@@ -67,7 +94,7 @@ def outline_fit(rgb: np.ndarray, thing: Thing) -> float:
     columns, rows = np.floor(((places - corner) / step).round(3)).astype(int).T
     shifts = np.arange(-reach, reach + 1)[:, None]
     rows, columns = np.clip(rows + shifts, 0, edges.shape[0] - 1), np.clip(columns + shifts, 0, edges.shape[1] - 1)
-    return float((edges[rows[:, None], columns] * directions.conj()).real.mean(axis=2).max())
+    return places, (edges[rows[:, None], columns] * directions.conj()).real
 
 
 def edge_directions(rgb: np.ndarray, step: int = 1) -> np.ndarray:

@@ -152,7 +152,7 @@ class Page:
             left, top = column * step + (step - side) // 2, (row + 1) * step - side
             photo = np.ascontiguousarray(photo_of(view, point, marks.photo_px))
             photo = cv2.resize(photo, (side, side), interpolation=cv2.INTER_LINEAR_EXACT)
-            self.draw_shape(photo, marks, [(side - 1) / 2 / self.zoom - 0.5] * 2, ink)
+            self.draw_shape(photo, marks, [((side - 1) / 2 - self.margin) / self.zoom - 0.5] * 2, ink)
             image[top : top + side, left : left + side] = photo
             self._write(image, name, left + side // 2, top - 5 * self.type_px, ink)
         return image

@@ -210,7 +210,9 @@ def _outlines(marks: Marks, side: int) -> np.ndarray:
 
 @lru_cache(maxsize=8)
 def _under_marks(steps: Step, side: int) -> shapely.Geometry:
-    return shapely.union_all([one for marks in marks_in(steps) for one in _outlines(marks, side)])
+    """Where sites are shown by photographs, the rest of the view is only searched."""
+    deciding = [sites] if (sites := photographed_in(steps)) else marks_in(steps)
+    return shapely.union_all([one for marks in deciding for one in _outlines(marks, side)])
 
 
 def deciding_ground(steps: Step, views: Sequence[View], chip: Chip) -> shapely.Geometry:

@@ -8,6 +8,7 @@ import shapely
 from tests.support import town
 
 DIRECTIONS = ("right", "above right", "above", "above left", "left", "below left", "below", "below right")
+WAYS = {"left": (0, -1), "right": (0, 1), "up": (1, -1), "down": (1, 1)}
 AXES = ("Left to right", "Bottom left to top right", "Top to bottom", "Top left to bottom right")
 
 
@@ -65,7 +66,7 @@ class Oracle:
         return [one for one in houses if one.outline.intersects(marks[0][1])]
 
     def toward(self, houses, anchor, way):
-        axis, sign = {"left": (0, -1), "right": (0, 1), "up": (1, -1), "down": (1, 1)}[way]
+        axis, sign = WAYS[way]
         return [one for one in houses if sign * self.offset(one, anchor)[axis] > 0]
 
     def around(self, houses, anchor, metres):
@@ -90,6 +91,10 @@ class Oracle:
 
     def the_dot(self, marks):
         return town.House(marks[0][1], "")
+
+    def site(self, marks, way, place):
+        axis, sign = WAYS[way]
+        return self.the_dot(sorted(marks, key=lambda one: -sign * one[1].coords[0][axis])[place - 1 :])
 
     def reference(self, house):
         return house

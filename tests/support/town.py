@@ -10,6 +10,7 @@ import shapely
 from pyproj import Transformer
 from rasterio.features import rasterize
 from rasterio.transform import from_origin
+from scipy import ndimage
 from shapely import affinity
 from shapely.geometry import mapping
 
@@ -53,15 +54,17 @@ def extent(origin=ORIGIN):
     return shapely.box(origin[0], origin[1] - SIDE * GSD, origin[0] + SIDE * GSD, origin[1])
 
 
-def pixels(origin=ORIGIN, seed=1):
-    """Red, green, blue and near infrared."""
+def pixels(origin=ORIGIN, seed=1, mottled=False):
+    """Red, green, blue and near infrared. On `mottled` grass, a small photograph fits one place only."""
     grain = np.random.RandomState(seed).randint(-14, 15, (1, SIDE // 2, SIDE // 2)).repeat(2, axis=1).repeat(2, axis=2)
     image = np.array([78, 112, 58, 190])[:, None, None] + grain
+    if mottled:
+        image += (260 * ndimage.gaussian_filter(np.random.RandomState(seed).normal(size=(SIDE, SIDE)), 4)).astype(int)
     for colour, rgb in ROOFS.items():
         outlines = [house.outline for house in houses(origin, seed) if house.colour == colour]
         roofs = rasterize(outlines, (SIDE, SIDE), transform=from_origin(*origin, GSD, GSD)) > 0
         image[:, roofs] = np.array([*rgb, 110])[:, None]
-    return image.astype(np.uint8)
+    return image.clip(1, 254).astype(np.uint8)
 
 
 def write_raster(path, values, crs=CRS, transform=None, **profile):
@@ -82,10 +85,10 @@ def write_geojson(path, geometries, properties=None):
     return path
 
 
-def add_town(workspace, files, name="town", origin=ORIGIN, seed=1, labels=True):
+def add_town(workspace, files, name="town", origin=ORIGIN, seed=1, labels=True, mottled=False):
     """Writes the town's files into the folder `files`, and adds them as a city with complete labels."""
     geoexam.add_city(workspace, name, lonlat(extent(origin).buffer(50)).bounds)
-    image = write_raster(files / f"{name}.tif", pixels(origin, seed), transform=from_origin(*origin, GSD, GSD))
+    image = write_raster(files / f"{name}.tif", pixels(origin, seed, mottled), transform=from_origin(*origin, GSD, GSD))
     options = geoexam.ImageryOptions(("red", "green", "blue", "nir"), "2024-06-01", "CC0-1.0")
     geoexam.add_imagery(workspace, name, [image], options)
     outlines = write_geojson(files / f"{name}.geojson", [lonlat(house.outline) for house in houses(origin, seed)])

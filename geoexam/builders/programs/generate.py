@@ -348,6 +348,11 @@ def _even_keys(order: list[str], chosen: Mapping[str, list[str]], answer: Answer
     return list(next((group for group in groups if are_even([chosen[key] for key in group], answer.rule.names)), ()))
 
 
+def sheet_view(panels: tuple[Panel, ...], side: int) -> View:
+    """Of photographs, which may be cut from anywhere in the first view."""
+    return View(size_px=_SHEET_PX, panels=panels, crop=(0, 0, side, side))
+
+
 def _views(stage: Stage, steps: Step, level: Level, placed: Placements) -> tuple[View, ...]:
     """A view of each date, stretched alike; or, where a patch is sought, one view and the patch."""
     dates = [stage.part(number)[0] for number in range(stage.shown)]
@@ -359,7 +364,7 @@ def _views(stage: Stage, steps: Step, level: Level, placed: Placements) -> tuple
     side, orientation = placed.side, int(placed.orientation[0])
     size = max(side, _LEAST_SHOWN_PX[level])
     if measured_in(steps):
-        sheet = View(size_px=_SHEET_PX, panels=panel(0, bands.FALSE_COLOUR), crop=(0, 0, side, side))
+        sheet = sheet_view(panel(0, bands.FALSE_COLOUR), side)
         return tuple(
             View(size_px=size, panels=panel(date, bands.FALSE_COLOUR), orientation=orientation)
             for date in range(len(dates))

@@ -169,10 +169,10 @@ class Setting:
     def dots(self, count: int, colour: str = "yellow", margin: float = 0.06) -> Marks:
         return self._scattered("dot", count, self._corners(np.zeros((self._pool(count), 2)), margin), colour)
 
-    def photographed(self, side_px: int) -> Marks:
-        """A dozen dots that are not drawn. Each has to be found from a photograph of so many pixels a side."""
-        corners = self._corners(np.zeros((_POOL_OF_PHOTOS, 2)), max(0.06, (side_px / 2 + 1) / self.side))
-        return self._scattered("dot", FEW, corners, photo_px=side_px | 1)
+    def photographed(self, side_px: int, count: int = FEW, among: int = _POOL_OF_PHOTOS) -> Marks:
+        """Dots that are not drawn. Each has to be found from a photograph of so many pixels a side."""
+        corners = self._corners(np.zeros((among, 2)), max(0.06, (side_px / 2 + 1) / self.side))
+        return self._scattered("dot", count, corners, photo_px=side_px | 1)
 
     def squares(self, count: int, side: float) -> Marks:
         return self._boxes("square", count, np.full((self._pool(count), 2), side))

@@ -26,7 +26,18 @@ from geoexam.programs.objects.at_marks import (
     outsizes,
 )
 from geoexam.programs.objects.kinds import beside, coloured, cover, elongated, longer_than, objects, only_in
-from geoexam.programs.objects.targets import around, at_dot, inside, largest, nearest, only, reference, the_dot, toward
+from geoexam.programs.objects.targets import (
+    around,
+    at_dot,
+    inside,
+    largest,
+    nearest,
+    only,
+    reference,
+    site,
+    the_dot,
+    toward,
+)
 
 __all__ = [
     "area_at",
@@ -62,6 +73,7 @@ __all__ = [
     "outsizes",
     "reference",
     "shape_of",
+    "site",
     "span",
     "the_dot",
     "total",

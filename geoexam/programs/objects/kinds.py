@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from geoexam.errors import unknown
 from geoexam.facts import Drop
 from geoexam.geo import colours, ground
-from geoexam.geo.visibility import is_visible, outline_fit
+from geoexam.geo.visibility import is_visible, outline_fit, runs_on, worst_side_fit
 from geoexam.programs.interpreter import operation
 from geoexam.programs.objects.labels import labels_on
 from geoexam.programs.objects.photograph import FOLIAGE, PIECE_PX, Photograph
@@ -27,7 +27,7 @@ LIMIT_RATIO = 1.2
 """Between a stated length and one that is clearly more or less."""
 _LEAST_SOLIDITY = 0.9
 _LEAST_PATCH_M2, _WIDER_THAN_A_BUS_M = 3, 3.5
-_PLAIN_FIT, _PLAIN_FIT_IF_SMALL = 0.45, 0.6
+_PLAIN_FIT, _PLAIN_FIT_IF_SMALL, _SIDE_FIT = 0.45, 0.6, 0.29
 _ROOFED = ("building", "house")
 
 
@@ -120,9 +120,10 @@ def _judged(
             return False
         # One that can just be made out beside its label would be missed without it, and a small one sooner.
         least_fit = _PLAIN_FIT if thing.outline.area >= 2.5 * rules.min_object_px**2 else _PLAIN_FIT_IF_SMALL
-        if not (thing.is_point or thing.is_box or outline_fit(photo.rgb, thing) >= least_fit):
+        is_outline = not (thing.is_point or thing.is_box)
+        if is_outline and (outline_fit(photo.rgb, thing) < least_fit or worst_side_fit(photo.rgb, thing) < _SIDE_FIT):
             return False
-        if not is_visible(photo.rgb, thing, noun):
+        if not is_visible(photo.rgb, thing, noun) or (is_outline and runs_on(photo.rgb, thing)):
             return False
         # Walls with grass between them are mapped as buildings, and not everyone would call them so.
         return noun not in _ROOFED or photo.green_share(thing.outline, thing.width) < 0.12
@@ -233,6 +234,9 @@ def _of_colour(stage: Stage, things: Things, colour: str) -> Things:
     # A water tank or an awning does not give a roof its colour.
     is_fitting = (filled[one] < 0.2 * areas[one]) & (shared > 0.7 * sizes[patch]) & (sizes[patch] < 2 * speck)
     painted, everywhere = np.bincount(one, sizes[patch], len(things)), np.ones(len(things), bool)
+    paint_lengths = np.zeros(len(things))  # Where the paint stops short of the label, either may be the length.
+    np.maximum.at(paint_lengths, one, patches.sides[patch, 1])
+    lengths = np.column_stack([things.sides[:, 1], np.where(distinct, paint_lengths, things.sides[:, 1])])
     found = replace(
         things,
         outlines=own,
@@ -240,7 +244,7 @@ def _of_colour(stage: Stage, things: Things, colour: str) -> Things:
         distinct=distinct,
         shaped=everywhere,
         areas=np.column_stack([distinct * np.minimum(areas, painted), np.maximum(areas, distinct * painted)]),
-        lengths=np.column_stack([distinct, everywhere]) * (things.sides[:, 1:] + [-1, 1]),
+        lengths=np.column_stack([distinct, everywhere]) * np.add(np.sort(lengths, axis=1), [-0.5, 1]),
         is_known=partial(photo.is_lit, colour),
         looser=things,
     )

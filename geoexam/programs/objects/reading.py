@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import shapely
 
-from geoexam.programs.interpreter import Run, arguments_of, kind_of, marks_in, things_in, walk
+from geoexam.programs.interpreter import Run, arguments_of, kind_of, marks_in, photographed_in, things_in, walk
 from geoexam.programs.objects.kinds import thing_of
 from geoexam.programs.objects.placing import boxes_on_stage, frames, outline_in_view
 from geoexam.programs.objects.targets import Target, Those
@@ -43,7 +43,7 @@ class ObjectSpeaker(Speaker):
             is_whole = marks.shape == "view"
             slots |= {"ink": marks.colour, "within": "" if is_whole else f" {self._say(f'{marks.shape}_where')}"}
         if "way" in given:
-            slots["way"] = self._say(f"way_{given['way']}")
+            slots |= {name: self._say(f"{name}_{given['way']}") for name in ("way", "edge")}
         if kinds := things_in(step) if kind_of(step) is Answer else None:
             slots |= {"kind": self.words(kinds[0]), "a_kind": with_article(self.words(kinds[0]))}
         first = step.of[0]
@@ -65,6 +65,8 @@ class ObjectSpeaker(Speaker):
         return True
 
     def _shown(self) -> str:
+        if sites := photographed_in(self.program):
+            return self._say("from_above_with_photographs", count=str(len(sites.names)))
         return self._say("from_above" if len(self.run.stage.dates) == 1 else "from_above_twice")
 
     def is_told(self, step: Step) -> bool:

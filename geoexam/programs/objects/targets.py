@@ -7,8 +7,8 @@ import shapely
 
 from geoexam.errors import unknown
 from geoexam.programs.decisions import ranking
-from geoexam.programs.interpreter import Run, operation
-from geoexam.programs.measures import require_one
+from geoexam.programs.interpreter import Run, computed, operation
+from geoexam.programs.measures import points_of, require_one
 from geoexam.programs.objects.kinds import LIMIT_RATIO, require_scale
 from geoexam.programs.objects.labels import labels_on
 from geoexam.programs.objects.placing import (
@@ -26,6 +26,8 @@ from geoexam.records import Marks
 
 SIZE_RATIO, DISTANCE_RATIO, DISTANCE_GAP_PX = 1.3, 1.3, 5
 WAYS = {"left": (0, -1), "right": (0, 1), "up": (1, -1), "down": (1, 1)}
+SITES_APART = 0.07
+"""As a share of the view's side, for one site to be clearly farther in some direction than another."""
 _MOST_PLACES = 4
 
 
@@ -107,12 +109,16 @@ def _others(those: Those, anchor: Target) -> Those:
     return replace(those, sure=sure, possible=possible, is_known=those.is_known & anchor.is_clear)
 
 
+def _way(name: str) -> tuple[int, int]:
+    if name not in WAYS:
+        raise unknown("way", name, WAYS, f"Use one of {', '.join(WAYS)}.")
+    return WAYS[name]
+
+
 @operation()
 def toward(run: Run, those: Those, anchor: Target, way: str) -> Those:
     """Those that lie farther `left`, `right`, `up` or `down` in the image than the anchor, and clear of its line."""
-    if way not in WAYS:
-        raise unknown("way", way, WAYS, f"Use one of {', '.join(WAYS)}.")
-    (axis, sign), those, rows = WAYS[way], _others(those, anchor), np.arange(len(run.placements))
+    (axis, sign), those, rows = _way(way), _others(those, anchor), np.arange(len(run.placements))
     own = sign * bounds_in_view(run.placements, picked(those.things.bounds, those.numbers), rows[:, None])[..., axis::2]
     line = sign * bounds_in_view(run.placements, anchor.bounds, rows)[:, None, axis::2]
     margin = 0.015 * run.placements.side
@@ -211,6 +217,18 @@ def the_dot(run: Run, marks: Marks) -> Target:
     require_one(marks)
     middles = np.tile(np.add(marks.points[0], 0.5) / run.placements.side, (len(run.placements), 1))
     return Target(shapely.points(dots_on_stage(run, marks)), marks, middles)
+
+
+@operation()
+def site(run: Run, marks: Marks, way: str, place: int = 1) -> Target:
+    """Of several dots, the one that lies farthest `left`, `right`, `up` or `down`, or second farthest, and so on."""
+    axis, sign = _way(way)
+    ahead = sign * points_of(marks, "dot")[:, axis] / run.placements.side
+    number = np.argsort(-ahead, kind="stable")[place - 1]
+    is_clear = (np.abs(np.delete(ahead, number) - ahead[number]) > SITES_APART).all()
+    found = computed(the_dot)(run, marks.model_copy(update={"names": ("",), "points": (marks.points[number],)}))
+    outlines = found.outlines if is_clear else np.full(len(found.outlines), None)
+    return replace(found, outlines=outlines, working=f", which is in photograph {marks.names[number]}")
 
 
 @operation()

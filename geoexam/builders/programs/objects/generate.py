@@ -10,9 +10,10 @@ import numpy as np
 import rasterio
 
 from geoexam.builders.generate import Recipe
-from geoexam.builders.programs.generate import FamilyForm, SetWriter, Sibling, sets_wanted
-from geoexam.builders.programs.objects.search import Shot, is_thinned, slide, thinned
+from geoexam.builders.programs.generate import FamilyForm, SetWriter, Sibling, sets_wanted, sheet_view
+from geoexam.builders.programs.objects.search import Shot, settled
 from geoexam.builders.programs.objects.setting import ObjectSetting
+from geoexam.builders.programs.objects.sites import with_sites
 from geoexam.builders.programs.objects.staging import ObjectStaged, Subject, classes_in, subjects_of
 from geoexam.builders.programs.setting import LEVELS
 from geoexam.builders.programs.staging import Staged
@@ -20,8 +21,9 @@ from geoexam.builders.programs.thinning import SIBLINGS
 from geoexam.builders.site import Site
 from geoexam.errors import InputError
 from geoexam.facts import Drop
-from geoexam.programs.interpreter import kind_of, marks_in, needs_scale, things_in
+from geoexam.programs.interpreter import kind_of, marks_in, needs_scale, photographed_in, swapped, things_in
 from geoexam.programs.objects.labels import labels_on
+from geoexam.programs.phrasing import phrases_for
 from geoexam.programs.stage import Placements
 from geoexam.programs.values import Answer, are_alike
 from geoexam.records import Batch, Evidence, Level, Program, Question, Step, View
@@ -74,7 +76,7 @@ class ObjectSetWriter(SetWriter):
         built = form.family.build(setting)
         if kind_of(built) is not Answer or not things_in(built):
             raise InputError(f"The family {form.family.name} has to return a step that decides something of objects.")
-        steps, answer, found = (thinned if is_thinned(setting, built) else slide)(stages, setting, built)
+        steps, answer, found = (with_sites if photographed_in(built) else settled)(stages, setting, built)
         _require_format(form, steps, answer)
         program = Program(family=form.family.name, level=form.level, steps=steps, phrases={})
         rule = answer.rule if form.format == "short_answer" else None
@@ -86,7 +88,8 @@ class ObjectSetWriter(SetWriter):
         self._made.update((form.level, one.truth.label) for one, _ in siblings)
         for sibling, shot in siblings:
             self.keep(sibling, shot.staged)
-        return self._worded(form, [one for one, _ in siblings], self.recipe.wording.stems, Random(rng.randint(2**31)))
+        stems = phrases_for(steps, self.recipe.wording.stems)
+        return self._worded(form, [one for one, _ in siblings], stems, Random(rng.randint(2**31)))
 
     def _one_for_each_key(
         self,
@@ -108,7 +111,9 @@ class ObjectSetWriter(SetWriter):
                 break
             key, shot = waiting.pop(0)
             try:
-                sibling = self._examine(shot.staged, evidence, shot.placed, [one for one, _ in chosen])
+                sibling = self._examine(
+                    shot.staged, _with_its_sites(evidence, shot), shot.placed, [one for one, _ in chosen]
+                )
                 # Evidence has only the labels nearby, and what it lacks can leave a question in doubt.
                 if sibling.truth.label != key:
                     raise Drop("no_clear_answer")
@@ -124,7 +129,8 @@ class ObjectSetWriter(SetWriter):
     def _views(self, staged: Staged, steps: Step, level: Level, placed: Placements) -> tuple[View, ...]:
         size, orientation = max(placed.side, min(_SHOWN_PX[level], 4 * placed.side)), int(placed.orientation[0])
         panels = labels_on(staged.stage).panels
-        return tuple(View(size_px=size, panels=(panel,), orientation=orientation) for panel in panels)
+        views = tuple(View(size_px=size, panels=(panel,), orientation=orientation) for panel in panels)
+        return (*views, sheet_view(panels[:1], placed.side)) if photographed_in(steps) else views
 
     def _examine(self, staged: Staged, evidence: Evidence, placed: Placements, others: Sequence[Sibling]) -> Sibling:
         """A model that has made the objects has the last word."""
@@ -135,6 +141,14 @@ class ObjectSetWriter(SetWriter):
                 raise Drop(reason)
             sibling = replace(sibling, model_calls=objects.model_calls(sibling.facts, window))
         return sibling
+
+
+def _with_its_sites(evidence: Evidence, shot: Shot) -> Evidence:
+    assert evidence.program is not None
+    if not (shot.sites and (old := photographed_in(evidence.program.steps)) and (own := shot.sites())):
+        return evidence
+    program = evidence.program.model_copy(update={"steps": swapped(evidence.program.steps, old, own)})
+    return evidence.model_copy(update={"program": program})
 
 
 def _stages_for(subject: Subject, form: FamilyForm, rng: np.random.RandomState) -> tuple[int, list[ObjectStaged]]:

@@ -1,13 +1,13 @@
 """Finds views for a program about objects. Objects are scarce, so views and marks are aimed at them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from geoexam.builders.programs.objects.staging import ObjectStaged
-from geoexam.builders.programs.setting import CROWD, Setting, named
+from geoexam.builders.programs.setting import CROWD, FEW, Setting, named
 from geoexam.facts import Drop
 from geoexam.programs.interpreter import Run, arguments_of, kind_of, marks_in, swapped, things_in, things_of, walk
 from geoexam.programs.objects.placing import bounds_in_view, boxes_on_stage, frames, in_view
@@ -18,12 +18,12 @@ from geoexam.programs.things import Things, lie_within
 from geoexam.programs.values import Amounts, Answer, Flags
 from geoexam.records import Level, Marks, Step
 
-_VIEWS: dict[Level, int] = {"easy": 400, "medium": 300, "hard": 300}
+_VIEWS: dict[Level, int] = {"easy": 400, "medium": 300, "hard": 120}
 _VIEWS_FOR_LUCK, _VIEWS_FOR_A_KEY = 2000, 24
 _VIEWS_TO_CHOOSE_FROM, _VIEWS_PROBED, _VIEWS_TURNED, _PROBES = 150, 24, 8, 32
 _ON_A_THING = ("at_dot", "area_at", "length_at")
 """Steps whose first dot has to lie on a thing."""
-_LEAST_IN_A_HARD_VIEW, _LARGEST_HARD_TARGET = 20, 0.1
+_LEAST_IN_A_HARD_VIEW, _LEAST_RIVALS, _LARGEST_HARD_TARGET = 13, 5, 0.125
 _LEAST_OF_A_CROWD, _AIMED_AT_A_KIND, _SELECTIONS_TRIED = 32, 160, 4
 _EDGE, _MARKS_FOR_A_TRUE_ONE = 0.035, 7
 
@@ -34,6 +34,8 @@ class Shot:
 
     staged: ObjectStaged
     placed: Placements
+    sites: Callable[[], Marks | None] | None = None
+    """Chooses its photographed dots, which is slow."""
 
     def run(self) -> Run:
         return Run(self.staged.stage, self.placed)
@@ -44,33 +46,54 @@ Found = tuple[Step, Answer, list[tuple[str, Shot]]]
 
 
 def aimed(staged: ObjectStaged, setting: Setting, program: Step, count: int) -> Placements:
-    """Most have a sure thing in them, or under the dot that needs one. The rest lie anywhere."""
+    """Most have a sure thing where the program needs one. The rest lie anywhere."""
     rng, side, things = setting.rng, setting.side, things_of(staged.stage, things_in(program)[0])
-    last, wanted = np.array(staged.stage.shape[::-1]) - side, count
-    count *= 6  # Many that are aimed leave a small stage.
-    x, y = rng.randint(0, last + 1, (count, 2)).T
-    some = Placements(side, x, y, rng.randint(0, 8, count), x * 0)
-    dots = [arguments_of(step)["marks"] for step in walk(program) if step.op in _ON_A_THING]
+    last, tried = np.array(staged.stage.shape[::-1]) - side, 6 * count  # Many that are aimed leave a small stage.
+    corners = rng.randint(0, last + 1, (tried, 2))
+    nought = np.zeros(tried, int)
+    turned = Placements(side, nought, nought, rng.randint(0, 8, tried), nought)
     spots = np.flatnonzero(things.sure)
     if _first(program).op == "outsizes":  # One of middling size has both larger and smaller around it.
         by_size = np.flatnonzero(things.distinct)[np.argsort(things.areas[things.distinct, 0], kind="stable")]
         spots = by_size[len(by_size) * 2 // 5 : -(-len(by_size) * 3 // 4)]
     if len(spots):
-        spots = spots[rng.randint(0, len(spots), count)]
-        if dots and (len(dots[0].points) <= 3 or len(dots) > 1):
-            rows, columns = replace(some, x=x * 0, y=y * 0).on_stage(*np.array(dots[0].points[:1]).T)
-            off_centre = rng.uniform(-0.15, 0.15, (count, 2)) * things.sides[spots, :1]
-            corners = things.middles[spots] + off_centre - np.hstack([columns, rows])
+        spots = spots[rng.randint(0, len(spots), tried)]
+        run, anywhere = Run(staged.stage, turned), corners[::4]
+        if (places := _by_a_dot(run, setting, program, things.sides[spots])) is None:
+            corners = (things.middles[spots] - _in_a_box(run, setting, marks_in(program)[-1])).clip(0, last)
         else:
-            marks = marks_in(program)[-1]
-            boxes = frames(some) - np.column_stack([x, y, x, y])
-            if marks.shape in ("square", "rectangle") and len(marks.points) == 1:
-                boxes = boxes_on_stage(Run(staged.stage, replace(some, x=x * 0, y=y * 0)), marks)
-            places = boxes[:, :2] + rng.uniform(0.05, 0.95, (count, 2)) * (boxes[:, 2:] - boxes[:, :2])
-            corners = (things.middles[spots] - places).clip(0, last)
-            corners[::4] = np.column_stack([x, y])[::4]
-        some = replace(some, x=corners[:, 0].astype(int), y=corners[:, 1].astype(int))
-    return some[staged.views.are_free(some)[:wanted]]
+            corners = things.middles[spots] - places
+        if places is None or program.op == "cell_if_any":
+            corners[::4] = anywhere
+    some = replace(turned, x=corners[:, 0].astype(int), y=corners[:, 1].astype(int))
+    return some[staged.views.are_free(some)[:count]]
+
+
+def _by_a_dot(run: Run, setting: Setting, program: Step, sides: np.ndarray) -> np.ndarray | None:
+    """Where each thing should lie: under the dot that needs one, or near a site but out of its photograph."""
+    rng, steps, count = setting.rng, walk(program), len(sides)
+    dots = [arguments_of(step)["marks"] for step in steps if step.op in _ON_A_THING]
+    sites = [arguments_of(step)["marks"] for step in steps if step.op == "the_dot" and setting.level == "hard"]
+    if sites:
+        away, angle = setting.side * rng.uniform(0.04, 0.1, count) + sides[:, 1] / 2, rng.uniform(0, 2 * np.pi, count)
+        offsets = away[:, None] * np.column_stack([np.cos(angle), np.sin(angle)])
+    elif dots and (len(dots[0].points) <= 3 or len(dots) > 1):
+        offsets = rng.uniform(-0.15, 0.15, (count, 2)) * sides[:, :1]
+    else:
+        return None
+    rows, columns = run.placements.on_stage(*np.array((sites or dots)[0].points[:1]).T)
+    return np.asarray(np.hstack([columns, rows]) - offsets)
+
+
+def _in_a_box(run: Run, setting: Setting, marks: Marks) -> np.ndarray:
+    """For each view, some point of its one box, or else of all of it."""
+    is_boxed = marks.shape in ("square", "rectangle") and len(marks.points) == 1
+    boxes = boxes_on_stage(run, marks) if is_boxed else frames(run.placements)
+    return np.asarray(boxes[:, :2] + setting.rng.uniform(0.05, 0.95, (len(boxes), 2)) * (boxes[:, 2:] - boxes[:, :2]))
+
+
+def settled(stages: Sequence[ObjectStaged], setting: Setting, program: Step) -> Found:
+    return (_thinned if is_thinned(setting, program) else slide)(stages, setting, program)
 
 
 def slide(stages: Sequence[ObjectStaged], setting: Setting, program: Step) -> Found:
@@ -114,6 +137,8 @@ def _is_apt(run: Run, setting: Setting, program: Step) -> np.ndarray:
     if setting.level == "hard":
         everything, views = run(steps[0]), frames(run.placements)[:, None]
         is_apt &= lie_within(everything.bounds, views).sum(axis=1) >= _LEAST_IN_A_HARD_VIEW
+        for step in (one for one in steps if one.op == "nearest"):  # Among few, any site would lead to the same.
+            is_apt &= run(_first(step)).possible.sum(axis=1) >= _LEAST_RIVALS
         if program.op in ("box_around", "outline_of"):
             bounds = run(_first(program)).bounds
             is_apt &= (bounds[:, 2:] - bounds[:, :2]).max(axis=1) <= _LARGEST_HARD_TARGET * setting.side
@@ -135,14 +160,14 @@ def _chain(step: Step) -> Iterator[Step]:
 def is_thinned(setting: Setting, program: Step) -> bool:
     """Whether there are too many marks for all to be clear by luck."""
     marks, inner = marks_in(program)[-1], _first(program)
-    is_measured = kind_of(inner) in (Flags, Amounts) and not any(kind_of(one) is Those for one in walk(inner))
+    is_measured = kind_of(inner) in (Flags, Amounts) and not any(kind_of(one) is Those for one in inner.of)
     return is_measured and marks in setting.pools and len(marks.points) > (3 if inner.op in _ON_A_THING else 1)
 
 
-def thinned(stages: Sequence[ObjectStaged], setting: Setting, program: Step) -> Found:
+def _thinned(stages: Sequence[ObjectStaged], setting: Setting, program: Step) -> Found:
     """Takes the views first, lays many marks on the things of each, and keeps some that are clear in all."""
     marks, inner = marks_in(program)[-1], _first(program)
-    is_crowd = setting.level == "hard"
+    is_crowd = setting.level == "hard" and len(marks.points) > FEW
     shots = _richest(stages, setting, program, 3 if setting.has_options or len(marks.points) <= 4 else 2)
     pool = setting.pools[marks] = _aimed_pool(shots, setting, program, setting.pools[marks])
     values = [shot.run()(swapped(inner, marks, pool)) for shot in shots]
@@ -165,10 +190,10 @@ def thinned(stages: Sequence[ObjectStaged], setting: Setting, program: Step) -> 
         if len(chosen) < least:
             continue
         kept = named(pool, chosen)
-        settled = swapped(
+        steps = swapped(
             program, marks, kept.model_copy(update={"names": ("",) * len(chosen)}) if program.op == "total" else kept
         )
-        answers: list[Answer] = [shot.run()(settled) for shot in shots]
+        answers: list[Answer] = [shot.run()(steps) for shot in shots]
         enough = [_true(one)[chosen].sum() >= setting.least_true for one in values]
         found = [
             (one.keys[0], shot)
@@ -176,7 +201,7 @@ def thinned(stages: Sequence[ObjectStaged], setting: Setting, program: Step) -> 
             if is_rich and one.keys and not one.dull
         ]
         if best is None or len(dict(found)) > len(dict(best[2])):
-            best = settled, answers[0], found
+            best = steps, answers[0], found
         if len(dict(found)) == len(shots):
             break
     if best is None or not best[2]:

@@ -16,6 +16,7 @@ from geoexam.programs.things import Things
 from geoexam.records import Level, Marks, Step
 
 _VIEWS_PROBED = 100
+_PHOTO_SHARE, _SITES, _POOL_OF_SITES = 0.045, 8, 300
 
 
 class ObjectSetting(Setting):
@@ -165,16 +166,28 @@ class ObjectSetting(Setting):
         """A target to describe others by, which is not one of `things` where there are two colours."""
         own = self.first_of(lambda: self.in_colour(things), lambda: things)
         seen = self.seen(own)
-        return o.reference(
-            o.nearest(seen, self.dot())
-            if self.level == "hard" and self.may_use_dots and self.rng.randint(3)
-            else o.largest(seen)
-        )
+        return o.reference(o.largest(seen))
+
+    @property
+    def photo_px(self) -> int:
+        return int(_PHOTO_SHARE * self.side) | 1
+
+    def sites(self) -> Marks:
+        """For a condition on each."""
+        return self.photographed(self.photo_px, _SITES, _POOL_OF_SITES)
+
+    def site(self) -> Step:
+        """As an anchor: one of a few photographed sites. To tell which, all of them have to be found."""
+        names = tuple(str(number + 1) for number in range(_SITES))  # Letters are for the marks that are drawn.
+        sites = Marks(shape="dot", names=names, points=((0, 0),) * len(names), photo_px=self.photo_px)
+        return o.reference(o.site(sites, self.one_of(*WAYS), self.one_of(3, 4)))
 
     def on_one_side(self, things: Step) -> Step:
         return o.toward(self.seen(things), self.landmark(things), self.one_of(*WAYS))
 
     def anchor(self, things: Step) -> Step:
+        if self.level == "hard":
+            return self.site()
         return self.dot() if self.may_use_dots and self.rng.randint(4) else self.landmark(things)
 
     def near_an_anchor(self, things: Step, *shares: float) -> Step:
@@ -200,16 +213,13 @@ class ObjectSetting(Setting):
                 lambda: o.largest(self.seen(narrow())),
             ],
             [
-                lambda: o.largest(seen, self.one_of(2, 3, 3)),
-                lambda: o.nearest(seen, self.landmark(things)),
-                lambda: o.nearest(seen, self.dot(), 2),
-                lambda: o.largest(self.on_one_side(things), self.one_of(1, 2)),
-                lambda: o.nearest(self.seen(narrow()), self.dot()),
-                lambda: o.nearest(self.seen(self.all_in_view()), self.landmark(things)),
+                lambda: o.nearest(seen, self.site()),
+                lambda: o.nearest(seen, self.site(), 2),
+                lambda: o.nearest(self.seen(narrow()), self.site()),
             ],
         )
         if by_size and self.level == "hard":
-            ways.append(lambda: o.largest(self.near_an_anchor(things, 0.25, 0.3), self.one_of(1, 2)))
+            ways.append(lambda: o.largest(self.near_an_anchor(things, 0.15, 0.2)))
         return self.any_of(*ways)
 
     def perhaps_absent(self) -> Step:
@@ -217,18 +227,15 @@ class ObjectSetting(Setting):
         things = self.recognisable()
         if self.level == "easy":
             return o.only(self.seen(things))
-        long = self.first_of(lambda: self.longer(things, self.by_level(0, 0.25, 0.4)), lambda: self.narrowed(things))
-        if self.level == "medium":
-            ways = partial(self.near_an_anchor, things, 0.12, 0.2, 0.3), partial(self.seen, long)
-            return o.only(self.first_of(*ways[:: 1 if self.may_use_dots or self.rng.randint(2) else -1]))
-        return o.only(self.first_of(lambda: self.near_an_anchor(long, 0.15, 0.2, 0.25), lambda: self.on_one_side(long)))
-
-    def crowd(self, easy: int, medium: int) -> int:
-        return self.by_level(easy, medium, 81)
+        if self.level == "hard":
+            return o.only(self.near_an_anchor(things, 0.12, 0.15, 0.2))
+        long = self.first_of(lambda: self.longer(things, 0.25), lambda: self.narrowed(things))
+        ways = partial(self.near_an_anchor, things, 0.12, 0.2, 0.3), partial(self.seen, long)
+        return o.only(self.first_of(*ways[:: 1 if self.may_use_dots or self.rng.randint(2) else -1]))
 
     def plots(self, count: int) -> Marks:
         """Squares that each have room for about one object. As many as fit, where that is fewer."""
-        side = float(np.clip(self.typical * self.by_level(2.6, 2.2, 1.7), 0.035, 0.3))
+        side = float(np.clip(self.typical * self.by_level(2.6, 2.2, 2.2), 0.035, 0.3))
         return self.squares(min(count, max(1, int(0.27 / (side + 0.03) ** 2))), side)
 
     def yards(self, count: int) -> Marks:

@@ -74,20 +74,27 @@ def object_in_a_square(s: ObjectSetting) -> Step:
     return p.whether(o.contains(s.all_known(s.things()), s.plots(1)))
 
 
-@family("object_presence", choice=MEDIUM + HARD, short_answer=LEVELS)
+@family("object_presence", choice=MEDIUM, short_answer=EASY + MEDIUM)
 def squares_with_an_object(s: ObjectSetting) -> Step:
-    things = s.each() if s.level == "hard" else s.things()  # Water or a road is seen at a glance.
-    return _decided(s, o.contains(s.all_known(things), s.plots(s.crowd(4, 12))))
+    return _decided(s, o.contains(s.all_known(s.things()), s.plots(s.by_level(4, 12, 0))))
 
 
-@family("object_presence", short_answer=MEDIUM + HARD)
+@family("object_presence", choice=HARD, short_answer=HARD)
+def sites_near_an_object(s: ObjectSetting) -> Step:
+    things, sites = s.any_of(lambda: s.in_colour(least=3), s.plain), s.sites()
+    # A photograph that showed one would answer with no search.
+    s.eligible.append(p.negated(o.lies_near(things, sites, s.photo_px / 2 * s.gsd_m)))
+    return _decided(s, o.lies_near(things, sites, s.metres(1.8 * s.photo_px)))
+
+
+@family("object_presence", short_answer=MEDIUM)
 def squares_with_an_object_of_a_kind(s: ObjectSetting) -> Step:
-    return p.which(o.contains(s.of_a_kind(), s.plots(s.crowd(0, 12))))
+    return p.which(o.contains(s.of_a_kind(), s.plots(12)))
 
 
 @family("object_presence", short_answer=EASY + MEDIUM, dates=2)
 def squares_where_one_came_or_went(s: ObjectSetting) -> Step:
-    return p.which(o.contains(s.changed(), s.plots(s.crowd(4, 8))))
+    return p.which(o.contains(s.changed(), s.plots(s.by_level(4, 8, 0))))
 
 
 @family("object_localization", choice=LEVELS, short_answer=LEVELS)
@@ -129,15 +136,14 @@ def shape_of_an_object(s: ObjectSetting) -> Step:
     return o.shape_of(_subject(s))
 
 
-@family("attribute_recognition", short_answer=LEVELS)
+@family("attribute_recognition", short_answer=EASY + MEDIUM)
 def dots_on_a_colour(s: ObjectSetting) -> Step:
-    return p.which(o.lies_on(s.in_colour(least=s.by_level(1, 3, 6)), s.dots(s.crowd(4, 12))))
+    return p.which(o.lies_on(s.in_colour(least=s.by_level(1, 3, 0)), s.dots(s.by_level(4, 12, 0))))
 
 
 @family("attribute_recognition", choice=MEDIUM, short_answer=MEDIUM)
-@family("attribute_recognition", short_answer=HARD, widest=True)
 def dots_on_a_shape(s: ObjectSetting) -> Step:
-    return _decided(s, o.lies_on(s.all_known(o.elongated(s.each())), s.dots(s.crowd(0, 12))))
+    return _decided(s, o.lies_on(s.all_known(o.elongated(s.each())), s.dots(12)))
 
 
 @family("attribute_comparison", choice=EASY, short_answer=EASY)
@@ -153,11 +159,11 @@ def rank_of_dotted_objects(s: ObjectSetting) -> Step:
     return p.greatest(areas, 2) if s.has_options or s.rng.randint(2) else p.falling(areas, 3)
 
 
-@family("attribute_comparison", short_answer=MEDIUM)
-@family("attribute_comparison", choice=HARD, short_answer=HARD, widest=True)
+@family("attribute_comparison", choice=HARD, short_answer=MEDIUM + HARD)
 def objects_larger_than_one(s: ObjectSetting) -> Step:
     things = s.any_of(s.plain, lambda: s.in_colour(least=12))
-    return _decided(s, o.outsizes(things, o.at_dot(things, s.dots(1, "cyan", 0.3)), s.dots(s.crowd(0, 12))))
+    one = o.nearest(s.seen(things), s.site()) if s.level == "hard" else o.at_dot(things, s.dots(1, "cyan", 0.3))
+    return _decided(s, o.outsizes(things, one, s.dots(12)))
 
 
 @family("spatial_relationship", choice=LEVELS)
@@ -165,10 +171,8 @@ def direction_of_an_object(s: ObjectSetting) -> Step:
     if s.level == "easy":
         return o.direction(s.described(), s.dot(0.35))
     things = s.recognisable(least=3)
-    origin = s.landmark(things)
-    return o.direction(
-        s.one_of(o.largest(s.seen(things), 2), o.nearest(s.seen(things), origin, s.by_level(0, 1, 2))), origin
-    )
+    origin = s.site() if s.level == "hard" else s.landmark(things)
+    return o.direction(s.one_of(o.largest(s.seen(things), 2), o.nearest(s.seen(things), origin)), origin)
 
 
 @family("spatial_relationship", choice=EASY + MEDIUM, short_answer=EASY + MEDIUM)
@@ -176,31 +180,31 @@ def dot_nearest_an_object(s: ObjectSetting) -> Step:
     return p.smallest(o.distance_to(s.seen(s.recognisable()), s.dots(s.by_level(4, 8, 0))), s.by_level(1, 2, 0))
 
 
-@family("spatial_relationship", short_answer=MEDIUM + HARD)
+@family("spatial_relationship", short_answer=MEDIUM)
 def dots_on_objects_beside_another_class(s: ObjectSetting) -> Step:
     if not (others := s.others()):
         raise Drop("no_other_class")
-    return p.which(o.lies_on(s.all_known(o.beside(s.each(), s.one_of(*others))), s.dots(s.crowd(0, 12))))
+    return p.which(o.lies_on(s.all_known(o.beside(s.each(), s.one_of(*others))), s.dots(12)))
 
 
-@family("spatial_relationship", choice=HARD, short_answer=MEDIUM + HARD)
+@family("spatial_relationship", short_answer=MEDIUM)
 def dots_near_an_object(s: ObjectSetting) -> Step:
-    reach = s.metres(s.side * max(1.4 * s.typical, s.by_level(0, 0.08, 0.05)))
-    return _decided(s, o.lies_near(s.recognisable(least=4), s.dots(s.crowd(0, 12)), reach))
+    reach = s.metres(s.side * max(1.4 * s.typical, 0.08))
+    return p.which(o.lies_near(s.recognisable(least=4), s.dots(12), reach))
 
 
 @family("spatial_relationship", short_answer=HARD)
 def distance_between_objects(s: ObjectSetting) -> Step:
     things = s.recognisable(least=3)
-    return p.how_much(o.span(o.largest(s.seen(things), s.one_of(2, 3)), s.landmark(things)), 15)
+    return p.how_much(o.span(o.largest(s.seen(things), s.one_of(1, 2)), s.site()), 15)
 
 
-@family("physical_property", choice=EASY + MEDIUM, short_answer=EASY + MEDIUM)
+@family("physical_property", choice=LEVELS, short_answer=LEVELS)
 def length_of_an_object(s: ObjectSetting) -> Step:
     return p.how_much(o.length_of(_subject(s)), 22)
 
 
-@family("physical_property", choice=EASY + MEDIUM, short_answer=EASY + MEDIUM)
+@family("physical_property", choice=LEVELS, short_answer=LEVELS)
 def area_of_an_object(s: ObjectSetting) -> Step:
     return p.how_much(o.area_of(_subject(s)), 35)
 
@@ -214,12 +218,6 @@ def height_of_an_object(s: ObjectSetting) -> Step:
 
 
 @family("physical_property", short_answer=MEDIUM)
-@family("physical_property", choice=HARD, short_answer=HARD, widest=True)
 def dots_on_long_objects(s: ObjectSetting) -> Step:
-    return _decided(
-        s,
-        o.lies_on(
-            s.any_of(lambda: s.all_known(s.longer(s.each())), lambda: s.longer(s.in_colour(least=12))),
-            s.dots(s.crowd(0, 12)),
-        ),
-    )
+    things = s.any_of(lambda: s.all_known(s.longer(s.each())), lambda: s.longer(s.in_colour(least=12)))
+    return p.which(o.lies_on(things, s.dots(12)))
