@@ -13,6 +13,8 @@ from pyproj import Transformer
 
 from geoexam.answers.reasoning_tasks import REASONING_TASKS
 from geoexam.builders import TASKS
+from geoexam.programs.interpreter import as_drawn
+from geoexam.records import Program
 from tests.support.releases import assert_full_sets, key_text, manifest_of, questions_of, sets_of
 
 ROOT = Path(__file__).parents[1]
@@ -61,8 +63,9 @@ def test_siblings_are_marked_identically(demo_release):
         assert len(set(map(marks, siblings))) == 1
     for siblings in sets_of(questions_of(demo_release)):
         evidence = [one["provenance"]["evidence"] for one in siblings]
-        if siblings[0]["task"] not in REASONING_TASKS:  # Some of those show photographs of places, and draw nothing.
-            assert all(one.get("program") == evidence[0].get("program") for one in evidence)
+        programs = [Program(**one["program"]) for one in evidence if "program" in one]
+        drawn = [(as_drawn(one.steps), one.phrases) for one in programs]  # Photographed sites are drawn in no view.
+        assert all(one == drawn[0] for one in drawn)
         assert not any(view["marks"] for one in evidence for view in one["views"])
 
 

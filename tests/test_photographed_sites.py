@@ -11,7 +11,7 @@ from rasterio.transform import from_origin
 from scipy import ndimage
 
 import geoexam as api
-from geoexam.builders.programs.photographing import _Matcher, fit_one_place
+from geoexam.builders.programs.photographing import Matcher
 from geoexam.programs.drawing import photo_of
 from geoexam.programs.stage import oriented
 from tests.support import landscape, town
@@ -87,13 +87,13 @@ def test_verify_draws_the_photographs_again(release, tmp_path):
 def test_a_photograph_is_not_used_if_other_ground_looks_like_it_in_a_mirror():
     view = (128 + 600 * MOTTLING[:200, :200]).astype(np.float32)
     view[120:180, 20:80] = view[20:80, 20:80][::-1]
-    assert fit_one_place(view, [(50, 50), (150, 50)], 41).tolist() == [False, True]
+    assert Matcher(view, 41).fit_one_place([(50, 50), (150, 50)]).tolist() == [False, True]
 
 
 @pytest.mark.parametrize("side", [41, 35])
 def test_the_short_cut_finds_the_rival_that_matching_every_window_would(side):
     view = (128 + 200 * MOTTLING[:160, :160]).astype(np.float32)
-    matcher, across = _Matcher(view, side), side // 4
+    matcher, across = Matcher(view, side), side // 4
     windows = np.lib.stride_tricks.sliding_window_view(matcher.view[2::4, 2::4], (across, across))
     for point in np.random.RandomState(0).randint(25, 135, (8, 2)):
         photo = photo_of(matcher.view, point, side)

@@ -60,7 +60,7 @@ def _chosen(
     """Some true dots, some false, and one of each further kind; or none. Only these are matched, which is slow."""
     assert pool.photo_px is not None
     wanted, take = setting.rng.randint(_LEAST_TRUE, 2 * size // 3 + 1), setting.spacer(pool, tried.tolist(), size)
-    is_open, placed, matcher = np.ones(len(tried), bool), set[int](), _Matcher(view, pool.photo_px)
+    is_open, placed, matcher = np.ones(len(tried), bool), set[int](), Matcher(view, pool.photo_px)
     while True:
         true, false, *others = (np.flatnonzero(np.isin(tried, one) & is_open) for one in kinds)
         chosen = take(np.concatenate([*(one[:1] for one in others), true[:wanted], false, true]))
@@ -83,11 +83,7 @@ def shapes_on(stage: Stage, side_px: int) -> tuple[np.ndarray, np.ndarray]:
     return smooth, np.sqrt(np.maximum(squares - mean**2, 0))
 
 
-def fit_one_place(view: np.ndarray, points: Sequence[Sequence[int]], side_px: int) -> np.ndarray:
-    return _Matcher(view, side_px).fit_one_place(points)
-
-
-class _Matcher:
+class Matcher:
     """Finds the ground in a view that is most like a photograph, however it is turned.
 
     Turning leaves a window's mean on each ring as it is, so windows differ by no less than their rings do. That rules

@@ -8,7 +8,7 @@ import numpy as np
 
 from geoexam.builders.programs.objects.search import Found, Shot, aimed, is_thinned, settled
 from geoexam.builders.programs.objects.staging import ObjectStaged
-from geoexam.builders.programs.photographing import fit_one_place, photographed, shapes_on
+from geoexam.builders.programs.photographing import Matcher, photographed, shapes_on
 from geoexam.builders.programs.setting import Setting
 from geoexam.facts import Drop
 from geoexam.programs.interpreter import Run, arguments_of, photographed_in, swapped, walk
@@ -19,7 +19,7 @@ from geoexam.records import Marks, Step
 
 _QUARTERS = np.array([(0, 0), (1, 1), (1, 0), (0, 1)])
 _VIEWS_FOR_A_CONDITION, _VIEWS_OF_A_STAGE = 8, 3
-_DECOYS_DRAWN, _MATCHED_FOR_A_DECOY = 150, 3
+_DECOYS_DRAWN, _MATCHED_FOR_A_DECOY = 150, 5
 
 
 def with_sites(stages: list[ObjectStaged], setting: Setting, program: Step) -> Found:
@@ -71,7 +71,8 @@ def _sites_around(shot: Shot, point: tuple[int, int], site: Step, setting: Setti
     sites: Marks = given["marks"]
     assert sites.photo_px is not None
     smooth, contrast = (shot.placed.view(0, one) for one in shapes_on(shot.staged.stage, sites.photo_px))
-    if contrast[point[::-1]] < LEAST_CONTRAST or not fit_one_place(smooth, [point], sites.photo_px)[0]:
+    matcher = Matcher(smooth, sites.photo_px) if contrast[point[::-1]] >= LEAST_CONTRAST else None
+    if not (matcher and matcher.fit_one_place([point]).all()):
         raise Drop("site_is_not_distinct")
     pool = rng.randint(sites.photo_px, side - sites.photo_px, (_DECOYS_DRAWN, 2))
     pool = pool[contrast[pool[:, 1], pool[:, 0]] >= LEAST_CONTRAST]
@@ -80,10 +81,10 @@ def _sites_around(shot: Shot, point: tuple[int, int], site: Step, setting: Setti
     axis, sign = WAYS[given["way"]]
     ahead, chosen = sign * (pool[:, axis] - point[axis]) / side, [point]
     for is_there, wanted in ((ahead > SITES_APART, given["place"]), (-ahead > SITES_APART, len(sites.names))):
-        tried = [(x, y) for x, y in pool[is_there][: _MATCHED_FOR_A_DECOY * (wanted - len(chosen))].tolist()]
-        for decoy, fits in zip(tried, fit_one_place(smooth, tried, sites.photo_px) if tried else (), strict=True):
-            if fits and len(chosen) < wanted and np.abs(np.subtract(chosen, decoy)).max(axis=1).min() > sites.photo_px:
-                chosen.append(decoy)
+        for x, y in pool[is_there][: _MATCHED_FOR_A_DECOY * (wanted - len(chosen))].tolist():
+            is_apart = np.abs(np.subtract(chosen, (x, y))).max(axis=1).min() > sites.photo_px
+            if len(chosen) < wanted and is_apart and matcher.fit_one_place([(x, y)]).all():
+                chosen.append((x, y))
         if len(chosen) < wanted:
             raise Drop("site_is_not_distinct")
     return sites.model_copy(update={"points": tuple(chosen[place] for place in rng.permutation(len(chosen)))})
