@@ -129,7 +129,7 @@ def _worth_asking(run: Run, program: Step) -> Answer:
     keys = {number: key for number, key in answer.keys.items() if number not in answer.dull}
     if not keys:
         raise Drop("answer_too_plain")
-    misled = (one.any(axis=1) for one in misled_by_one_image(run, program))
+    misled = (np.asarray(one.any(axis=1)) for one in misled_by_one_image(run, program))
     for is_misled in (*misled, *(has_enough(one, program) for one in decoys_in(run, program))):
         if not (keys := {number: key for number, key in keys.items() if is_misled[number]}):
             raise Drop("one_date_would_do")
