@@ -126,9 +126,9 @@ def test_unusable_cluster_settings_are_refused(geoexam, tmp_path, setting, advic
 def test_each_task_is_in_exactly_one_share(root):
     workspace = open_workspace(root)
     inputs = CityInputs.model_validate_json(jobs.fetch(str(root), "town"))
-    for most in (1, 2, 100):
-        shares = jobs.shares(workspace, inputs, [], most)
-        assert min(most, 2) <= len(shares) <= most and all(shares)
+    for most, finely in ((1, True), (2, True), (100, True), (1, False), (100, False)):
+        shares = jobs.shares(workspace, inputs, [], most, finely)
+        assert min(most, 2) * finely <= len(shares) <= (most if finely else min(most, 2)) and all(shares)
         assert sorted(name for share in shares for name in share) == sorted(load_catalogue(root).tasks)
 
 

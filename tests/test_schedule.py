@@ -50,16 +50,16 @@ def test_a_city_is_written_before_those_far_behind_it_are_fetched(run):
     assert run.started[:5] == ["fetch a", "fetch b", "generate a", "fetch c", "generate b"]
 
 
-def test_only_the_last_cities_are_split(run, monkeypatch):
-    most = {}
+def test_only_the_last_cities_are_split_finely(run, monkeypatch):
+    fine = {}
 
-    def shares(workspace, inputs, task_names, count):
-        most[inputs.city.id] = count
+    def shares(workspace, inputs, task_names, most, finely):
+        fine[inputs.city.id] = finely
         return [task_names]
 
     monkeypatch.setattr("geoexam.flows.jobs.shares", shares)
     run(2, {})
-    assert most == dict.fromkeys("abcd", 1) | dict.fromkeys("ef", 2)
+    assert fine == dict.fromkeys("abcd", False) | dict.fromkeys("ef", True)
 
 
 @pytest.mark.parametrize("workers", [1, 2, 10])

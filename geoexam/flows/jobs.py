@@ -50,8 +50,10 @@ def generate(folder: str, inputs: str, task_names: list[str]) -> str:
     return CityRun(made=tuple(made)).model_dump_json()
 
 
-def shares(workspace: Workspace, inputs: CityInputs, task_names: list[str], most: int) -> list[list[str]]:
-    """Divides a city's tasks among workers.
+def shares(
+    workspace: Workspace, inputs: CityInputs, task_names: list[str], most: int, finely: bool = True
+) -> list[list[str]]:
+    """Divides a city's tasks among workers. Unless `finely`, only into those about objects and the rest.
 
     Those that SAM assists stay together, so that it sees each image once, and so do those that a model writes.
     """
@@ -61,6 +63,9 @@ def shares(workspace: Workspace, inputs: CityInputs, task_names: list[str], most
     plain = [task for task in tasks if task not in together and not batches.lacks(task)]
     count = max(1, min(most, len(plain)))
     apart = [[task.name for task in plain[first::count]] for first in range(1, count)]
+    if not finely:  # The two kinds measure different things, so little is done twice.
+        others = [task.name for task in plain if not task.about_objects]
+        apart = [others] if count > 1 and 0 < len(others) < len(plain) else []
     return [[task.name for task in tasks if not any(task.name in share for share in apart)], *apart]
 
 

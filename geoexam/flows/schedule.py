@@ -76,7 +76,7 @@ def run_in_order(
             result = future.result()
             if job.inputs is None:
                 run = CityRun(inputs=(inputs := CityInputs.model_validate_json(result)))
-                shares = jobs.shares(workspace, inputs, task_names, most_shares if job.city_id in last else 1)
+                shares = jobs.shares(workspace, inputs, task_names, most_shares, job.city_id in last)
                 waiting.extend(Job(job.city_id, result, tuple(share)) for share in shares)
             else:
                 made = run.made + CityRun.model_validate_json(result).made

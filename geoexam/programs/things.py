@@ -91,7 +91,8 @@ def widened(bounds: np.ndarray, by: np.ndarray | float) -> np.ndarray:
 
 def lie_within(inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
     """Of bounds."""
-    return np.asarray(((inner[..., :2] >= outer[..., :2]) & (inner[..., 2:] <= outer[..., 2:])).all(axis=-1))
+    after_the_start = (inner[..., 0] >= outer[..., 0]) & (inner[..., 1] >= outer[..., 1])
+    return np.asarray(after_the_start & (inner[..., 2] <= outer[..., 2]) & (inner[..., 3] <= outer[..., 3]))
 
 
 def any_of(owners: np.ndarray, count: int) -> np.ndarray:

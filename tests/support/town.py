@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import lru_cache
 from random import Random
 
 import numpy as np
@@ -56,6 +57,11 @@ def extent(origin=ORIGIN):
 
 def pixels(origin=ORIGIN, seed=1, mottled=False):
     """Red, green, blue and near infrared. On `mottled` grass, a small photograph fits one place only."""
+    return _pixels(tuple(origin), seed, mottled).copy()
+
+
+@lru_cache(maxsize=8)
+def _pixels(origin, seed, mottled):
     grain = np.random.RandomState(seed).randint(-14, 15, (1, SIDE // 2, SIDE // 2)).repeat(2, axis=1).repeat(2, axis=2)
     image = np.array([78, 112, 58, 190])[:, None, None] + grain
     if mottled:

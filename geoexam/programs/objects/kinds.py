@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
 
+import cv2
 import numpy as np
 import shapely
 from scipy.sparse import coo_matrix
@@ -14,8 +15,9 @@ from geoexam.facts import Drop
 from geoexam.geo import colours, ground
 from geoexam.geo.visibility import is_visible, outline_fit, runs_on, worst_side_fit
 from geoexam.programs.interpreter import operation
+from geoexam.programs.masks import Mask, grown
 from geoexam.programs.objects.labels import labels_on
-from geoexam.programs.objects.photograph import FOLIAGE, PIECE_PX, Photograph
+from geoexam.programs.objects.photograph import FOLIAGE, PIECE_PX, Photograph, share_of_boxes
 from geoexam.programs.stage import Stage
 from geoexam.programs.things import Things, any_of, lie_within, sides_of, widened
 from geoexam.records import MappedObject, Rules
@@ -76,9 +78,15 @@ def objects(stage: Stage, kind: str, noun: str, date: int = 0) -> Things:
     complete = declared and shapely.make_valid(declared, method="structure", keep_collapsed=False)
     shapely.prepare(complete)
 
+    rim = _rim_of(complete or None, stage.shape)
+
     def is_known(bounds: np.ndarray) -> np.ndarray:
         shown = bounds.clip(0.1, np.tile(stage.shape[::-1], 2) - 0.1)
-        return np.asarray(photo.is_clear(bounds) & shapely.contains(complete, shapely.box(*shown.T)))
+        # A box that is well clear of the rim lies where its corner does, which is far quicker to ask.
+        is_plain = (share_of_boxes(rim, shown) == 0) & (shown[:, 0] < shown[:, 2]) & (shown[:, 1] < shown[:, 3])
+        is_in = shapely.contains_xy(complete, shown[:, 0], shown[:, 1])
+        is_in[~is_plain] = shapely.contains(complete, shapely.box(*shown[~is_plain].T))
+        return np.asarray(photo.is_clear(bounds) & is_in)
 
     given = shapely.make_valid(photo.to_pixels(ground.shapes([one.geometry for one in mapped])))
     sizes = np.array([one.size_m or 0 for one in mapped]) / stage.gsd_m
@@ -93,6 +101,15 @@ def objects(stage: Stage, kind: str, noun: str, date: int = 0) -> Things:
     own = np.fromiter(mapped, object, len(mapped))
     found = _judged(own, outlines, photo, labels.rules, noun, is_known, date)
     return _with_foliage(found, photo, _speck_px(stage)) if noun.endswith(("tree", "palm")) else found
+
+
+def _rim_of(area: shapely.Geometry | None, shape: tuple[int, int]) -> Mask:
+    """The pieces of a stage that lie on or beside the boundary of an area."""
+    pad, rings = 4, shapely.get_rings(shapely.get_parts(shapely.get_parts(area)))
+    drawn = np.zeros([-(-extent // PIECE_PX) + 2 * pad for extent in shape], np.uint8)
+    lines = [(shapely.get_coordinates(ring) // PIECE_PX + pad).astype(np.int32) for ring in rings]
+    cv2.polylines(drawn, lines, True, (1,))
+    return Mask(near := grown(drawn.view(bool), 3)[pad:-pad, pad:-pad], near)
 
 
 def _judged(
@@ -158,7 +175,12 @@ def _blocks(outlines: np.ndarray, widths: np.ndarray, areas: np.ndarray, rules: 
     one, other = one[one != other], other[one != other]
     # Something small close to something large is seen as a part of it.
     limits = np.where(areas[one] < areas[other] / 2, np.maximum(gaps, annex)[one], gaps[one])
-    is_close = shapely.distance(outlines[one], outlines[other]) < limits
+    # Of the two ways round, the one with the wider limit decides.
+    first, second = np.minimum(one, other), np.maximum(one, other)
+    order = np.argsort(-limits, kind="stable")
+    kept = order[np.unique((first * len(outlines) + second)[order], return_index=True)[1]]
+    one, other = one[kept], other[kept]
+    is_close = shapely.distance(outlines[one], outlines[other]) < limits[kept]
     links = coo_matrix((np.ones(is_close.sum()), (one[is_close], other[is_close])), (len(outlines),) * 2)
     return np.asarray(connected_components(links, directed=False)[1])
 
@@ -217,7 +239,12 @@ def _of_colour(stage: Stage, things: Things, colour: str) -> Things:
     patches = photo.remembered(lambda: _unlabelled(outlines, photo.is_clear, things.date), "of", colour, speck)
     one, patch = patches.tree.query(things.outlines, "intersects")
     areas, sizes = shapely.area(things.outlines), shapely.area(outlines)
-    shared = shapely.area(shapely.intersection(things.outlines[one], outlines[patch]))
+    known: dict[tuple[bytes, int], float] = photo.remembered(dict, "shared", colour, speck)
+    pairs = list(zip(shapely.to_wkb(things.outlines[one]).tolist(), patch.tolist(), strict=True))
+    new = [place for place, pair in enumerate(pairs) if pair not in known]
+    overlaps = shapely.area(shapely.intersection(things.outlines[one[new]], outlines[patch[new]]))
+    known.update(zip((pairs[place] for place in new), overlaps.tolist(), strict=True))
+    shared = np.array([known[pair] for pair in pairs])
     is_on_it = shared > 0.15 * np.minimum(areas[one], sizes[patch])
     one, patch, shared = one[is_on_it], patch[is_on_it], shared[is_on_it]
     filled, widths = np.bincount(one, shared, len(things)), things.sides[:, 0]

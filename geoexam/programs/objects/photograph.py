@@ -68,7 +68,7 @@ class Photograph:
         """Of cloud and gaps, for each of many boxes."""
         if self._hidden is None:
             return np.ones(len(bounds), bool)
-        return _share_of_boxes(self._hidden, bounds) == 0
+        return share_of_boxes(self._hidden, bounds) == 0
 
     def is_lit(self, colour: str, bounds: np.ndarray) -> np.ndarray:
         """As `is_clear`, and with little of a colour in such shade that it makes no patch."""
@@ -78,7 +78,7 @@ class Photograph:
             found = colours.within(hsv, colours.Range(colours.CORE[colour].hue, (0.6, 1), (0.1, 0.4)))
             return Mask(pieces := _share(found.repeat(2, 0).repeat(2, 1)) > 0.5, pieces)
 
-        return self.is_clear(bounds) & (_share_of_boxes(self.remembered(shaded, "shaded", colour), bounds) < 0.25)
+        return self.is_clear(bounds) & (share_of_boxes(self.remembered(shaded, "shaded", colour), bounds) < 0.25)
 
     def _inside(self, outline: shapely.Geometry, width: float) -> np.ndarray:
         """The hue, saturation and value of the pixels well inside an outline."""
@@ -155,7 +155,7 @@ class Photograph:
         return self.remembered(cut, "pieces", date, name)
 
 
-def _share_of_boxes(pieces: Mask, bounds: np.ndarray) -> np.ndarray:
+def share_of_boxes(pieces: Mask, bounds: np.ndarray) -> np.ndarray:
     """Of the pieces that each box touches, those in a mask."""
     last = np.tile(pieces.sure.shape[::-1], 2)
     left, top, right, bottom = (bounds // PIECE_PX + [0, 0, 1, 1]).clip(0, last).astype(int).T

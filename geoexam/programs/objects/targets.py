@@ -89,8 +89,7 @@ def inside(run: Run, things: Things, marks: Marks) -> Those:
     require_one(marks)
     boxes, count = boxes_on_stage(run, marks), len(run.placements)
     view, thing = things.tree.query(shapely.box(*widened(boxes, 2).T))
-    order = np.lexsort((thing, view))
-    view, thing = view[order], thing[order]
+    view, thing = np.divmod(np.sort(view * (len(things) + 1) + thing), len(things) + 1)
     column = np.arange(len(view)) - np.searchsorted(view, view)
     numbers = np.full((count, column.max(initial=0) + _MOST_PLACES + 2), -1)
     numbers[view, column] = thing
@@ -162,7 +161,11 @@ def largest(run: Run, those: Those, place: int = 1) -> Target:
 def gaps_to(those: Those, outlines: np.ndarray) -> np.ndarray:
     """From each view's outline to each of its things, in pixels."""
     gaps, (view, column) = np.full(those.numbers.shape, np.inf), np.nonzero(those.possible & those.is_known[:, None])
-    gaps[view, column] = shapely.distance(outlines[view], those.things.outlines[those.numbers[view, column]])
+    # Many views have the same outline.
+    same = np.unique([id(one) for one in outlines], return_inverse=True)[1]
+    things = those.numbers[view, column]
+    _, first, places = np.unique(same[view] * len(those.things) + things, return_index=True, return_inverse=True)
+    gaps[view, column] = shapely.distance(outlines[view[first]], those.things.outlines[things[first]])[places]
     return gaps
 
 
