@@ -10,11 +10,13 @@ from geoexam.builders.gpt_collaboration.written_tasks import write
 from geoexam.builders.kept import KeptSet, keep
 from geoexam.builders.programs.generate import generate_programs
 from geoexam.builders.programs.objects.generate import generate_objects
+from geoexam.builders.programs.staging import forget_stages
+from geoexam.builders.registry import Task
 from geoexam.builders.retired.seeds import seeds_of_format_1
 from geoexam.builders.site import Site
 from geoexam.geo import ground
 from geoexam.io import dates, progress
-from geoexam.io.memory import return_freed_memory
+from geoexam.io.memory import forget_pixels, return_freed_memory
 from geoexam.io.text import counted
 from geoexam.prompts import load_vocabulary
 from geoexam.records import City, CityInputs, Layer, Record
@@ -59,6 +61,10 @@ def _notes_key(workspace: Workspace, inputs: CityInputs) -> str:
     return digest(inputs, workspace.settings.rules, workspace.settings.build.align_labels)
 
 
+def _note(workspace: Workspace, inputs: CityInputs, site: Site) -> None:
+    workspace.store.put("notes", _notes_key(workspace, inputs), _Notes(notes=tuple(site.notes_on_labels)))
+
+
 def notes_on_labels(workspace: Workspace, inputs: CityInputs) -> list[str]:
     """What was found when the city was built, so that a build with nothing to do says it again."""
     stored = workspace.store.get("notes", _notes_key(workspace, inputs), _Notes)
@@ -83,10 +89,16 @@ def generate_city(workspace: Workspace, inputs: CityInputs, task_names: Sequence
     tasks = batches.catalogue.pick(task_names)
     missing = [task for task in tasks if batches.computed(task) is None]
     unwritten = [task for task in tasks if batches.written(task) is None]
-    if not (missing or unwritten):
-        return []
+    if missing or unwritten:
+        _run(workspace, inputs, batches, missing, unwritten)
+        forget_pixels()
+    return [task.name for task in tasks if task in missing or task in unwritten]
+
+
+def _run(
+    workspace: Workspace, inputs: CityInputs, batches: CandidateCounts, missing: list[Task], unwritten: list[Task]
+) -> None:
     site = open_site(workspace, inputs)
-    workspace.store.put("notes", _notes_key(workspace, inputs), _Notes(notes=tuple(site.notes_on_labels)))
     assisted, assistant, allowance = [task for task in missing if batches.is_assisted(task)], None, None
     if any(task.about_objects for task in assisted):
         from geoexam.builders.model_assisted.spending import Allowance  # It brings in OpenCV.
@@ -96,7 +108,11 @@ def generate_city(workspace: Workspace, inputs: CityInputs, task_names: Sequence
         from geoexam.builders.retired.object_tasks.assistant import Assistant
 
         assistant = Assistant(site, batches.weights, workspace.settings.sam, workspace.store)
-    for task in progress.each(f"{inputs.city.name}: tasks", missing):
+    # These come first, so that the surfaces that they share can go before the others take memory.
+    on_surfaces = [task for task in missing if task.families and not task.about_objects]
+    if not on_surfaces:
+        _note(workspace, inputs, site)
+    for task in progress.each(f"{inputs.city.name}: tasks", sorted(missing, key=lambda task: task not in on_surfaces)):
         if task.format == "program":
             run = generate_objects if task.about_objects else generate_programs
             seen = allowance.site_for(task) if allowance and task in assisted else site
@@ -104,6 +120,10 @@ def generate_city(workspace: Workspace, inputs: CityInputs, task_names: Sequence
         else:
             rounds = assistant.rounds(task) if assistant and batches.is_assisted(task) else ()
             batch = generate(site, batches.recipe(task), workspace.store, rounds)
+        if task in on_surfaces[-1:]:
+            if not unwritten:
+                forget_stages(site)
+            _note(workspace, inputs, site)
         batches.put(task, batch)
         site.unmap()
         return_freed_memory()
@@ -115,4 +135,3 @@ def generate_city(workspace: Workspace, inputs: CityInputs, task_names: Sequence
             keep(workspace, (KeptSet(questions=one, paid_under=terms) for one in batch.sets), workspace.store.evidence)
             batches.put_written(task, batch)
             log.info("%s: %s, %s", inputs.city.name, task.name, counted(batch.funnel.kept, "written question"))
-    return [task.name for task in tasks if task in missing or task in unwritten]

@@ -4,8 +4,32 @@ import ctypes
 import gc
 import mmap
 import sys
+from collections.abc import Callable
+from functools import lru_cache
+from typing import ParamSpec, TypeVar
 
+P = ParamSpec("P")
+T = TypeVar("T")
 _M_ARENA_MAX = -8
+_clearers: list[Callable[[], None]] = []
+
+
+def cache_of_pixels(most: int) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """An `lru_cache` that `forget_pixels` empties."""
+
+    def cached(work: Callable[P, T]) -> Callable[P, T]:
+        _clearers.append((remembering := lru_cache(most)(work)).cache_clear)
+        return remembering  # type: ignore[return-value]
+
+    return cached
+
+
+def forget_pixels() -> None:
+    """Or a worker would hold one city's while it builds the next."""
+    for clear in _clearers:
+        clear()
+    gc.collect()
+    return_freed_memory()
 
 
 def collect_seldom() -> None:

@@ -1,13 +1,13 @@
 """The step that finds a patch in a grid, by how alike they look."""
 
 import math
-from functools import lru_cache
 
 import cv2
 import numpy as np
 
 from geoexam.facts import Drop
 from geoexam.geo import bands
+from geoexam.io.memory import cache_of_pixels
 from geoexam.programs.interpreter import Run, operation
 from geoexam.programs.measures import points_of
 from geoexam.programs.stage import MEASURING, Placements, Stage, oriented
@@ -29,7 +29,7 @@ def bands_of(stage: Stage, date: int, false_colour: bool) -> tuple[str, ...]:
     return found
 
 
-@lru_cache(maxsize=4)
+@cache_of_pixels(4)
 def brightness(stage: Stage, date: int, false_colour: bool) -> np.ndarray:
     surfaces, where = stage.part(date)
     return surfaces.brightness(bands_of(stage, date, false_colour))[where]

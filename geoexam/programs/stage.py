@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, wraps
+from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -12,6 +12,7 @@ import numpy as np
 from geoexam.errors import InputError
 from geoexam.geo.chips import Whole
 from geoexam.geo.grids import Cells
+from geoexam.io.memory import cache_of_pixels
 from geoexam.programs.surfaces import Part, Surfaces
 from geoexam.records import Chip, Grid
 
@@ -49,7 +50,7 @@ class Date:
 _held: WeakValueDictionary[object, Surfaces] = WeakValueDictionary()
 
 
-@lru_cache(maxsize=MOST_DATES + 1)
+@cache_of_pixels(MOST_DATES + 1)
 def _surfaces(date: Date) -> Surfaces:
     if (found := _held.get(date.content)) is None:
         labels = _shared_labels(date.whole, *date.cover) if date.cover else None

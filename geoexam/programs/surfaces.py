@@ -10,6 +10,7 @@ from geoexam.facts import Drop
 from geoexam.geo import bands, quality
 from geoexam.geo.chips import Whole
 from geoexam.geo.display import choose_stretch, stretched
+from geoexam.io.memory import unmap
 from geoexam.programs.masks import Mask, at_least_wide, closed, grown, parts_with
 from geoexam.records import Chip, Stretch
 
@@ -54,6 +55,7 @@ class Surfaces:
     def _band(self, role: str) -> np.ndarray:
         index, scale, offset = self._bands[role]
         band = np.multiply(self.whole.values[index], np.float32(scale or 1), dtype=np.float32, casting="unsafe")
+        unmap(self.whole.values)
         return np.add(band, np.float32(offset), out=band)
 
     def _sample(self, role: str) -> np.ndarray:
@@ -288,19 +290,25 @@ def burnt(before: Part, after: Part) -> Mask:
     swir = next((role for role in ("swir22", "swir16") if all(one.has(role) for one in dates)), None)
     if swir is None or not all(one.is_calibrated and one.has(*bands.FALSE_COLOUR) for one in dates):
         raise Drop("burn_needs_shortwave_reflectance")
-    (old_red, old_nir, old_swir), (red, nir, new_swir) = (
-        [surfaces.without_haze(role)[where] for role in ("red", "nir", swir)] for surfaces, where in (before, after)
-    )
+
+    def on_both(role: str) -> list[np.ndarray]:
+        return [surfaces.without_haze(role)[where] for surfaces, where in (before, after)]
+
+    # A band at a time, since each is four bytes a pixel.
+    (old_nir, nir), (old, new) = on_both("nir"), on_both(swir)
     light = np.float32(min(1, np.percentile((nir / old_nir)[::4, ::4], 75, method="lower")))  # Smoke dims everything.
     # Fire darkens the near infrared more than the short-wave; shadow and flood do the reverse. Mud is redder.
-    fall, kept = _contrast(old_nir, old_swir) - _contrast(nir, new_swir), nir / (light * old_nir)
+    is_charred = _contrast(old_nir, old) - _contrast(nir, new) > (0.15 if swir == "swir22" else 0.06)
+    is_charred &= (nir < 0.125) & (new > 0.045) & (nir / (light * old_nir) < 0.66)
+    is_darker = nir / (light * old_nir) < 0.8
+    old, new = on_both("red")
+    is_charred &= new < old + 0.015
     hidden = before[0].hidden[before[1]] | after[0].hidden[after[1]]
-    is_charred = (kept < 0.66) & (nir < 0.125) & (new_swir > 0.045) & (red < old_red + 0.015)
     if all(one.has("blue") for one in dates):  # The shadow of smoke dims the blue most, and char the near infrared.
-        old_blue, blue = (surfaces.without_haze("blue")[where] for surfaces, where in (before, after))
-        is_charred &= blue / old_blue > 1.25 * nir / old_nir
+        old, new = on_both("blue")
+        is_charred &= new / old > 1.25 * nir / old_nir
     by_smoke = grown(hidden, round(200 / after[0].gsd_m))  # There, its shadow is seen through its thin edge.
-    sure = at_least_wide(is_charred & (fall > (0.15 if swir == "swir22" else 0.06)) & ~by_smoke, 3)
+    sure = at_least_wide(is_charred & ~by_smoke, 3)
     if not parts_with(sure, sure, _LEAST_FIRE_M2 / after[0].gsd_m ** 2).any():
         raise Drop("no_large_fire")
-    return Mask(sure, grown((kept < 0.8) | sure) | hidden)
+    return Mask(sure, grown(is_darker | sure) | hidden)

@@ -1,7 +1,7 @@
 """Chooses the dots that a question shows only by photographs. No image marks them, so each sibling has its own."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache, lru_cache
+from functools import cache
 
 import cv2
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from geoexam.builders.programs.setting import Setting, named
 from geoexam.errors import InputError
+from geoexam.io.memory import cache_of_pixels
 from geoexam.programs.drawing import photo_of
 from geoexam.programs.interpreter import Run, kind_of, swapped
 from geoexam.programs.matching import LEAST_CONTRAST, brightness
@@ -73,7 +74,7 @@ def _chosen(
         is_open &= ~np.isin(tried, np.array(new)[~fits])
 
 
-@lru_cache(maxsize=1)
+@cache_of_pixels(1)
 def shapes_on(stage: Stage, side_px: int) -> tuple[np.ndarray, np.ndarray]:
     """The first image without its fine texture, and the contrast of a photograph at each pixel."""
     with MEASURING:

@@ -16,7 +16,7 @@ from geoexam.builders.site import Site
 from geoexam.geo import bands, ground, quality
 from geoexam.geo.chips import Cutout, Whole, geotiff, raster_name, stacked
 from geoexam.geo.grids import Cells
-from geoexam.io import dates
+from geoexam.io import dates, memory
 from geoexam.programs.interpreter import measured_in
 from geoexam.programs.stage import MOST_DATES, Date, Placements, Stage
 from geoexam.records import Grid, LabelSource, Step
@@ -43,7 +43,9 @@ class StageSource:
     @cached_property
     def date(self) -> Date:
         whole = Whole(self.mosaic.values, self.mosaic.quality, self.plan.crs, self.plan.bounds)
-        return Date(whole, Window(self.mosaic, 0, 0, 1).cut(named=False).chip, self.cover)
+        date = Date(whole, Window(self.mosaic, 0, 0, 1).cut(named=False).chip, self.cover)
+        memory.unmap(whole.values)  # All of it was read, for its name.
+        return date
 
     @cached_property
     def cover(self) -> tuple[Grid, Cells] | None:
@@ -74,6 +76,7 @@ class StageSource:
             return
         whole, self._is_stored = self.date.whole, True
         content = geotiff(stacked(whole.values, whole.quality), (*self.plan.roles, "quality"), whole.crs, whole.bounds)
+        memory.unmap(whole.values)
         write_atomic(store.evidence(whole.name), content)
         if self.cover:
             grid, cells = self.cover
@@ -139,6 +142,12 @@ def stages_of(site: Site) -> list[Staged]:
         _chosen[site] = [Staged(one) for one in (*singles, *runs, *_pairs(sources))]
         _chosen[site] += [Staged((*one, *withheld), withholds=True) for one in _pasts(series)] if later else []
     return _chosen[site]
+
+
+def forget_stages(site: Site) -> None:
+    """With all that was measured on them."""
+    _chosen.pop(site, None)
+    memory.forget_pixels()
 
 
 def _side(source: StageSource) -> int:

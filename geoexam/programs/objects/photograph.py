@@ -1,7 +1,7 @@
 """One date of a stage as it is shown, and what its pixels say of objects. Every question on it shares this."""
 
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, TypeVar
 
 import cv2
@@ -10,6 +10,7 @@ import shapely
 
 from geoexam.geo import colours, ground, quality
 from geoexam.geo.display import stretched
+from geoexam.io.memory import cache_of_pixels
 from geoexam.programs.masks import Mask, closed, grown, shrunk
 from geoexam.programs.stage import Date, Stage
 from geoexam.records import Panel
@@ -170,7 +171,7 @@ def _share(mask: np.ndarray) -> np.ndarray:
     )
 
 
-@lru_cache(maxsize=12)
+@cache_of_pixels(12)
 def _shared(date: Date, panel: Panel, *window: int) -> Photograph:
     return Photograph(date, panel, *window)
 
