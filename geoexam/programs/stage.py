@@ -165,7 +165,9 @@ class Placements:
         """The rows and columns of pixels of the view, with a row of each for every placement."""
         turned = [unoriented(u, v, orientation, self.side) for orientation in range(8)]
         columns, rows = (np.array(axis, np.int32)[self.orientation] for axis in zip(*turned, strict=True))
-        return rows + self.y[:, None], columns + self.x[:, None]
+        rows += self.y.astype(np.int32)[:, None]
+        columns += self.x.astype(np.int32)[:, None]
+        return rows, columns
 
     def view(self, number: int, layer: np.ndarray) -> np.ndarray:
         """One placement's part of an array of the stage, as it is shown."""

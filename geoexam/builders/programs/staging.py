@@ -17,7 +17,7 @@ from geoexam.geo import bands, ground, quality
 from geoexam.geo.chips import Cutout, Whole, geotiff, raster_name, stacked
 from geoexam.geo.grids import Cells
 from geoexam.io import dates, memory
-from geoexam.programs.interpreter import measured_in
+from geoexam.programs.interpreter import forget_masks, measured_in
 from geoexam.programs.stage import MOST_DATES, Date, Placements, Stage
 from geoexam.records import Grid, LabelSource, Step
 from geoexam.sources.mosaic.windows import Mosaic, Window
@@ -75,6 +75,7 @@ class StageSource:
         if self._is_stored:
             return
         whole, self._is_stored = self.date.whole, True
+        forget_masks()  # Encoding takes as much memory as they do.
         content = geotiff(stacked(whole.values, whole.quality), (*self.plan.roles, "quality"), whole.crs, whole.bounds)
         memory.unmap(whole.values)
         write_atomic(store.evidence(whole.name), content)
