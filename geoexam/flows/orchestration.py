@@ -28,7 +28,7 @@ SumUp = Callable[[dict[str, CityRun]], BuildResult]
 Starting = tuple[Runners, Callable[[], None]]
 """With what waits until the server answers."""
 
-_starting: ContextVar[Starting] = ContextVar("starting")
+_starting: ContextVar[Starting | None] = ContextVar("starting", default=None)
 _handed_in: ContextVar[tuple[Runners, SumUp]] = ContextVar("handed_in")
 """What cannot be a parameter of the flow, since Prefect sends those to its server and to every worker."""
 
@@ -94,7 +94,7 @@ def _start(runners: Runners, folder: str, job: Job) -> Started:
 def run_build(workspace: Workspace, city_ids: list[str], task_names: list[str], sum_up: SumUp) -> BuildResult:
     """Runs the stages of these cities. `sum_up` makes the whole build's result of their runs."""
     with ExitStack() as stack:
-        runners, wait = _starting.get(None) or stack.enter_context(starting_workers(workspace))
+        runners, wait = _starting.get() or stack.enter_context(starting_workers(workspace))
         stack.callback(_handed_in.reset, _handed_in.set((runners, sum_up)))
         wait()
         return outcome_of(build_flow, str(workspace.root), city_ids, task_names)

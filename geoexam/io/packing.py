@@ -14,7 +14,7 @@ class Packed(Sequence[T], Generic[T]):
 
     __slots__ = ("_json", "_length", "_type")
 
-    def __init__(self, record_type: type[T], records: tuple[T, ...]) -> None:
+    def __init__(self, record_type: type, records: tuple[T, ...]) -> None:
         self._type, self._json, self._length = record_type, _adapter(record_type).dump_json(records), len(records)
 
     def __iter__(self) -> Iterator[T]:

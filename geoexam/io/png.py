@@ -36,7 +36,7 @@ def _in_runs(data: bytes | memoryview) -> bytes:
     return packer.compress(data) + packer.flush()
 
 
-_WAYS: tuple[tuple[int, Callable[..., bytes]], ...] = (
+_WAYS: tuple[tuple[int, Callable[..., bytes | bytearray]], ...] = (
     (_PAETH, _in_runs),
     (_AVERAGE, partial(deflate.zlib_compress, compresslevel=1)),
     (_PAETH, partial(deflate.zlib_compress, compresslevel=2)),
@@ -72,7 +72,7 @@ def _guess(code: int, left: np.ndarray, above: np.ndarray, corner: np.ndarray) -
     return corner + up * (down <= up // 2).view(np.uint8) - down * (up <= down // 2).view(np.uint8)
 
 
-def _file(pixels: np.ndarray, palette: Palette, packed: bytes) -> bytes:
+def _file(pixels: np.ndarray, palette: Palette, packed: bytes | bytearray) -> bytes:
     kind = _RGB if pixels.ndim == 3 else _INDEXED if palette else _GREY
     colours = np.array(palette, np.uint8)
     chunks = (
@@ -81,7 +81,7 @@ def _file(pixels: np.ndarray, palette: Palette, packed: bytes) -> bytes:
         (b"IDAT", packed),
         (b"IEND", b""),
     )
-    parts = [b"\x89PNG\r\n\x1a\n"]
+    parts: list[bytes | bytearray] = [b"\x89PNG\r\n\x1a\n"]
     for name, content in chunks:
         check = zlib_ng.crc32(content, zlib_ng.crc32(name))
         parts += struct.pack(">I", len(content)), name, content, struct.pack(">I", check)
