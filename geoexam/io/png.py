@@ -1,4 +1,4 @@
-"""Writes PNG files of 8-bit pixels, about ten times as fast as Pillow. Equal pixels give equal bytes."""
+"""Writes PNG files of 8-bit pixels, about eight times as fast as Pillow. Equal pixels give equal bytes."""
 
 import struct
 from collections.abc import Callable, Sequence
