@@ -11,7 +11,7 @@ import rasterio
 
 from geoexam.builders.generate import Recipe
 from geoexam.builders.programs.generate import FamilyForm, SetWriter, Sibling, sets_wanted, sheet_view
-from geoexam.builders.programs.objects.search import Shot, settled
+from geoexam.builders.programs.objects.search import Shot, is_thinned, slide, thinned
 from geoexam.builders.programs.objects.setting import ObjectSetting
 from geoexam.builders.programs.objects.sites import with_sites
 from geoexam.builders.programs.objects.staging import ObjectStaged, Subject, classes_in, subjects_of
@@ -76,7 +76,8 @@ class ObjectSetWriter(SetWriter):
         built = form.family.build(setting)
         if kind_of(built) is not Answer or not things_in(built):
             raise InputError(f"The family {form.family.name} has to return a step that decides something of objects.")
-        steps, answer, found = (with_sites if photographed_in(built) else settled)(stages, setting, built)
+        search = with_sites if photographed_in(built) else thinned if is_thinned(setting, built) else slide
+        steps, answer, found = search(stages, setting, built)
         _require_format(form, steps, answer)
         program = Program(family=form.family.name, level=form.level, steps=steps, phrases={})
         rule = answer.rule if form.format == "short_answer" else None
@@ -86,6 +87,7 @@ class ObjectSetWriter(SetWriter):
             raise Drop("no_siblings")
         self._used[form.level] += [one.ground for one, _ in siblings]
         self._made.update((form.level, one.truth.label) for one, _ in siblings)
+        self._made.update((form.level, subject) for _, shot in siblings if (subject := _found_by_sites(shot)))
         for sibling, shot in siblings:
             self.keep(sibling, shot.staged)
         stems = phrases_for(steps, self.recipe.wording.stems)
@@ -104,7 +106,9 @@ class ObjectSetWriter(SetWriter):
         for number in rng.permutation(len(found)):
             by_key[found[number][0]].append(found[number][1])
         order = sorted(by_key, key=lambda key: (key != answer.needed, self._made[level, key]))
-        waiting = [(key, shot) for key in order for shot in by_key[key][:_VIEWS_TRIED_FOR_A_KEY]]
+        # Other sites make another question, but not if they lead to a thing that has been asked for.
+        fresh = {key: [one for one in by_key[key] if not self._made[level, _found_by_sites(one)]] for key in order}
+        waiting = [(key, shot) for key in order for shot in fresh[key][:_VIEWS_TRIED_FOR_A_KEY]]
         chosen: list[tuple[Sibling, Shot]] = []
         for _ in range(_VIEWS_TRIED if len(by_key) > 1 else 0):
             if not waiting or len(chosen) == SIBLINGS or (not chosen and answer.needed not in (None, waiting[0][0])):
@@ -124,6 +128,8 @@ class ObjectSetWriter(SetWriter):
             waiting = [
                 one for one in waiting if not (are_alike(answer.rule, one[0], key) or one[0] in answer.near(key))
             ]
+            if subject := _found_by_sites(shot):
+                waiting = [one for one in waiting if _found_by_sites(one[1]) != subject]
         return chosen
 
     def _views(self, staged: Staged, steps: Step, level: Level, placed: Placements) -> tuple[View, ...]:
@@ -141,6 +147,10 @@ class ObjectSetWriter(SetWriter):
                 raise Drop(reason)
             sibling = replace(sibling, model_calls=objects.model_calls(sibling.facts, window))
         return sibling
+
+
+def _found_by_sites(shot: Shot) -> tuple[ObjectStaged, str] | None:
+    return (shot.staged, shot.subject) if shot.sites and shot.subject else None
 
 
 def _with_its_sites(evidence: Evidence, shot: Shot) -> Evidence:

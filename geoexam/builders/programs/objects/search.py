@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from geoexam.builders.programs.objects.staging import ObjectStaged
-from geoexam.builders.programs.setting import CROWD, FEW, Setting, named
+from geoexam.builders.programs.setting import CROWD, Setting, named
 from geoexam.facts import Drop
 from geoexam.programs.interpreter import Run, arguments_of, kind_of, marks_in, swapped, things_in, things_of, walk
 from geoexam.programs.objects.placing import bounds_in_view, boxes_on_stage, frames, in_view
@@ -23,6 +23,7 @@ _VIEWS_FOR_LUCK, _VIEWS_FOR_A_KEY = 2000, 24
 _VIEWS_TO_CHOOSE_FROM, _VIEWS_PROBED, _VIEWS_TURNED, _PROBES = 150, 24, 8, 32
 _ON_A_THING = ("at_dot", "area_at", "length_at")
 """Steps whose first dot has to lie on a thing."""
+_SINGLING = ("only", "largest", "nearest")
 _LEAST_IN_A_HARD_VIEW, _LEAST_RIVALS, _LARGEST_HARD_TARGET = 13, 5, 0.125
 _LEAST_OF_A_CROWD, _AIMED_AT_A_KIND, _SELECTIONS_TRIED = 32, 160, 4
 _EDGE, _MARKS_FOR_A_TRUE_ONE = 0.035, 7
@@ -36,6 +37,8 @@ class Shot:
     placed: Placements
     sites: Callable[[], Marks | None] | None = None
     """Chooses its photographed dots, which is slow."""
+    subject: str | None = None
+    """The id of the thing that it singles out."""
 
     def run(self) -> Run:
         return Run(self.staged.stage, self.placed)
@@ -92,10 +95,6 @@ def _in_a_box(run: Run, setting: Setting, marks: Marks) -> np.ndarray:
     return np.asarray(boxes[:, :2] + setting.rng.uniform(0.05, 0.95, (len(boxes), 2)) * (boxes[:, 2:] - boxes[:, :2]))
 
 
-def settled(stages: Sequence[ObjectStaged], setting: Setting, program: Step) -> Found:
-    return (_thinned if is_thinned(setting, program) else slide)(stages, setting, program)
-
-
 def slide(stages: Sequence[ObjectStaged], setting: Setting, program: Step) -> Found:
     """With the marks as they are."""
     found, answer, is_clear = [], None, False
@@ -114,16 +113,23 @@ def slide(stages: Sequence[ObjectStaged], setting: Setting, program: Step) -> Fo
             seen[key] += number not in answer.dull
             worth += [number] if number not in answer.dull and seen[key] <= _VIEWS_FOR_A_KEY else []
         apt = np.compress(_is_apt(Run(staged.stage, placements[worth]), setting, program), worth) if worth else ()
-        found += [(answer.keys[number], Shot(staged, placements[[number]])) for number in apt]
+        for number in apt:
+            shot = Shot(staged, placements[[number]], subject=_subject(run, program, number))
+            found.append((answer.keys[number], shot))
     if answer is None or not found:
         raise Drop("answer_too_plain" if is_clear else "no_clear_answer")
     return program, answer, found
 
 
+def _subject(run: Run, program: Step, number: int) -> str | None:
+    targets = (run(step) for step in walk(program) if step.op in _SINGLING)
+    return next((one.things.labels[one.numbers[number]].id for one in targets if one.numbers[number] >= 0), None)
+
+
 def _is_apt(run: Run, setting: Setting, program: Step) -> np.ndarray:
     """Every condition of a description has to matter: some rival meets all the others."""
     is_apt, steps = np.ones(len(run.placements), bool), walk(program)
-    for step in (one for one in steps if kind_of(one) is Target and one.op in ("only", "largest", "nearest")):
+    for step in (one for one in steps if one.op in _SINGLING):
         described = _first(step)
         those: Those = run(described)
         for condition in (one for one in _chain(described) if one.op in CONDITIONS):
@@ -160,14 +166,14 @@ def _chain(step: Step) -> Iterator[Step]:
 def is_thinned(setting: Setting, program: Step) -> bool:
     """Whether there are too many marks for all to be clear by luck."""
     marks, inner = marks_in(program)[-1], _first(program)
-    is_measured = kind_of(inner) in (Flags, Amounts) and not any(kind_of(one) is Those for one in inner.of)
+    is_measured = kind_of(inner) in (Flags, Amounts) and not any(kind_of(one) is Those for one in walk(inner))
     return is_measured and marks in setting.pools and len(marks.points) > (3 if inner.op in _ON_A_THING else 1)
 
 
-def _thinned(stages: Sequence[ObjectStaged], setting: Setting, program: Step) -> Found:
+def thinned(stages: Sequence[ObjectStaged], setting: Setting, program: Step) -> Found:
     """Takes the views first, lays many marks on the things of each, and keeps some that are clear in all."""
     marks, inner = marks_in(program)[-1], _first(program)
-    is_crowd = setting.level == "hard" and len(marks.points) > FEW
+    is_crowd = setting.level == "hard"
     shots = _richest(stages, setting, program, 3 if setting.has_options or len(marks.points) <= 4 else 2)
     pool = setting.pools[marks] = _aimed_pool(shots, setting, program, setting.pools[marks])
     values = [shot.run()(swapped(inner, marks, pool)) for shot in shots]

@@ -218,8 +218,6 @@ class ObjectSetting(Setting):
                 lambda: o.nearest(self.seen(narrow()), self.site()),
             ],
         )
-        if by_size and self.level == "hard":
-            ways.append(lambda: o.largest(self.near_an_anchor(things, 0.15, 0.2)))
         return self.any_of(*ways)
 
     def perhaps_absent(self) -> Step:

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from geoexam.builders.programs.objects.search import Found, Shot, aimed, is_thinned, settled
+from geoexam.builders.programs.objects.search import Found, Shot, aimed, slide
 from geoexam.builders.programs.objects.staging import ObjectStaged
 from geoexam.builders.programs.photographing import Matcher, photographed, shapes_on
 from geoexam.builders.programs.setting import Setting
@@ -14,7 +14,6 @@ from geoexam.facts import Drop
 from geoexam.programs.interpreter import Run, arguments_of, photographed_in, swapped, walk
 from geoexam.programs.matching import LEAST_CONTRAST
 from geoexam.programs.objects.targets import SITES_APART, WAYS, the_dot
-from geoexam.programs.values import Answer
 from geoexam.records import Marks, Step
 
 _QUARTERS = np.array([(0, 0), (1, 1), (1, 0), (0, 1)])
@@ -28,7 +27,7 @@ def with_sites(stages: list[ObjectStaged], setting: Setting, program: Step) -> F
 
 
 def _at_each_site(stages: list[ObjectStaged], setting: Setting, program: Step) -> Found:
-    sites, answer, found = photographed_in(program), None, []
+    sites, answer, found = photographed_in(program), None, list[tuple[str, Shot]]()
     assert sites is not None
     for staged in stages:
         if len(found) > _VIEWS_OF_A_STAGE or not len(views := aimed(staged, setting, program, _VIEWS_FOR_A_CONDITION)):
@@ -43,26 +42,21 @@ def _at_each_site(stages: list[ObjectStaged], setting: Setting, program: Step) -
 
 
 def _from_one_site(stages: list[ObjectStaged], setting: Setting, program: Step, site: Step) -> Found:
-    """A plain dot stands in for the site, in each quarter in turn. The other sites are chosen for the view's sake."""
-    best: tuple[Step, Answer] | None = None
-    found, failure = [], Drop("no_clear_answer")
-    for quarter in _QUARTERS[setting.rng.permutation(len(_QUARTERS))]:
+    """A plain dot stands in for the site, in each quarter in turn. The other sites are chosen once a view is."""
+    answer, found, failure = None, [], Drop("no_clear_answer")
+    for quarter in _QUARTERS:
         x, y = ((0.22 + 0.31 * quarter + setting.rng.uniform(0, 0.25, 2)) * setting.side).astype(int).tolist()
         dot = the_dot(Marks(shape="dot", names=("",), points=((x, y),)))
         try:
-            steps, answer, shots = settled(stages, setting, swapped(program, site, dot))
+            _, answer, shots = slide(stages, setting, swapped(program, site, dot))
         except Drop as drop:
             failure = drop
             continue
-        best = swapped(steps, dot, site), answer
-        found += [
-            (key, replace(shot, sites=partial(_sites_around, shot, (x, y), site, setting))) for key, shot in shots
-        ]
-        if is_thinned(setting, program):  # Its drawn marks suit these views alone.
-            break
-    if best is None:
+        for key, shot in shots:
+            found.append((key, replace(shot, sites=partial(_sites_around, shot, (x, y), site, setting))))
+    if answer is None:
         raise failure
-    return *best, found
+    return program, answer, found
 
 
 def _sites_around(shot: Shot, point: tuple[int, int], site: Step, setting: Setting) -> Marks:

@@ -20,7 +20,7 @@ for _name, _asks, _group, _size, _need in (
     ("visual_grounding", "The box of a described object.", SINGLE_INSTANCE, 600, OBJECTS),
     ("referring_expression_segmentation", "The mask of a described object.", CROSS_INSTANCE, 500, OBJECTS),
     ("attribute_recognition", "The colour, direction or shape of objects.", SINGLE_INSTANCE, 500, OBJECTS),
-    ("attribute_comparison", "Which dotted objects are the larger.", CROSS_INSTANCE, 350, OBJECTS),
+    ("attribute_comparison", "Which of several objects are the larger.", CROSS_INSTANCE, 350, OBJECTS),
     ("spatial_relationship", "Where one object lies from another, and how near.", CROSS_INSTANCE, 300, OBJECTS),
     ("physical_property", "The length, area or height of objects, given the scale.", ATTRIBUTE_REASONING, 300, OBJECTS),
 ):
@@ -159,11 +159,16 @@ def rank_of_dotted_objects(s: ObjectSetting) -> Step:
     return p.greatest(areas, 2) if s.has_options or s.rng.randint(2) else p.falling(areas, 3)
 
 
-@family("attribute_comparison", choice=HARD, short_answer=MEDIUM + HARD)
+@family("attribute_comparison", short_answer=MEDIUM)
 def objects_larger_than_one(s: ObjectSetting) -> Step:
     things = s.any_of(s.plain, lambda: s.in_colour(least=12))
-    one = o.nearest(s.seen(things), s.site()) if s.level == "hard" else o.at_dot(things, s.dots(1, "cyan", 0.3))
-    return _decided(s, o.outsizes(things, one, s.dots(12)))
+    return p.which(o.outsizes(things, o.at_dot(things, s.dots(1, "cyan", 0.3)), s.dots(12)))
+
+
+@family("attribute_comparison", choice=HARD, short_answer=HARD)
+def largest_object_near_a_site(s: ObjectSetting) -> Step:
+    nearby = s.near_an_anchor(s.recognisable(least=5), 0.15, 0.2, 0.25)
+    return o.cell_of(o.largest(nearby, s.one_of(1, 1, 2)), _cells(s))
 
 
 @family("spatial_relationship", choice=LEVELS)
