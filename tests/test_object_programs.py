@@ -115,6 +115,17 @@ def test_each_photograph_fits_its_site_best_and_has_its_dot_on_it(in_town):
         assert np.add(min(map(cv2.minMaxLoc, matches))[2], sites.photo_px // 2).tolist() == list(sites.points[0])
 
 
+def test_sites_lead_to_each_object_once(in_town):
+    workspace, questions = in_town
+    subjects = [
+        (one.task, thing.id)
+        for one in questions
+        if len(one.images) == 2
+        for thing in Reading(open_facts(one, workspace.store.evidence)).truth.subjects
+    ]
+    assert len(set(subjects)) == len(subjects) > 10
+
+
 def test_an_outside_script_can_count_again_from_the_labels(in_town):
     counts = [one for one in in_town[1] if one.task == "object_counting"]
     for question in counts:
@@ -236,6 +247,16 @@ def test_a_label_that_ends_where_its_roof_does_not_is_not_measured(tmp_path):
     assert run(o.length_at(BUILDINGS, dots)).high[0].tolist() == [pytest.approx(30, abs=0.5), np.inf, np.inf]
     found = run(o.length_at(BLUE_ONES, Marks(shape="dot", names=("",), points=((40, 152),))))
     assert found.low[0, 0] <= 24 and found.high[0, 0] >= 30
+
+
+def test_walls_around_grass_or_a_yard_are_not_surely_a_building(tmp_path):
+    roofed, half_built, ring = (block(x, 30, 40, 40) for x in (22, 122, 222))
+    ring = ring.difference(block(238, 46, 8, 8))
+    scene = Scene(tmp_path)
+    scene.paint({GREY: [roofed, half_built.difference(block(124, 32, 8, 36)), ring]})
+    scene.label("building", [roofed, half_built, ring])
+    found = scene.run()(o.contains(BUILDINGS, squares((10, 18), (110, 18), (210, 18))))
+    assert (found.sure[0].tolist(), found.possible[0].tolist()) == ([1, 0, 0], [1, 1, 1])
 
 
 def test_a_site_has_its_place_only_if_its_neighbours_are_clearly_apart(tmp_path):

@@ -142,8 +142,7 @@ def _judged(
             return False
         if not is_visible(photo.rgb, thing, noun) or (is_outline and runs_on(photo.rgb, thing)):
             return False
-        # Walls with grass between them are mapped as buildings, and not everyone would call them so.
-        return noun not in _ROOFED or photo.green_share(thing.outline, thing.width) < 0.12
+        return noun not in _ROOFED or _is_all_roof(photo, thing)
 
     sure = (is_apart | is_point) & (widths >= rules.min_object_px) & photo.is_clear(bounds.reshape(-1, 4))
     if noun in _ROOFED and "scale" not in photo.date.chip.nominal:
@@ -163,6 +162,12 @@ def _judged(
     extents = widened(bounds.reshape(-1, 4), rules.min_gap_px)
     sizes = sized(areas, rim), sized(lengths, 0.8)
     return Things(outlines, sure, sure & is_apart, shaped, *sizes, extents, labels, is_known, date)
+
+
+def _is_all_roof(photo: Photograph, thing: Thing) -> bool:
+    """Walls around grass or open rooms are mapped as buildings, and not everyone would call them so."""
+    has_holes = shapely.get_num_interior_rings(shapely.get_parts(thing.outline)).any()
+    return not has_holes and photo.green_share(thing.outline, thing.width / 2) < 0.1
 
 
 def _blocks(outlines: np.ndarray, widths: np.ndarray, areas: np.ndarray, rules: Rules) -> np.ndarray:
