@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from geoexam.builders.catalogue import load_catalogue
@@ -52,6 +52,7 @@ class CandidateStore:
         self.workspace, self.inputs = workspace, inputs
         self.catalogue = load_catalogue(workspace.root)
         self.vocabulary = load_vocabulary(workspace.root)
+        self._wording = cache(partial(load_wording, workspace.root))  # All programs share one long file.
         self.writing = Writing(workspace)
         settings = workspace.settings
         self._build = settings.build.of_city(inputs.city.id)
@@ -66,7 +67,7 @@ class CandidateStore:
 
     def recipe(self, task: Task) -> Recipe:
         settings = self.workspace.settings
-        wording = load_wording(self.workspace.root, task.wording, task.stems)
+        wording = self._wording(task.wording, task.stems)
         sets, _ = most_sets(task.name, self.inputs.city.id, settings.build, self.inputs)
         return Recipe(task, wording, self.catalogue.checks, sets, settings.benchmark.dev_share)
 

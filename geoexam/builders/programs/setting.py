@@ -37,7 +37,7 @@ _LEAST_PRESENT_PX, _LEAST_HISTORY_PX = 100, 200
 _LEAST_HISTORY_SHARE, _COMMON_HISTORIES = 0.003, 3
 _FOLLOWED = ("water", "vegetation", "bare", "gap")
 _SPOTS = np.s_[::SPOT_STEP_PX, ::SPOT_STEP_PX]
-_sampled: WeakKeyDictionary[Surfaces, dict[object, list[np.ndarray]]] = WeakKeyDictionary()
+_sampled: WeakKeyDictionary[Surfaces, dict[object, tuple[np.ndarray, np.ndarray]]] = WeakKeyDictionary()
 
 
 class Setting:
@@ -306,7 +306,7 @@ def histories(stage: Stage, name: str, within_m: float = 0) -> list[str]:
     return [f"{code:0{stage.shown}b}" for code in common]
 
 
-def _distances(stage: Stage, name: str, date: int) -> list[np.ndarray]:
+def _distances(stage: Stage, name: str, date: int) -> tuple[np.ndarray, np.ndarray]:
     """To a broad surface, at a sample of pixels. They are kept with the date, which several series share."""
     rows, columns = stage.slices[date]
     key, known = (
@@ -315,7 +315,8 @@ def _distances(stage: Stage, name: str, date: int) -> list[np.ndarray]:
     )
     if key not in known:
         broad = programs.wide(programs.surface(name, date), round_number(BROAD_PX * stage.gsd_m))
-        known[key] = [one[_SPOTS].copy() for one in mask_of(stage, broad).distances]
+        least, most = mask_of(stage, broad).distances
+        known[key] = least[_SPOTS].copy(), most[_SPOTS].copy()
     return known[key]
 
 
