@@ -95,6 +95,11 @@ def generate_city(workspace: Workspace, inputs: CityInputs, task_names: Sequence
     return [task.name for task in tasks if task in missing or task in unwritten]
 
 
+def _most_dates(task: Task) -> int:
+    """Each date that is measured stays in memory, so the tasks that need most come last."""
+    return max(max(one.dates) if isinstance(one.dates, range) else one.dates for one in task.families)
+
+
 def _run(
     workspace: Workspace, inputs: CityInputs, batches: CandidateCounts, missing: list[Task], unwritten: list[Task]
 ) -> None:
@@ -109,10 +114,11 @@ def _run(
 
         assistant = Assistant(site, batches.weights, workspace.settings.sam, workspace.store)
     # These come first, so that the surfaces that they share can go before the others take memory.
-    on_surfaces = [task for task in missing if task.families and not task.about_objects]
+    on_surfaces = sorted((task for task in missing if task.families and not task.about_objects), key=_most_dates)
+    others = [task for task in missing if task not in on_surfaces]
     if not on_surfaces:
         _note(workspace, inputs, site)
-    for task in progress.each(f"{inputs.city.name}: tasks", sorted(missing, key=lambda task: task not in on_surfaces)):
+    for task in progress.each(f"{inputs.city.name}: tasks", [*on_surfaces, *others]):
         if task.format == "program":
             run = generate_objects if task.about_objects else generate_programs
             seen = allowance.site_for(task) if allowance and task in assisted else site
