@@ -87,7 +87,7 @@ class ObjectSetWriter(SetWriter):
             raise Drop("no_siblings")
         self._used[form.level] += [one.ground for one, _ in siblings]
         self._made.update((form.level, one.truth.label) for one, _ in siblings)
-        self._made.update((form.level, subject) for _, shot in siblings if (subject := _found_by_sites(shot)))
+        self._made.update((form.level, own) for _, shot in siblings if (own := _found_by_sites(shot)))
         for sibling, shot in siblings:
             self.keep(sibling, shot.staged)
         stems = phrases_for(steps, self.recipe.wording.stems)
