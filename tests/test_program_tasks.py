@@ -16,6 +16,8 @@ from rasterio.transform import from_origin
 import geoexam as api
 from geoexam.answers.reasoning_tasks import REASONING_TASKS
 from geoexam.builders import TASKS
+from geoexam.builders.programs.generate import SetWriter
+from geoexam.facts import Drop
 from geoexam.geo.chips import load_cutout
 from geoexam.programs.evidence import ground_of
 from geoexam.programs.interpreter import marks_in
@@ -99,6 +101,23 @@ def test_siblings_have_the_same_marks_pixel_for_pixel_and_different_keys(request
         assert any(map(np.any, inked[0])) == any(one.shape != "view" for one in marks)
         assert len({str(one["answer"]) for one in siblings}) == len(siblings)
     assert len(sets) > 40
+
+
+def test_a_lone_pair_of_dates_gets_more_tries_at_how_much_changed_but_no_choice_of_counts(copy, monkeypatch):
+    tried = []
+
+    def fail(writer, staged, views, form):
+        tried.append((writer.recipe.task.name, form))
+        raise Drop("one_date_would_do")
+
+    monkeypatch.setattr(SetWriter, "sibling_set", fail)
+    api.build(api.open_workspace(copy), tasks=["change_location", "change_measurement"])
+    tries = Counter((task, form.level) for task, form in tried)
+    more = [
+        tries["change_measurement", level] - tries["change_location", level] for level in ("easy", "medium", "hard")
+    ]
+    assert more == [20, 20, 0]
+    assert {form.format for _, form in tried if form.family.name == "squares_that_changed"} == {"short_answer"}
 
 
 def ink_in(image):

@@ -51,6 +51,8 @@ from geoexam.records import (
 from geoexam.store import Store, digest
 
 _LEAST_FAILURES, _FAILURES_FOR_A_SET = 6, 3
+_SPARE_TRIES = {("change_measurement", "easy"): 20, ("change_measurement", "medium"): 20}
+"""Where there is only one stage, which has one turn. Such tries are quick, and most find no ground with decoys."""
 _NO_PHOTOS, _FAILURES_OF_NO_PHOTOS = "too_few_photographs", 3
 """Such a try is slow and has already been through several views, so it counts as several, until one succeeds."""
 _VIEWS_TRIED, _VIEWS_TRIED_FOR_A_KEY = 40, 5
@@ -95,7 +97,8 @@ def generate_programs(site: Site, recipe: Recipe, store: Store, sets_per_level: 
                 left = wanted[level] - len(writer.sets[level])
                 sharing = sum(bool(fitting(one, level)) for one in stages[place:])
                 make = partial(writer.sibling_set, staged, views)
-                writer.fill(make, fitting(staged, level), -(-left // max(1, sharing)))
+                spare = _SPARE_TRIES.get((recipe.task.name, level), 0) if len(stages) == 1 else 0
+                writer.fill(make, fitting(staged, level), -(-left // max(1, sharing)), spare)
             forget_masks()
     return writer.batch()
 
@@ -131,8 +134,13 @@ class SetWriter:
         return Batch(city=self.site.city.id, task=self.recipe.task.name, sets=sets, funnel=funnel)
 
     def fill(
-        self, make: Callable[[FamilyForm], tuple[Question, ...]], forms: Sequence[FamilyForm], wanted: int
+        self,
+        make: Callable[[FamilyForm], tuple[Question, ...]],
+        forms: Sequence[FamilyForm],
+        wanted: int,
+        spare: int = 0,
     ) -> None:
+        """`spare` more tries than usual may fail."""
         failed: Counter[FamilyForm] = Counter()
 
         def turn(form: FamilyForm) -> tuple[float, str]:
@@ -142,7 +150,7 @@ class SetWriter:
             return 2 * made + self.setback * failed[form], digest(self._seed, form.family.name, form.level, form.format)
 
         made = 0
-        while forms and made < wanted and failed.total() < self.patience + wanted + _FAILURES_FOR_A_SET * made:
+        while forms and made < wanted and failed.total() < self.patience + spare + wanted + _FAILURES_FOR_A_SET * made:
             form = min(forms, key=turn)
             self.site.unmap()
             try:

@@ -12,6 +12,7 @@ EASY: tuple[Level, ...] = ("easy",)
 MEDIUM: tuple[Level, ...] = ("medium",)
 HARD: tuple[Level, ...] = ("hard",)
 _ONE_DATE, _TWO_DATES = [FALSE_COLOUR], [FALSE_COLOUR, TWO_DATES]
+_LEAST_SQUARE_PX = 16
 
 for _name, _asks, _group, _needs in (
     ("cover_comparison", "Which marked square has most of a surface, or their order.", CROSS_INSTANCE, _ONE_DATE),
@@ -272,12 +273,6 @@ def patch_of_another_date(s: Setting) -> Step:
     return p.patch_cell(_grid(s), turned=s.level == "hard", date=1)
 
 
-def _small_squares(s: Setting) -> Marks:
-    """Change is often small, and would be lost in a large square."""
-    count, side = s.by_level((4, 0.18), (8, 0.1), (0, 0))
-    return s.squares(count, side * s.one_of(1, 0.7)) if count else _squares(s)
-
-
 @family("change_location", short_answer=LEVELS, dates=2)
 def which_squares_changed(s: Setting) -> Step:
     """Never one of a few, nor a choice: the square that gained most water is among the wettest afterwards."""
@@ -288,7 +283,8 @@ def which_squares_changed(s: Setting) -> Step:
 
 @family("change_location", short_answer=MEDIUM, dates=2)
 def order_of_change(s: Setting) -> Step:
-    return p.falling(p.share(s.change(), _small_squares(s)), 3)
+    """Change is often small, and would be lost in a large square."""
+    return p.falling(p.share(s.change(), s.squares(8, s.one_of(1, 0.7) * 0.1)), 3)
 
 
 @family("change_measurement", choice=EASY, short_answer=EASY, dates=2)
@@ -301,6 +297,9 @@ def area_that_changed(s: Setting) -> Step:
     return p.how_much(p.area(s.change(), s.rectangles(1, 0.15, 0.4)), 30)
 
 
-@family("change_measurement", choice=LEVELS, short_answer=LEVELS, dates=2)
+@family("change_measurement", short_answer=LEVELS, dates=2)
 def squares_that_changed(s: Setting) -> Step:
-    return p.count(p.over(p.share(s.change(), _small_squares(s)), s.one_of(10, 25)))
+    """Never a choice: the rough count that one date gives is enough to pick among a few numbers."""
+    count, side = s.by_level((8, 0.12), (16, 0.07), (0, 0))
+    squares = s.squares(count, max(side * s.one_of(1, 0.6), _LEAST_SQUARE_PX / s.side)) if count else _squares(s)
+    return p.count(p.over(p.share(s.change(), squares), s.one_of(10, 25)))
