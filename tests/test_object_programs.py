@@ -263,7 +263,11 @@ def test_a_site_has_its_place_only_if_its_neighbours_are_clearly_apart(tmp_path)
     scene = Scene(tmp_path)
     scene.paint({GREY: [block(20, 20)]})
     scene.label("building", [block(20, 20)])
-    run, sites = scene.run(), Marks(shape="dot", names=tuple("123"), points=((300, 40), (100, 200), (200, 210)))
+    run, drawn = scene.run(), Marks(shape="dot", names=tuple("123"), points=((300, 40), (100, 200), (200, 210)))
+    sites = drawn.model_copy(update={"photo_px": 21})
+    for marks, place in ((drawn, 1), (sites, 0), (sites, 4)):
+        with pytest.raises(api.InputError, match="photographed dots, and a place from 1 to their number, 3"):
+            run(o.site(marks, "left", place))
     assert run(o.site(sites, "left", 2)).told() == "52% across the view and 55% down, which is in photograph 3"
     assert [run(o.site(sites, "up", place)).is_clear[0] for place in (1, 2, 3)] == [True, False, False]
 

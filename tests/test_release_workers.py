@@ -4,10 +4,13 @@ import hashlib
 import io
 import json
 import logging
+import multiprocessing
+import pickle
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 
 import pytest
 from PIL import Image
+from pydantic import TypeAdapter
 
 from geoexam import open_release
 from geoexam.builders.catalogue import Catalogue, load_catalogue
@@ -16,10 +19,11 @@ from geoexam.builders.stored_overlays import stored_explanation
 from geoexam.builders.stored_questions import open_facts
 from geoexam.errors import GeoexamError
 from geoexam.flows import cluster, releasing
+from geoexam.io.packing import Packed
 from geoexam.release import sharing
 from geoexam.release.pages.entries import tints_of
 from geoexam.release.sharing import Workers
-from geoexam.workspace import open_workspace
+from geoexam.workspace import init_workspace, open_workspace
 
 
 def doubled(question, note, catalogue, locate):
@@ -62,6 +66,19 @@ def test_a_release_does_not_need_the_cluster(tmp_path, monkeypatch):
     monkeypatch.setattr(cluster, "find_spec", lambda name: None)
     with releasing._workers_elsewhere(open_workspace(tmp_path)) as elsewhere:
         assert elsewhere == []
+
+
+def test_a_worker_of_the_users_own_pool_starts_no_process(tmp_path, monkeypatch):
+    monkeypatch.setattr(releasing, "uses_prefect", lambda workspace: True)
+    monkeypatch.setitem(multiprocessing.current_process()._config, "daemon", True)
+    with releasing._workers_elsewhere(init_workspace(tmp_path)) as elsewhere:
+        assert elsewhere == []
+
+
+def test_packed_records_take_an_adapter_or_their_type():
+    assert Packed(adapter=TypeAdapter(tuple[int, ...]), records=(1, 2)) == pickle.loads(
+        pickle.dumps(Packed(int, (1, 2)))
+    )
 
 
 def test_stored_overlays_are_those_of_the_evidence_and_of_no_other(town):

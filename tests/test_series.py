@@ -136,6 +136,17 @@ def test_two_satellites_share_a_citys_stages_and_a_wide_series_is_cut_to_where_i
     assert_cut_again_as_stored(workspace.root)
 
 
+def test_a_wide_series_is_cut_to_ground_that_its_every_date_has(tmp_path, monkeypatch):
+    monkeypatch.setattr(staging, "SERIES_SIDE_PX", 256)
+    workspace = place(tmp_path, side=lake_years.SIDE)
+    for number, width in enumerate((None, 272, None)):
+        add_date(
+            workspace, f"{2018 + number}-08-01", landscape.pixels(lake_years.classes(2 * number)[:, ::-1][:, :width])
+        )
+    (run,) = (one for one in staging.stages_of(site_of(workspace)) if len(one.sources) > 2)
+    assert run.stage.shape == (256, 256)
+
+
 def test_all_ten_years_of_the_dakota_lakes_are_one_series(shared, tmp_path):
     workspace = town.empty_workspace(tmp_path)
     geoexam.add_city(workspace, "place", (-99.17, 47.015, -99.15, 47.03))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from multiprocessing import get_context
+from multiprocessing import current_process, get_context
 
 from geoexam.errors import InputError
 from geoexam.flows.cluster import connect
@@ -49,6 +49,8 @@ def _workers_elsewhere(workspace: Workspace) -> Iterator[list[Submit]]:
             yield []
         elif settings.dask_scheduler and (threads := _on_dask(stack, settings.dask_scheduler)):
             yield threads
+        elif current_process().daemon:  # As a worker of the user's own pool is, which may start no process.
+            yield []
         else:
             yield [_new_process(stack, settings.workers) for _ in range(settings.workers - 1)]
 

@@ -14,8 +14,9 @@ class Packed(Sequence[T], Generic[T]):
 
     __slots__ = ("_json", "_length", "_type")
 
-    def __init__(self, record_type: type, records: tuple[T, ...]) -> None:
-        self._type, self._json, self._length = record_type, _adapter(record_type).dump_json(records), len(records)
+    def __init__(self, adapter: TypeAdapter[tuple[T, ...]] | type, records: tuple[T, ...]) -> None:
+        """Given the records' type in place of an adapter, it can be sent to another process."""
+        self._type, self._json, self._length = adapter, _adapter(adapter).dump_json(records), len(records)
 
     def __iter__(self) -> Iterator[T]:
         return iter(_adapter(self._type).validate_json(self._json))
@@ -34,8 +35,8 @@ class Packed(Sequence[T], Generic[T]):
 
 
 @cache
-def _adapter(record_type: type) -> TypeAdapter[Any]:
-    return TypeAdapter(tuple[record_type, ...])  # type: ignore[valid-type]
+def _adapter(given: TypeAdapter[Any] | type) -> TypeAdapter[Any]:
+    return given if isinstance(given, TypeAdapter) else TypeAdapter(tuple[given, ...])  # type: ignore[valid-type]
 
 
 def packed_when_read(record_type: type) -> Any:

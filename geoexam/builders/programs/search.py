@@ -34,7 +34,7 @@ class Views:
         self.stage, self.rules = stage, rules
         codes = [date.whole.quality[where] for date, where in zip(stage.dates, stage.slices, strict=True)]
         self._obscured = [
-            Mask(one == quality.NO_DATA, one >= quality.CLOUD) for one in codes if one.max() >= quality.CLOUD
+            Mask(one == quality.NO_DATA, one >= quality.CLOUD) for one in codes if one.max(initial=0) >= quality.CLOUD
         ]
         self._found: dict[tuple[Level, bool], Placements | None] = {}
 

@@ -186,18 +186,32 @@ def _where_it_changed(site: Site, series: list[StageSource]) -> list[StageSource
     if len(series) < 3 or max(series[0].plan.width, series[0].plan.height) <= SERIES_SIDE_PX:
         return [*series]
     first, last, step = series[0].mosaic, series[-1].mosaic, _CHANGE_STEP_PX
-    shared = overlap(first, last)
+    shared = _on_every_date(first, last, [one.mosaic for one in series[1:]])
     before, after = (
         one.values[one.plan.roles.index("nir")][where][::step, ::step].astype(np.float32)
         for one, where in zip((first, last), shared, strict=True)
     )
     is_seen = np.maximum(first.quality[shared[0]], last.quality[shared[1]])[::step, ::step] < quality.CLOUD
     change = np.where(is_seen, np.abs(after - before) / np.maximum(np.abs(after) + np.abs(before), 1e-6), 0) ** 2
+    if min(change.shape) * step < LEAST_SIDE_PX:  # Some runs of its dates may still share more.
+        return [*series]
     size = np.minimum(change.shape, SERIES_SIDE_PX // step)
     sums = sliding_window_view(change, size)[::4, ::4].sum(axis=(2, 3))
     row, column = (4 * step * int(one) for one in np.unravel_index(sums.argmax(), sums.shape))
     bounds = first.plan.bounds_of(shared[0][1].start + column, shared[0][0].start + row, *[SERIES_SIDE_PX] * 2)
     return [StageSource(site, one.mosaic.part(bounds)) for one in series]
+
+
+def _on_every_date(first: Mosaic, last: Mosaic, later: list[Mosaic]) -> list[tuple[slice, slice]]:
+    """As `overlap`, but only where none of the `later` dates stops short."""
+    spans = np.array([[(one.start, one.stop) for one in overlap(first, other)[0]] for other in later])
+    start = spans[..., 0].max(axis=0)
+    stop = np.maximum(start, spans[..., 1].min(axis=0))
+    moves = np.array([[one.start for one in where] for where in overlap(first, last)])
+    return [
+        (slice(start[0] + down, stop[0] + down), slice(start[1] + across, stop[1] + across))
+        for down, across in (moves - moves[0]).tolist()
+    ]
 
 
 def _runs(series: list[StageSource]) -> list[tuple[StageSource, ...]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import shapely
 
-from geoexam.errors import unknown
+from geoexam.errors import InputError, unknown
 from geoexam.programs.decisions import ranking
 from geoexam.programs.interpreter import Run, computed, operation
 from geoexam.programs.measures import points_of, require_one
@@ -224,7 +224,9 @@ def the_dot(run: Run, marks: Marks) -> Target:
 
 @operation()
 def site(run: Run, marks: Marks, way: str, place: int = 1) -> Target:
-    """Of several dots, the one that lies farthest `left`, `right`, `up` or `down`, or second farthest, and so on."""
+    """Of photographed dots, the one that lies farthest `left`, `right`, `up` or `down`, or second farthest."""
+    if not (marks.photo_px and 1 <= place <= len(marks.points)):
+        raise InputError(f"site takes photographed dots, and a place from 1 to their number, {len(marks.points)}.")
     axis, sign = _way(way)
     ahead = sign * points_of(marks, "dot")[:, axis] / run.placements.side
     number = np.argsort(-ahead, kind="stable")[place - 1]

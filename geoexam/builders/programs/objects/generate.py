@@ -76,6 +76,10 @@ class ObjectSetWriter(SetWriter):
         built = form.family.build(setting)
         if kind_of(built) is not Answer or not things_in(built):
             raise InputError(f"The family {form.family.name} has to return a step that decides something of objects.")
+        if photographed_in(built) and setting.dates > 1:
+            raise InputError(
+                f"{form.family.name} has photographs of sites, which go with one date. Set its `dates` to 1."
+            )
         search = with_sites if photographed_in(built) else thinned if is_thinned(setting, built) else slide
         steps, answer, found = search(stages, setting, built)
         _require_format(form, steps, answer)
