@@ -21,7 +21,7 @@ from geoexam.sources.mosaic.planning import MosaicPlan, plan_mosaics
 from geoexam.workspace import Workspace
 
 _FILLED, _FILLED_IN_REASONING = 0.38, 0.24
-"""The share of its sets that a task of surfaces filled on the reference samples, where it could run."""
+"""The share of its sets that a task of surfaces fills: a little more than on the small reference samples."""
 _ROOMY_PX = 768
 """The side of a scene below which yields fall with its area."""
 _FINE_GSD_M = 2
