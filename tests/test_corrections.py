@@ -320,6 +320,7 @@ def box_of(question):
     return shapely.box(*question["provenance"]["chips"][0]["bounds"])
 
 
+@pytest.mark.heavy
 def test_withdrawn_ground_stays_out_when_its_file_returns_under_another_name_and_date(geoexam, counted, tmp_path):
     root, (gone, *_) = Path(shutil.copytree(counted[0], tmp_path / "w")), counted[1]
     geoexam("withdraw", gone["images"][0], "--reason", "private", "-C", root)

@@ -67,6 +67,7 @@ EXPECTED = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.heavy
 def test_labels_lie_on_their_own_pixels_in_every_layout(workspace, layout):
     days, nominal, roof_class, themes = EXPECTED[layout]
     dataset = added(workspace, layout, complete=True)

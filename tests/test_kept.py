@@ -59,6 +59,7 @@ def test_unchanged_evidence_is_cut_again_exactly(town_copy):
     assert_cut_again_as_stored(town_copy, every=3)
 
 
+@pytest.mark.heavy
 def test_a_new_credit_and_licence_cost_no_review_and_are_published(exam, monkeypatch):
     with_other_builders(monkeypatch, exam.root)
     exam.photograph(drawn.pixels(seed=SEED), license="CC-BY-4.0", credit="Another office")
@@ -109,6 +110,7 @@ def test_a_verdict_that_comes_after_a_rebuild_finds_its_question(tmp_path, monke
     assert keys(exam.release().values()) == keys(exam.questions)
 
 
+@pytest.mark.heavy
 def test_a_deleted_footprint_reopens_what_counted_it_and_undoing_that_restores_the_review(geoexam, exam):
     question, house = counted_house(exam)
     exam.release()
@@ -323,6 +325,7 @@ def test_a_retired_rule_answers_the_questions_that_were_built_by_it(exam, monkey
     assert keys(exam.release().values()) == keys(exam.questions)
 
 
+@pytest.mark.heavy
 def test_a_rebuild_export_gives_its_release_when_the_builders_have_changed(exam, tmp_path, monkeypatch):
     shutil.rmtree(exam.root / "data" / "reviews")
     exam.release(draft=True)

@@ -50,6 +50,7 @@ def first(exam, task, format):
     raise AssertionError(f"no {format} of {task}")
 
 
+@pytest.mark.heavy
 def test_unchanged_evidence_is_cut_again_exactly(reviewed):
     assert_cut_again_as_stored(reviewed[0])
 

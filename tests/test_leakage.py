@@ -194,6 +194,7 @@ def test_the_audit_prunes_a_biased_task_and_passes_the_rest(town, released):
         screen.prune(leaky)
 
 
+@pytest.mark.heavy
 def test_the_audit_refuses_what_still_leaks(town, released):
     screen = BlindAudit(cut_of(town, draft=True))
     rng = Random(0)

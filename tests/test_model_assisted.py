@@ -292,6 +292,7 @@ def test_weights_come_from_the_hub_once_and_a_failure_names_the_fix(tmp_path, mo
         find_weights(SamSettings(weights="someone/absent"), tmp_path)
 
 
+@pytest.mark.heavy
 def test_released_masks_are_kept_without_the_model(geoexam, built, tmp_path, monkeypatch):
     root = shutil.copytree(built[0], tmp_path / "workspace")
     (root / "geoexam.toml").write_text(town.in_edition("[sam]\nassist = false\n"))

@@ -357,6 +357,7 @@ def scattered(side, step, seed=0):
     ], rng
 
 
+@pytest.mark.heavy
 def test_odd_outlines_and_a_mosaic_with_none_stop_no_task(tmp_path):
     scene, corners = Scene(tmp_path), scattered(384, 60)[0]
     forms = (

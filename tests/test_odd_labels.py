@@ -111,6 +111,7 @@ def test_objects_in_two_overlapping_files_are_taken_once(workspace, add):
         (["ship", "cargo ship", "warship", "place of worship"], {"ship": 90, "place of worship": 30}),
     ],
 )
+@pytest.mark.heavy
 def test_classes_of_one_file_that_mean_the_same_are_counted_together(workspace, add, names, expected):
     add("all", OUTLINES[:120], None, [{"building": name} for name in names * 30], class_column="building")
     assert counts(workspace) == expected
@@ -269,6 +270,7 @@ def test_absence_is_not_asked_where_the_class_could_not_be_seen(workspace, add, 
     ],
     ids=["polar", "turned feet", "turned by a right angle", "south up on the antimeridian"],
 )
+@pytest.mark.heavy
 def test_the_town_elsewhere(tmp_path, crs, place, grid, metres):
     to_lonlat = Transformer.from_crs(crs, 4326, always_xy=True)
     middle = Affine.translation(*to_lonlat.transform(*place, direction="INVERSE"))

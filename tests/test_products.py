@@ -347,6 +347,7 @@ def test_the_samples_bqa_marks_a_third_of_it():
         ("zagreb-s2-stac", ["2023-08-15", "2023-08-10"], {"blue", "green", "red", "nir", "scl"}, (0.0001, 0)),
     ],
 )
+@pytest.mark.heavy
 def test_real_products(shared, workspace, site, days, roles, factors):
     folder = shared / "samples" / site
     west, south, east, north = bounds_of(next(p for p in folder.rglob("*") if p.suffix.lower()[:4] in (".tif", ".jp2")))

@@ -114,6 +114,7 @@ def test_a_release_repeats_after_the_provider_has_changed_its_labels(geoexam, tm
     assert not [name for name, content in contents(tmp_path / "export").items() if SECRET.encode() in content]
 
 
+@pytest.mark.heavy
 def test_a_reviewed_patch_repeats_without_names_or_the_withdrawn_image(geoexam, home, tmp_path):
     reviews.accept_all(home)
     geoexam("release", "1.0.0", "-C", home)

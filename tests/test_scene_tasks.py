@@ -236,6 +236,7 @@ def test_a_set_across_cities_that_went_out_for_review_stays_as_it_was_dealt(shar
     assert [one for one in waiting(workspace.root) if one.provenance.evidence.whole_city] == sent
 
 
+@pytest.mark.heavy
 def test_scenes_and_captions_with_no_siblings_at_home_find_them_abroad_and_keep_them(shared, tmp_path):
     workspace = drawn.empty_workspace(tmp_path, "[benchmark]\ndev_share = 0\n[leakage]\nwaive = true\n")
     tasks = ["scene_classification", "image_caption"]

@@ -57,6 +57,7 @@ def test_ten_default_cities_are_dev_on_six_continents(tmp_path):
     assert sorted(splits(init_workspace(tmp_path)).values()) == ["dev"] * 10 + ["test"] * 40
 
 
+@pytest.mark.heavy
 def test_a_hash_gives_about_the_share_in_any_order(tmp_path):
     rows = [f"Site {n},{n % 20 + 10},{n // 20 + 10}" for n in range(300)]
     found = []

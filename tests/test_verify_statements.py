@@ -186,6 +186,7 @@ def changed(question, stem=None, prompt=None, **evidence):
         ("?", " at night?"),
     ],
 )
+@pytest.mark.heavy
 def test_any_stem_that_asks_something_else_is_found(worded, old, new):
     stems_of_a_task = {(one.task, one.question): one for one in worded.questions if not one.provenance.evidence.program}
     questions = [one for one in stems_of_a_task.values() if old in one.question]

@@ -144,6 +144,7 @@ def test_the_withheld_acquisition_is_evidence_and_in_no_image(geoexam, forest, t
     assert "The later view" in page.read_text()
 
 
+@pytest.mark.heavy
 def test_a_question_that_shows_a_predictions_ground_later_is_dropped(geoexam, again):
     workspace, images = open_workspace(again), sorted(bundled("data/sample/romania").glob("s2_*.tif"))
     add_city(workspace, "late", bounds_of(images[0]))

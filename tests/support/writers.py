@@ -1,8 +1,11 @@
 """Scripted replies for every role of the written tasks, and a workspace of real imagery to write about."""
 
 import hashlib
+import io
 import re
 from random import Random
+
+from PIL import Image
 
 import geoexam
 from geoexam.builders.candidates import CandidateStore
@@ -57,7 +60,8 @@ def good_reply(chat):
 
 
 def account_of(image):
-    return phrases(hashlib.sha256(image).hexdigest(), 1, 8)[0]
+    """By its pixels, since a release compresses them better than a request does."""
+    return phrases(hashlib.sha256(Image.open(io.BytesIO(image)).tobytes()).hexdigest(), 1, 8)[0]
 
 
 class Honest:
