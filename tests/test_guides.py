@@ -203,14 +203,15 @@ def test_add_a_family(guide, tmp_path, monkeypatch):
 def test_audit_a_question(guide, demo, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(demo, tmp_path / "demo"))
     counts = (one for one in questions_of(Path("releases/0.1.0"), "object_counting") if one["level"] == "easy")
-    question = next(one for one in counts if one["options"] and key_text(one) != "0" and "rectangle" in one["question"])
+    keyed = [(one, key_text(one) if one["options"] else one["answer"]) for one in counts]
+    question, count = next((one, key) for one, key in keyed if key != "0" and "rectangle" in one["question"])
     with guide("docs/audit.md") as page:
         page.stand_ins = {"6f5e9c3e": question["id"][:8]}
         (history,) = page.follow("1.", "2.", "3.")
-        assert capsys.readouterr().out == f"{key_text(question)}\n"
+        assert capsys.readouterr().out == f"{count}\n"
         *_, changes = page.follow("4.", "5.")
     assert history.startswith(f"{question['id']}: object_counting, banepa, test; release 0.1.0")
     assert all(text in history for text in (question["question"], " | ".join(question["options"])))
-    assert f"Key:         {question['answer']}. {key_text(question)}" in history
+    assert f"Key:         {question['answer']}{f'. {count}' if question['options'] else ''}" in history
     assert Path(f"trace-{question['id']}.html").is_file()
     assert question["id"] in changes and "withdrawn: roofs cannot be told apart" in changes
