@@ -18,6 +18,8 @@ from tests.support import town
 from tests.support.kept import with_other_builders
 from tests.support.segmenter import install
 
+pytestmark = pytest.mark.heavy
+
 HOUSES = town.houses()
 ROOFS = [house.outline for house in HOUSES]
 
@@ -163,7 +165,6 @@ def test_shifted_labels_are_dropped_and_do_not_return_as_label_driven(geoexam, s
     assert outcome["sets"] == 0 and outcome["funnel"]["dropped"]["labels_disagree_with_image"] > 20
 
 
-@pytest.mark.heavy
 def test_unlabelled_roofs_spoil_no_count_or_absence(geoexam, segmenter, tmp_path):
     root = make(tmp_path, [roof for number, roof in enumerate(ROOFS) if number % 4], images=25, sets=12)
     for outcome in build(geoexam, root, "object_presence", "object_counting").values():
@@ -292,7 +293,6 @@ def test_weights_come_from_the_hub_once_and_a_failure_names_the_fix(tmp_path, mo
         find_weights(SamSettings(weights="someone/absent"), tmp_path)
 
 
-@pytest.mark.heavy
 def test_released_masks_are_kept_without_the_model(geoexam, built, tmp_path, monkeypatch):
     root = shutil.copytree(built[0], tmp_path / "workspace")
     (root / "geoexam.toml").write_text(town.in_edition("[sam]\nassist = false\n"))

@@ -20,6 +20,8 @@ from tests.support.kept import assert_cut_again_as_stored, with_other_builders
 from tests.support.releases import assert_full_sets, key_text, questions_of, sets_of
 from tests.support.reviews import accept_all, waiting
 
+pytestmark = pytest.mark.heavy
+
 # Several samples are under 100 pixels a side, or lie on both splits.
 SETTINGS = "[benchmark]\ndev_share = 0\n[build]\nsets_per_task = 4\n[rules]\nmin_chip_px = 48\n"
 
@@ -236,7 +238,6 @@ def test_a_set_across_cities_that_went_out_for_review_stays_as_it_was_dealt(shar
     assert [one for one in waiting(workspace.root) if one.provenance.evidence.whole_city] == sent
 
 
-@pytest.mark.heavy
 def test_scenes_and_captions_with_no_siblings_at_home_find_them_abroad_and_keep_them(shared, tmp_path):
     workspace = drawn.empty_workspace(tmp_path, "[benchmark]\ndev_share = 0\n[leakage]\nwaive = true\n")
     tasks = ["scene_classification", "image_caption"]

@@ -19,6 +19,8 @@ from geoexam.store import sha256_file
 from tests.support.processes import ROOT
 from tests.support.releases import forge, manifest_of, questions_of, sets_of
 
+pytestmark = pytest.mark.heavy
+
 STORED = ROOT / "tests" / "fixtures" / "format-1" / "releases" / "1.0.1"
 
 
@@ -186,7 +188,6 @@ def changed(question, stem=None, prompt=None, **evidence):
         ("?", " at night?"),
     ],
 )
-@pytest.mark.heavy
 def test_any_stem_that_asks_something_else_is_found(worded, old, new):
     stems_of_a_task = {(one.task, one.question): one for one in worded.questions if not one.provenance.evidence.program}
     questions = [one for one in stems_of_a_task.values() if old in one.question]

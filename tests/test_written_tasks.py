@@ -29,6 +29,8 @@ from tests.support.samples import bounds_of
 from tests.support.town import empty_workspace
 from tests.support.writers import Honest, account_of, forest_workspace, name_models
 
+pytestmark = pytest.mark.heavy
+
 FORMATS = ("single_choice", "multi_choice", "true_false", "fill_blank")
 ACCOUNT_TASKS = ("image_caption", "change_detection", "situation_inference")
 QUARTERS = "[rules]\nmin_chip_px = 48\n[build]\nsets_per_task = 3\n[writing]\nwindow_px = 48\nmax_dates = 3\n"
@@ -144,7 +146,6 @@ def test_the_withheld_acquisition_is_evidence_and_in_no_image(geoexam, forest, t
     assert "The later view" in page.read_text()
 
 
-@pytest.mark.heavy
 def test_a_question_that_shows_a_predictions_ground_later_is_dropped(geoexam, again):
     workspace, images = open_workspace(again), sorted(bundled("data/sample/romania").glob("s2_*.tif"))
     add_city(workspace, "late", bounds_of(images[0]))
@@ -158,7 +159,6 @@ def test_a_question_that_shows_a_predictions_ground_later_is_dropped(geoexam, ag
     assert {one["city"] for one in questions_of(release)} == {"romania"}
 
 
-@pytest.mark.heavy
 def test_a_second_build_calls_no_model_with_a_key_or_without(geoexam, forest, again, server, monkeypatch):
     geoexam("build", "-C", again, "--task", ALL)
     shutil.rmtree(again / "data" / "cache" / "candidates")
@@ -215,7 +215,6 @@ def test_a_dry_run_gives_calls_and_cost_and_calls_nothing(geoexam, fresh, server
     assert geoexam("build", "-C", forest.root, "--task", ALL, "--dry-run", "--json").json["total"]["model_calls"] == 0
 
 
-@pytest.mark.heavy
 def test_a_workspace_overrides_a_prompt_and_a_broken_one_is_named(geoexam, again, server):
     (again / "prompts" / "writing").mkdir()
     own = again / "prompts" / "writing" / "causal_reasoning.toml"
@@ -228,7 +227,6 @@ def test_a_workspace_overrides_a_prompt_and_a_broken_one_is_named(geoexam, again
     assert "causal_reasoning.toml" in geoexam("build", "-C", again, expect=2).err
 
 
-@pytest.mark.heavy
 def test_experts_texts_replace_drafts_and_form_sets_of_their_own(geoexam, again):
     workspace = open_workspace(again)
     drafts = [one for one in accounts.drafts(workspace) if one.task == "image_caption"]
@@ -305,7 +303,6 @@ def test_a_disputed_key_stays_out_of_drafts_until_it_is_reviewed_and_is_counted_
         assert ("It was disputed" in traced) == (one == disputed.id)
 
 
-@pytest.mark.heavy
 def test_reviewed_questions_reach_a_final_release_with_their_corrections(geoexam, again, tmp_path):
     with (again / "geoexam.toml").open("a") as settings:
         settings.write("[leakage]\nwaive = true\n")
@@ -332,7 +329,6 @@ def test_reviewed_questions_reach_a_final_release_with_their_corrections(geoexam
     geoexam("export", release, "--format", "vlrs", "--out", tmp_path / "vlrs")
 
 
-@pytest.mark.heavy
 def test_a_rebuild_export_gives_the_same_questions_with_no_key(geoexam, forest, server, tmp_path, monkeypatch):
     server.chats, other = [], tmp_path / "other"
     monkeypatch.delenv(KEY)
@@ -344,7 +340,6 @@ def test_a_rebuild_export_gives_the_same_questions_with_no_key(geoexam, forest, 
     assert not server.chats
 
 
-@pytest.mark.heavy
 def test_a_killed_run_resumes_without_repeating_a_finished_call(geoexam, fresh, server):
     name_models(fresh, server, api_key_env=KEY, concurrency=1)
     command, honest = ["build", "-C", str(fresh), "--task", "causal_reasoning"], server.respond
@@ -362,7 +357,6 @@ def test_a_killed_run_resumes_without_repeating_a_finished_call(geoexam, fresh, 
     assert [body for body, times in times_asked.items() if times > 1] == [json.dumps(server.chats[6].body)]
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize("role", ["writer", "checkers"])
 def test_a_real_server_writes_and_checks(geoexam, llama_cpp, server, tmp_path, role):
     """One image a role. So small a model proves the plumbing, and writes nothing worth keeping."""
